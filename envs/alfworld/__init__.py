@@ -1,0 +1,1 @@
+"""ALFWorld: household tasks in text (Shridhar et al., 2021)."""

@@ -1,0 +1,118 @@
+"""Seeded rooms and tasks in the style of the official games."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from random import Random
+
+from wmgym.core.records import digest_of
+from wmgym.envs.alfworld.catalogue import ACCEPTS, DOORS, FIXED, OBJECTS, RECEPTACLES, TRAITS, Stock
+from wmgym.envs.alfworld.game import Game
+from wmgym.envs.alfworld.goal import SENTENCES, TREATMENTS, Goal
+
+EVALUATION = range(1_000)
+TRAINING = range(1_000_000, 2_000_000)
+_ROOMS_FOR = {
+    "place": ("kitchen", "bedroom", "livingroom", "bathroom"),
+    "look": ("bedroom", "bedroom", "livingroom"),
+    "clean": ("kitchen", "kitchen", "kitchen", "bathroom"),
+    "heat": ("kitchen",),
+    "cool": ("kitchen",),
+    "two": ("kitchen", "bedroom", "livingroom", "bathroom"),
+}
+Facts = dict[str, list[tuple[str, ...]]]
+
+
+def generate(number: int) -> Game:
+    """Game `number`. It can be won and is not won yet. The six task types take turns.
+
+    Every 17th training game is in the older dialect, so that a learned model meets both.
+    """
+    rng = Random(number)
+    job = list(SENTENCES)[number % len(SENTENCES)]
+    room = rng.choice(_ROOMS_FOR[job])
+    size = rng.choice((0.3, 0.45, 0.6, 1.0))
+    goal = _choose_goal(rng, job, room)
+    furniture, things = _draw(rng, RECEPTACLES[room], size), _draw(rng, OBJECTS[room], size)
+    things[goal.thing] = max(things.get(goal.thing, 0), rng.randint(2, 3) if job == "two" else rng.randint(1, 2))
+    (things if job == "look" else furniture).setdefault(goal.place, rng.choice((1, 1, 2)))
+    furniture.setdefault("garbagecan", 1)
+    furniture.setdefault("shelf" if job == "look" or room == "bedroom" else "countertop", 1)
+    if job in TREATMENTS:
+        furniture.setdefault(TREATMENTS[job].appliance, 1)
+
+    facts: Facts = defaultdict(list)
+    facts["atlocation"].append(("agent1", "loc_bar_000"))
+    _furnish(rng, facts, furniture)
+    _scatter(rng, facts, things, goal)
+    facts["cancontain"] = [(f"{r}type", f"{o}type") for r in furniture for o in ACCEPTS.get(r, ()) if o in things]
+    sentence = rng.choice(SENTENCES[job]).format(goal.thing, goal.place)
+    dialect = "put" if number in TRAINING and number % 17 == 0 else "move"
+    return Game(facts=dict(facts), goal=goal, sentence=sentence, dialect=dialect, digest=digest_of(facts, sentence))
+
+
+def _choose_goal(rng: Random, job: str, room: str) -> Goal:
+    kinds = [stock.kind for stock in OBJECTS[room] if stock.kind not in FIXED]
+    if job == "look":
+        return Goal(job=job, thing=rng.choice(kinds), place=rng.choice(("desklamp",) * 9 + ("floorlamp",)))
+    if job in TREATMENTS:
+        kinds = [kind for kind in kinds if kind in TRAITS[TREATMENTS[job].trait]]
+    pairs = [(o, stock.kind) for stock in RECEPTACLES[room] for o in ACCEPTS.get(stock.kind, ()) if o in kinds]
+    thing, place = rng.choice(pairs)
+    return Goal(job=job, thing=thing, place=place)
+
+
+def _draw(rng: Random, stocks: Sequence[Stock], size: float) -> dict[str, int]:
+    """How many of each kind the room has. Low counts are the likelier ones."""
+    present = [stock for stock in stocks if rng.random() < stock.chance * size]
+    return {s.kind: 1 + int(rng.random() ** 1.5 * max(s.most * size, min(s.most, 3))) for s in present}
+
+
+def _ids(kind: str, count: int) -> list[str]:
+    # The engine names a basin after the fixture it belongs to.
+    fixture = kind.removesuffix("basin")
+    return [f"{fixture}_bar_{i:02}" + (f"_bar_{kind}" if fixture != kind else "") for i in range(count)]
+
+
+def _furnish(rng: Random, facts: Facts, furniture: dict[str, int]) -> None:
+    receptacles = [(name, kind) for kind, count in furniture.items() for name in _ids(kind, count)]
+    spots = [f"loc_bar_{i + 1:03}" for i in rng.sample(range(len(receptacles)), len(receptacles))]
+    crowding = rng.choice((0.05, 0.15, 0.3))
+    for i, (name, kind) in enumerate(receptacles):
+        if i and rng.random() < crowding:
+            spots[i] = spots[rng.choice((i - 1, rng.randrange(i)))]
+        facts["receptacletype"].append((name, f"{kind}type"))
+        facts["receptacleatlocation"].append((name, spots[i]))
+        if rng.random() < DOORS.get(kind, 0):
+            facts["openable"].append((name,))
+
+
+def _scatter(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) -> None:
+    spots = {name: spot for name, spot in facts["receptacleatlocation"]}  # noqa: C416
+    by_kind = defaultdict(list)
+    for name, kind in facts["receptacletype"]:
+        by_kind[kind.removesuffix("type")].append(name)
+    surfaces = [kind for kind in by_kind if kind not in DOORS]
+    for kind, count in things.items():
+        fitting = [home for home in by_kind if kind in ACCEPTS.get(home, ())]
+        for i, name in enumerate(_ids(kind, count)):
+            # A thing may start at the goal only if that leaves the task undone.
+            at_goal_wins = kind == goal.thing and (goal.job == "place" or (goal.job == "two" and i > 0))
+            barred = goal.place if at_goal_wins else None
+            homes = [home for home in fitting if home != barred and rng.random() > 0.03]
+            homes = homes or [home for home in surfaces if home != barred]
+            home_kind = rng.choices(homes, [len(ACCEPTS.get(home, "-")) + 10 for home in homes])[0]
+            home = rng.choice(by_kind[home_kind])
+            facts["objecttype"].append((name, f"{kind}type"))
+            facts["inreceptacle"].append((name, home))
+            facts["objectatlocation"].append((name, spots[home]))
+            for trait in [t for t, kinds in TRAITS.items() if kind in kinds] + ["pickupable"] * (kind not in FIXED):
+                facts[trait].append((name,))
+            if kind == goal.thing:
+                continue
+            # Two quirks of the official games: a thing in two places at once, and one that starts cold.
+            if rng.random() < 0.015 and (second := rng.choice(by_kind[rng.choice(homes)])) != home:
+                facts["inreceptacle"].append((name, second))
+            if home_kind == "fridge" and kind in TRAITS["coolable"] and rng.random() < 0.1:
+                facts["iscool"].append((name,))

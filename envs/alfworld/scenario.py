@@ -1,0 +1,74 @@
+"""A game's facts, under the names and in the order that the engine shows them."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import asdict
+
+from wmgym.core.records import Scenario
+from wmgym.envs.alfworld import messages
+from wmgym.envs.alfworld.game import Game
+from wmgym.envs.alfworld.goal import TASK_TYPES
+
+_TRAITS = ("pickupable", "cleanable", "heatable", "coolable", "sliceable", "toggleable", "isreceptacleobject")
+_MARKS = ("isclean", "ishot", "iscool", "issliced", "istoggled")
+
+
+def display_names(game: Game) -> dict[str, str]:
+    """The name of each id, in id order. Within a class the first id gets the highest number."""
+    ids = sorted({name for rows in game.facts.values() for row in rows for name in row if "_bar_" in name})
+    classes = [name.partition("_bar_")[0] + "basin" * ("basin" in name) for name in ids]
+    left = Counter(classes)
+    names = {}
+    for name, noun in zip(ids, classes, strict=True):
+        names[name] = f"{noun} {left[noun]}"
+        left[noun] -= 1
+    return names
+
+
+def scenario_of(task: str, game: Game) -> Scenario:
+    """The first observation and hidden state of a game. `docs/alfworld.md` describes the state."""
+    names = display_names(game)
+    rank = {name: i for i, name in enumerate(names.values())}
+
+    def having(predicate: str) -> list[str]:
+        return sorted({names[row[0]] for row in game.facts.get(predicate, ())}, key=rank.__getitem__)
+
+    def grouped(predicate: str, *, by: int) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for row in sorted(set(game.facts.get(predicate, ()))):
+            key, value = (names.get(name) or name.removesuffix("type") for name in (row[by], row[1 - by]))
+            groups[key].append(value)
+        return groups
+
+    kinds = grouped("receptacletype", by=0) | grouped("objecttype", by=0)
+    spots = grouped("receptacleatlocation", by=0)
+    contents = grouped("inreceptacle", by=1)
+    doors = dict.fromkeys(having("openable"), "closed") | dict.fromkeys(having("opened"), "open")
+    receptacles = having("receptacleatlocation")
+    state = {
+        "game": game.digest,
+        "dialect": game.dialect,
+        "goal": asdict(game.goal),
+        "start": names[game.facts["atlocation"][0][1]],
+        "receptacles": [
+            {"name": r, "kind": kinds[r][0], "spot": spots[r][0], "door": doors.get(r), "contents": contents[r]}
+            for r in receptacles
+        ],
+        "shared_spots": [spot for spot, count in Counter(spots[r][0] for r in receptacles).items() if count > 1],
+        "objects": [[name, kinds[name][0]] for name in having("objecttype")],
+        "objects_at": dict(grouped("objectatlocation", by=1)),
+        "objects_in": dict(grouped("inreceptacleobject", by=1)),
+        "traits": {trait: having(trait) for trait in _TRAITS},
+        "marks": {mark: having(mark) for mark in _MARKS if mark in game.facts},
+        "accepts": dict(grouped("cancontain", by=0)),
+    }
+    beside = [r for r in receptacles if spots[r][0] == state["start"]]
+    view = messages.facing(beside, []) if beside else messages.overview(receptacles)
+    return Scenario(
+        task=task,
+        task_type=TASK_TYPES[game.goal.job],
+        observation=messages.intro(view, game.sentence),
+        state=state,
+        goal=game.sentence,
+    )

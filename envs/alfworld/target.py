@@ -1,0 +1,129 @@
+"""ALFWorld as a wmgym target."""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.records import Scenario
+from wmgym.core.target import AgentLike, Target
+from wmgym.envs.alfworld import engine, official
+from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy
+from wmgym.envs.alfworld.game import read_file, read_game
+from wmgym.envs.alfworld.generator import EVALUATION, TRAINING, generate
+from wmgym.envs.alfworld.messages import REFUSAL
+from wmgym.envs.alfworld.rules import RULES
+from wmgym.envs.alfworld.scenario import scenario_of
+from wmgym.envs.alfworld.scripted import scripted
+
+_GENERATED = re.compile(r"generated/(0|[1-9][0-9]{0,17})")
+_COMMAND = re.compile(r"[A-Za-z0-9 /]{1,100}")
+_PUTTING = {
+    "move": re.compile(r"move (\w{1,40} \d{1,4}) to (\w{1,40} \d{1,4})"),
+    "put": re.compile(r"put (\w{1,40} \d{1,4}) (?:in/on|in|on) (\w{1,40} \d{1,4})"),
+}
+_PHRASING = {"move": r"move \1 to \2", "put": r"put \1 in/on \2"}
+
+
+class ALFWorld(Target):
+    """Household tasks in one room.
+
+    Args:
+        data: The folder of the official games. The default is `$ALFWORLD_DATA`, or else `~/.cache/alfworld`.
+        dialect: How the agent puts things down, "put" or "move". It is translated for games that want the other.
+    """
+
+    splits = ("generated", "generated_train", *official.SIZES)
+    training_split = "generated_train"
+    rules = RULES
+    bundled = Path(__file__).with_name("model")
+    prompt = Path(__file__).with_name("prompt.toml")
+
+    def __init__(self, *, data: str | os.PathLike[str] | None = None, dialect: str | None = None) -> None:
+        super().__init__(data=data)
+        if dialect not in (None, *_PUTTING):
+            raise ConfigError(f"dialect must be 'put' or 'move', not {quoted(dialect)}")
+        self.dialect = dialect
+        self._listed: dict[str, Sequence[str]] = {}
+        self._warned = False
+
+    def tasks(self, split: str) -> Sequence[str]:
+        """The task ids of a split."""
+        if split not in official.SIZES:
+            return _generated_tasks(TRAINING if split == self.training_split else EVALUATION)
+        if split not in self._listed:
+            self._listed[split] = tuple(official.list_tasks(self.data, split))
+        return self._listed[split]
+
+    def scenario(self, task: str) -> Scenario:
+        """The start of a task, read without the engine."""
+        if match := _GENERATED.fullmatch(task):
+            return _generated_scenario(int(match[1]))
+        path = official.game_path(self.data, task)
+        return _official_scenario(task, path, path.stat().st_mtime_ns)
+
+    def game_file(self, task: str) -> dict[str, Any]:
+        """The content of a task's `game.tw-pddl`. Saved as JSON, it loads in ALFWorld's own tools."""
+        if match := _GENERATED.fullmatch(task):
+            return engine.game_file(generate(int(match[1])))
+        return read_file(official.game_path(self.data, task))
+
+    def engine(self) -> engine.ALFWorldEngine:
+        """Open the real engine."""
+        return engine.ALFWorldEngine(self.game_file)
+
+    def agents(self) -> Mapping[str, AgentLike]:
+        """One agent that reads the text, and two that make data."""
+        return {"scripted": scripted} | {style.__name__: OpenLoopAgent(style, self.scenario) for style in (explorer, noisy)}
+
+    def command(self, scenario: Scenario, action: str) -> str:
+        """The trimmed action, in the game's dialect if the user asked for translation."""
+        action, wanted = action.strip(), scenario.state["dialect"]
+        other = "put" if wanted == "move" else "move"
+        if self.dialect and (match := _PUTTING[self.dialect].fullmatch(action)):
+            return match.expand(_PHRASING[wanted])
+        if self.dialect is None and not self._warned and _PUTTING[other].fullmatch(action):
+            self._warned = True
+            message = f"this ALFWorld game wants `{wanted}` and refuses {action!r}; pass dialect={other!r} to translate"
+            warnings.warn(message, DialectWarning, stacklevel=2)
+        return action
+
+    def screen(self, command: str) -> str | None:
+        """Refuse, as the engine would, whatever is too long or has characters that no command has."""
+        return None if _COMMAND.fullmatch(command) else REFUSAL
+
+    def hints(self, scenario: Scenario, actions: Sequence[str]) -> Sequence[str]:
+        """Admissible actions in the agent's dialect."""
+        if self.dialect is None:
+            return actions
+        return sorted(_PUTTING[scenario.state["dialect"]].sub(_PHRASING[self.dialect], action) for action in actions)
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether the game said that nothing happens."""
+        return observation == REFUSAL
+
+
+class DialectWarning(UserWarning):
+    """An agent puts things down in words that the game refuses."""
+
+
+@cache
+def _generated_tasks(numbers: range) -> tuple[str, ...]:
+    return tuple(f"generated/{number}" for number in numbers)
+
+
+@lru_cache(maxsize=1024)
+def _generated_scenario(number: int) -> Scenario:
+    return scenario_of(f"generated/{number}", generate(number))
+
+
+@lru_cache(maxsize=4096)
+def _official_scenario(task: str, path: Path, modified: int) -> Scenario:
+    with reported_as(DataError, f"{path} is not an ALFWorld game"):
+        return scenario_of(task, read_game(path))

@@ -1,0 +1,2 @@
+from wmgym.core.registry import register
+register("ALFWorld", "wmgym.envs.alfworld.target:ALFWorld")

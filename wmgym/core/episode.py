@@ -1,0 +1,105 @@
+"""A played episode and the JSON Lines file that stores it."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from wmgym.core.errors import DataError, quoted
+from wmgym.core.records import Outcome, Scenario, Turn
+
+VERSION = 1
+MAX_LINE_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Episode:
+    """One task, played to its end, to the step limit or to an error.
+
+    Attributes:
+        target: The name of the target.
+        reward: The sum of the rewards.
+        engine: The version of the engine that answered, in a real env.
+        model: The name of the world model that answered, in a sim env.
+        error: The failure that cut the episode short.
+    """
+
+    target: str
+    scenario: Scenario
+    turns: tuple[Turn, ...]
+    seed: int = 0
+    reward: float = 0.0
+    engine: str | None = None
+    model: str | None = None
+    agent: str | None = None
+    error: str | None = None
+
+    @property
+    def task(self) -> str:
+        """The task id."""
+        return self.scenario.task
+
+    @property
+    def actions(self) -> list[str]:
+        """The actions as they were run."""
+        return [turn.action for turn in self.turns]
+
+    @property
+    def success(self) -> bool:
+        """Whether it ended in a win."""
+        return self.error is None and bool(self.turns) and self.turns[-1].outcome == Outcome.SUCCESS
+
+
+_SCHEMA = TypeAdapter(Episode)
+
+
+def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *, append: bool = False) -> None:
+    """Store episodes, one per line. Each is on disk as soon as `episodes` has yielded it."""
+    with Path(path).open("a" if append else "w", encoding="utf-8", newline="\n") as file:
+        for episode in episodes:
+            record = {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)
+            file.write(json.dumps(record, separators=(",", ":")) + "\n")
+            file.flush()
+
+
+def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
+    """Yield the episodes of a file. A damaged line raises `DataError` with its number."""
+    try:
+        file = Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise DataError(f"cannot read episode file {path}: {error.strerror}") from error
+    with file:
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), start=1):
+            try:
+                if len(line) > MAX_LINE_BYTES:
+                    raise ValueError(f"it is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
+                if (text := line.decode("utf-8-sig")).strip():
+                    yield _parse(text)
+            except (ValueError, RecursionError) as error:
+                raise DataError(f"{path}, line {number} is not an episode: {_reason(error)}") from error
+
+
+def _parse(line: str) -> Episode:
+    record = json.loads(line)
+    if not isinstance(record, dict) or "version" not in record:
+        raise ValueError("it has no version field")
+    if record["version"] != VERSION:
+        raise ValueError(f"its format version is {quoted(record['version'])} and this wmgym reads {VERSION}")
+    return _SCHEMA.validate_python(record)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    if isinstance(error, json.JSONDecodeError):
+        return f"broken JSON at character {error.pos + 1} ({error.msg.removesuffix(' at')})"
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8 text"
+    return str(error)

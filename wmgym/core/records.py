@@ -1,0 +1,269 @@
+"""The vocabulary of wmgym: immutable records that pass between envs, world models and agents."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+Json = Any
+Value = TypeVar("Value")
+
+
+def digest_of(*parts: Json) -> str:
+    """A short hash of JSON data that is the same in every process."""
+    return blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()
+
+
+class Outcome(StrEnum):
+    """How an episode stands after a turn."""
+
+    ONGOING = "ongoing"
+    SUCCESS = "success"
+    FAILURE = "failure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """The start of an episode. An agent sees only `observation`; a world model is told the rest.
+
+    Attributes:
+        task: The task id.
+        observation: The first observation.
+        task_type: The family that the task belongs to.
+        state: The initial hidden state, as JSON data. Never change it in place.
+        goal: The task in words.
+        tools: JSON schemas of the tools on offer.
+        rules: The rules of the domain in words.
+        steering: Directives for the world model.
+    """
+
+    task: str
+    observation: str
+    task_type: str = ""
+    state: Json = None
+    goal: str = ""
+    tools: tuple[Json, ...] = ()
+    rules: tuple[str, ...] = ()
+    steering: tuple[str, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of everything above, for caches to key on."""
+        return digest_of(self.task, self.observation, self.state, self.goal, self.tools, self.rules, self.steering)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Turn:
+    """One action and its answer.
+
+    Attributes:
+        action: The action as it was run, after screening.
+        source: What answered: "model", "rules", "real", "screen" ...
+        patch: A JSON Patch on the scenario's state, in worlds that keep records.
+        confidence: The world model's own estimate that it is right, from 0 to 1.
+        score: The engine's own score, where it has one.
+        replaced: The turn that a wrapper corrected to make this one.
+    """
+
+    action: str
+    observation: str
+    outcome: Outcome = Outcome.ONGOING
+    source: str = "model"
+    patch: tuple[Json, ...] = ()
+    confidence: float = 1.0
+    score: float | None = None
+    replaced: Turn | None = None
+
+    @property
+    def original(self) -> Turn:
+        """The turn as it was first answered, before any correction."""
+        return self.replaced or self
+
+    @property
+    def screened(self) -> bool:
+        """Whether the action was refused before it reached an engine or a model."""
+        return self.original.source == "screen"
+
+    def matches(self, other: Turn) -> bool:
+        """Whether observation and outcome are the same, whitespace aside."""
+        return self.outcome == other.outcome and self.observation.split() == other.observation.split()
+
+
+class History:
+    """An immutable chain of turns. Appending takes constant time and shares the earlier turns.
+
+    >>> start = History()
+    >>> later = start.append(Turn(action="look", observation="A desk."))
+    >>> len(start), len(later), later.last.observation
+    (0, 1, 'A desk.')
+
+    Attributes:
+        digest: A running hash of the turns, for caches to key on.
+        path: A running hash of the actions alone.
+    """
+
+    __slots__ = ("_folds", "_length", "_link", "digest", "path")
+
+    def __init__(self) -> None:
+        self._link: tuple[History, Turn] | None = None
+        self._length = 0
+        self._folds: dict[Hashable, Any] = {}
+        self.digest = self.path = ""
+
+    @classmethod
+    def of(cls, turns: Iterable[Turn]) -> History:
+        """The history that holds these turns."""
+        history = cls()
+        for turn in turns:
+            history = history.append(turn)
+        return history
+
+    def append(self, turn: Turn) -> History:
+        """This history and one more turn."""
+        longer = History()
+        longer._link = (self, turn)
+        longer._length = self._length + 1
+        longer.digest = digest_of(self.digest, turn.action, turn.observation, turn.outcome, turn.patch, turn.screened)
+        longer.path = digest_of(self.path, turn.action)
+        return longer
+
+    @property
+    def last(self) -> Turn:
+        """The newest turn."""
+        if self._link is None:
+            raise IndexError("the history is empty")
+        return self._link[1]
+
+    @property
+    def outcome(self) -> Outcome:
+        """The outcome of the newest turn."""
+        return self._link[1].outcome if self._link else Outcome.ONGOING
+
+    def prefix(self, length: int) -> History:
+        """The first `length` turns."""
+        history = self
+        while history._link and history._length > length:
+            history = history._link[0]
+        return history
+
+    def since(self, length: int) -> list[Turn]:
+        """The turns after the first `length`, oldest first."""
+        history, turns = self, []
+        while history._link and history._length > length:
+            history, turn = history._link
+            turns.append(turn)
+        return turns[::-1]
+
+    def fold(self, key: Hashable, start: Callable[[], Value], step: Callable[[Value, Turn], Value]) -> Value:
+        """Reduce the turns to one immutable value, remembering it on each link under `key`.
+
+        State that is derived this way costs one `step` per new turn, and rewinds and forks with the history.
+        """
+        history, pending = self, []
+        while key not in history._folds and history._link:
+            pending.append(history)
+            history = history._link[0]
+        if key not in history._folds:
+            history._folds[key] = start()
+        value: Value = history._folds[key]
+        for history in reversed(pending):
+            value = history._folds[key] = step(value, history.last)
+        return value
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Turn]:
+        return iter(self.since(0))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, History) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A flat tuple, since pickling the links would recurse once per turn.
+        return History.of, (tuple(self),)
+
+    def __repr__(self) -> str:
+        return f"History.of({list(self)!r})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """What a world model is asked: the answer to `action` after `history`.
+
+    Attributes:
+        seed: For models that sample. It derives from the episode's seed and the step number.
+        pin: Parts of the answer that are fixed in advance, for models that can honour them.
+    """
+
+    scenario: Scenario
+    history: History
+    action: str
+    seed: int = 0
+    pin: Json = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """A world model's answer. The fields mean what they do in a `Turn`."""
+
+    observation: str
+    outcome: Outcome = Outcome.ONGOING
+    confidence: float = 1.0
+    source: str = "model"
+    patch: tuple[Json, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.observation, str):
+            raise TypeError(f"an observation is a str, not {type(self.observation).__name__}")
+        object.__setattr__(self, "outcome", Outcome(self.outcome))
+        object.__setattr__(self, "confidence", float(self.confidence))
+
+    def as_turn(self, action: str) -> Turn:
+        """The turn in which this answers `action`."""
+        return Turn(
+            action=action,
+            observation=self.observation,
+            outcome=self.outcome,
+            source=self.source,
+            patch=self.patch,
+            confidence=round(self.confidence, 3),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transcript:
+    """What an agent has seen of its episode.
+
+    Attributes:
+        history: The agent's own actions, each with the observation it was shown.
+        admissible_actions: The env's hints for the next action, if it was asked for them.
+    """
+
+    task: str
+    first_observation: str
+    history: History
+    seed: int = 0
+    admissible_actions: tuple[str, ...] | None = None
+
+    @property
+    def observation(self) -> str:
+        """The newest observation."""
+        return self.history.last.observation if self.history else self.first_observation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    """A moment of an episode, to which an env can return."""
+
+    scenario: Scenario
+    history: History
+    seed: int

@@ -1,0 +1,72 @@
+"""The targets that can be asked for by name."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+import re
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.target import Target
+
+_TARGETS: dict[str, str | type[Target]] = {}
+
+
+def register(name: str, target: str | type[Target]) -> None:
+    """Add `wmgym/{name}-Sim-v0` and `wmgym/{name}-Real-v0`.
+
+    Args:
+        name: Letters, digits and underscores.
+        target: A subclass of `Target`, or "module:Class", which is imported on first use.
+    """
+    if not re.fullmatch(r"\w+", name):
+        raise ConfigError(f"a target's name has letters, digits and underscores only, not {quoted(name)}")
+    if not isinstance(target, str) and not (isinstance(target, type) and issubclass(target, Target)):
+        raise ConfigError(f"register takes a subclass of wmgym.Target or 'module:Class', not {quoted(target)}")
+    _TARGETS[name] = target
+    for twin in ("Sim", "Real"):
+        gym.register(
+            f"wmgym/{name}-{twin}-v0",
+            entry_point=f"wmgym.twins:make_{twin.lower()}",
+            vector_entry_point=f"wmgym.twins:make_{twin.lower()}_vector",
+            kwargs={"target": name},
+        )
+
+
+def target_names() -> list[str]:
+    """The names of all registered targets."""
+    return list(_TARGETS)
+
+
+def registered_name(name: str) -> str:
+    """A target's name as it was registered, from any letter case. "module:Name" imports the module first."""
+    module, _, name = name.rpartition(":")
+    if module:
+        with reported_as(ConfigError, f"cannot import {quoted(module)}"):
+            import_module(module)
+    for known in sorted(_TARGETS, key=lambda known: known != name):
+        if known.lower() == name.lower():
+            return known
+    raise ConfigError(f"unknown target {quoted(name)}; choose from {', '.join(_TARGETS)}")
+
+
+def make_target(target: str | Target, **options: Any) -> Target:
+    """Build a registered target from its own keyword arguments. One that is built already is passed through."""
+    if isinstance(target, Target):
+        return target
+    name = registered_name(target)
+    entry = _TARGETS[name]
+    with reported_as(ConfigError, f"cannot import target {name}"):
+        build: type[Target] = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+    signature = inspect.signature(build)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        raise ConfigError(f"{name} {error}; its own options are: {', '.join(signature.parameters)}") from None
+    built = build(**options)
+    built.name = name
+    return built

@@ -1,0 +1,120 @@
+"""The one loop that plays agents in envs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import SyncVectorEnv
+
+from wmgym.core.episode import Episode
+from wmgym.core.errors import AgentError, EngineError, ModelError, quoted, reported_as
+from wmgym.core.protocols import Agent, name_of
+from wmgym.core.real import RealEnv
+from wmgym.core.records import History, Transcript, Turn
+from wmgym.core.sim import SimEnv, prefetch
+from wmgym.core.target import AgentLike
+from wmgym.core.twin import Info, TwinEnv, twin_of
+
+
+@dataclass(kw_only=True)
+class _Play:
+    """An episode under way."""
+
+    env: gym.Env[str, str]
+    transcript: Transcript
+    reward: float = 0.0
+    over: bool = False
+    error: Exception | None = None
+
+    @classmethod
+    def start(cls, env: gym.Env[str, str], task: str, seed: int) -> _Play:
+        play = cls(env=env, transcript=Transcript(task=task, first_observation="", history=History(), seed=seed))
+        try:
+            observation, info = env.reset(seed=seed, options={"task": task})
+            play.transcript = replace(play.transcript, first_observation=observation, admissible_actions=_hints(info))
+        except (ModelError, EngineError) as error:
+            play.over, play.error = True, error
+        return play
+
+    def step(self, action: str) -> None:
+        try:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        except (ModelError, EngineError) as error:
+            self.over, self.error = True, error
+            return
+        history = self.transcript.history.append(Turn(action=action, observation=observation, source="shown"))
+        self.transcript = replace(self.transcript, history=history, admissible_actions=_hints(info))
+        self.reward += float(reward)
+        self.over = terminated or truncated
+
+    def episode(self, agent: AgentLike) -> Episode:
+        twin = twin_of(self.env)
+        return Episode(
+            target=twin.target.name,
+            scenario=twin.scenario if twin.started else twin.target.scenario(self.transcript.task),
+            turns=tuple(twin.history) if twin.started else (),
+            seed=self.transcript.seed,
+            reward=self.reward,
+            engine=twin.engine.version if isinstance(twin, RealEnv) else None,
+            model=name_of(twin.model) if isinstance(twin, SimEnv) else None,
+            agent=name_of(agent),
+            error=None if self.error is None else f"{type(self.error).__name__}: {self.error}",
+        )
+
+
+def rollout(
+    env: gym.Env[str, str] | SyncVectorEnv, agent: AgentLike, jobs: Iterable[tuple[str, int]]
+) -> Iterator[Episode]:
+    """Play each pair of task and seed, and yield the episodes as they end. See `wmgym.rollout`."""
+    idle = _members(env)[::-1]
+    waiting = iter(jobs)
+    plays: list[_Play] = []
+    while True:
+        while idle and (job := next(waiting, None)):
+            plays.append(_Play.start(idle.pop(), *job))
+        if not plays:
+            return
+        moves = _moves(agent, [play for play in plays if not play.over])
+        prefetch((play.env, action) for play, action in moves)
+        for play, action in moves:
+            play.step(action)
+        for play in plays:
+            if play.over:
+                yield play.episode(agent)
+                idle.append(play.env)
+        plays = [play for play in plays if not play.over]
+
+
+def twins_in(env: gym.Env[str, str] | SyncVectorEnv) -> list[TwinEnv]:
+    """The wmgym envs in one env or in a vector of them."""
+    return [twin_of(member) for member in _members(env)]
+
+
+def _members(env: gym.Env[str, str] | SyncVectorEnv) -> list[gym.Env[Any, Any]]:
+    return list(env.envs) if isinstance(env, SyncVectorEnv) else [env]
+
+
+def _moves(agent: AgentLike, plays: Sequence[_Play]) -> list[tuple[_Play, str]]:
+    """Each play's next action. If the agent fails on a batch, it is asked one by one, to find whose fault it is."""
+    try:
+        return list(zip(plays, _act(agent, [play.transcript for play in plays]), strict=True)) if plays else []
+    except (AgentError, ModelError) as error:
+        if len(plays) > 1:
+            return [move for play in plays for move in _moves(agent, [play])]
+        plays[0].over, plays[0].error = True, error
+        return []
+
+
+def _act(agent: AgentLike, transcripts: Sequence[Transcript]) -> list[str]:
+    with reported_as(AgentError, f"agent {name_of(agent)} failed"):
+        actions = list(agent.act(transcripts) if isinstance(agent, Agent) else map(agent, transcripts))
+    if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
+        raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")
+    return actions
+
+
+def _hints(info: Info) -> tuple[str, ...] | None:
+    return tuple(info["admissible_actions"]) if "admissible_actions" in info else None

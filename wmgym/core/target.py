@@ -1,0 +1,87 @@
+"""What is particular to one environment, shared by its two twins."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.protocols import Agent, Engine
+from wmgym.core.records import Scenario, Transcript
+from wmgym.core.rules import Rules
+
+AgentLike = Agent | Callable[[Transcript], str]
+
+
+class Target(ABC):
+    """An environment to simulate. Only `splits`, `tasks` and `scenario` are required.
+
+    The keyword arguments of a subclass become keyword arguments of `gym.make`.
+
+    Attributes:
+        name: The name it was registered under.
+        splits: The names of its task lists. The first is the default.
+        training_split: Where `wmgym collect` draws tasks by default, if not from the first split.
+        rules: Its code world model.
+        bundled: The folder of the learned model that ships with it.
+        prompt: The file that says how `wmgym train` shows its scenarios to a model.
+    """
+
+    name: str = ""
+    splits: tuple[str, ...]
+    training_split: str | None = None
+    rules: Rules[Any] | None = None
+    bundled: Path | None = None
+    prompt: Path | None = None
+
+    def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
+        self.data = None if data is None else Path(data).expanduser()
+
+    @abstractmethod
+    def tasks(self, split: str) -> Sequence[str]:
+        """The task ids of one of `splits`, in a fixed order."""
+
+    @abstractmethod
+    def scenario(self, task: str) -> Scenario:
+        """The start of a task. An unknown id raises `ConfigError`."""
+
+    def engine(self) -> Engine:
+        """Open the real engine."""
+        raise ConfigError(f"{self.name} has no real engine")
+
+    def agents(self) -> Mapping[str, AgentLike]:
+        """The agents that can be asked for by name. One called "scripted" reads nothing but the text."""
+        return {}
+
+    def command(self, scenario: Scenario, action: str) -> str:
+        """The action as both twins run and record it. Applying this twice changes nothing more."""
+        return action.strip()
+
+    def screen(self, command: str) -> str | None:
+        """The refusal that both twins give to a command that must reach no engine or model, else `None`."""
+        return None
+
+    def hints(self, scenario: Scenario, actions: Sequence[str]) -> Sequence[str]:
+        """Admissible actions as the agent should see them."""
+        return actions
+
+    def normalise(self, observation: str) -> str:
+        """An observation without the engine's noise."""
+        return observation
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether an observation only says that the action did nothing. Reports count these apart."""
+        return False
+
+    def split(self, name: str | None) -> tuple[str, Sequence[str]]:
+        """The name and tasks of a split, or of the default one."""
+        name = self.splits[0] if name is None else name
+        if name not in self.splits:
+            raise ConfigError(f"{self.name} has no split {quoted(name)}; choose from {', '.join(self.splits)}")
+        tasks = self.tasks(name)
+        if not tasks:
+            raise ConfigError(f"split {name} of {self.name} has no tasks")
+        return name, tasks

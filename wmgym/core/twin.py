@@ -1,0 +1,158 @@
+"""All that the sim and the real env have in common: tasks, seeds, screening, step limits, rewards and endings."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
+from wmgym.core.space import UnicodeText
+from wmgym.core.target import Target
+
+if TYPE_CHECKING:
+    from wmgym.core.follower import Follower
+
+Info = dict[str, Any]
+Step = tuple[str, float, bool, bool, Info]
+
+
+class TwinEnv(gym.Env[str, str], ABC):
+    """An episode is one immutable `Snapshot`. A twin only has to answer the next action."""
+
+    def __init__(
+        self, target: Target, *, split: str | None = None, max_steps: int = 50, admissible_actions: bool = False
+    ) -> None:
+        self.target = target
+        self.split, self.tasks = target.split(split)
+        self.max_steps = positive("max_steps", max_steps)
+        self.observation_space = UnicodeText()
+        self.action_space = UnicodeText()
+        self.followers: dict[object, Follower] = {}
+        self._hinting = admissible_actions
+        self._now: Snapshot | None = None
+
+    @property
+    def started(self) -> bool:
+        """Whether there is an episode."""
+        return self._now is not None
+
+    @property
+    def scenario(self) -> Scenario:
+        """The start of the current episode."""
+        return self.snapshot().scenario
+
+    @property
+    def history(self) -> History:
+        """The turns of the current episode."""
+        return self.snapshot().history
+
+    @property
+    def ended(self) -> bool:
+        """Whether the episode is won, lost or out of steps."""
+        return self.history.outcome != Outcome.ONGOING or len(self.history) >= self.max_steps
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
+        """Start `options["task"]`, or else item `seed % len(tasks)` of the split."""
+        super().reset(seed=seed)
+        options = options or {}
+        if unknown := options.keys() - {"task", "steering"}:
+            raise ConfigError(f"unknown reset option {quoted(unknown.pop())}; the options are task and steering")
+        seed = int(self.np_random.integers(2**31)) if seed is None else seed
+        task = self.tasks[seed % len(self.tasks)] if options.get("task") is None else options["task"]
+        if not isinstance(task, str):
+            raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
+        self._now = None
+        scenario = self._start(self.target.scenario(task), options.get("steering"))
+        self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
+        return scenario.observation, self._info(Turn(action="", observation="", source="scenario"))
+
+    def step(self, action: str) -> Step:
+        """Run one action. After the end, every step repeats the last one without its reward."""
+        if not isinstance(action, str):
+            raise ConfigError(f"an action is a str, not {type(action).__name__}")
+        if self.ended:
+            observation, _, terminated, truncated, info = self._result()
+            return observation, 0.0, terminated, truncated, info
+        command = self.target.command(self.scenario, action)
+        refusal = self.target.screen(command)
+        if refusal is None:
+            turn = self._answer(command)
+            turn = replace(turn, observation=self.target.normalise(turn.observation))
+        else:
+            score = self.history.last.score if self.history else None
+            turn = Turn(action=command, observation=refusal, source="screen", score=score)
+        self._now = replace(self.snapshot(), history=self.history.append(turn))
+        result = self._result()
+        if command != action.strip():
+            result[4]["translated_action"] = command
+        return result
+
+    def correct(self, turn: Turn) -> Step:
+        """Put `turn` in the place of the last one, which it remembers, and return the step as it now stands."""
+        earlier = self.history.prefix(len(self.history) - 1)
+        corrected = replace(turn, replaced=self.history.last.original)
+        self._now = replace(self.snapshot(), history=earlier.append(corrected))
+        return self._result()
+
+    def snapshot(self) -> Snapshot:
+        """The current moment, for `restore` on this env or any other of the same target."""
+        if self._now is None:
+            raise gym.error.ResetNeeded("call reset() first")
+        return self._now
+
+    @abstractmethod
+    def restore(self, snapshot: Snapshot) -> None:
+        """Return to a snapshot."""
+
+    def close(self) -> None:
+        """Close the engines that wrappers opened."""
+        for follower in self.followers.values():
+            follower.close()
+
+    @abstractmethod
+    def _start(self, scenario: Scenario, steering: object) -> Scenario: ...
+
+    @abstractmethod
+    def _answer(self, command: str) -> Turn: ...
+
+    @abstractmethod
+    def _admissible_actions(self) -> Sequence[str]: ...
+
+    def _result(self) -> Step:
+        turn = self.history.last
+        terminated = turn.outcome != Outcome.ONGOING
+        reward = float(turn.outcome == Outcome.SUCCESS)
+        return turn.observation, reward, terminated, self.ended and not terminated, self._info(turn)
+
+    def _info(self, turn: Turn) -> Info:
+        info: Info = {
+            "task": self.scenario.task,
+            "task_type": self.scenario.task_type,
+            "success": turn.outcome == Outcome.SUCCESS,
+            "source": turn.source,
+        }
+        if turn.score is not None:
+            info["score"] = turn.score
+        if self._hinting:
+            info["admissible_actions"] = list(self.target.hints(self.scenario, self._admissible_actions()))
+        return info
+
+
+def twin_of(env: gym.Env[Any, Any]) -> TwinEnv:
+    """The wmgym env under any wrappers."""
+    twin = getattr(env, "unwrapped", None)
+    if not isinstance(twin, TwinEnv):
+        raise ConfigError(f"expected one wmgym env, as gym.make gives, not {quoted(env)}")
+    return twin
+
+
+def positive(name: str, value: int) -> int:
+    """Check an option that counts something."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise ConfigError(f"{name} must be a whole number of at least 1, not {quoted(value)}")
+    return int(value)

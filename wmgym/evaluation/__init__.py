@@ -1,0 +1,1 @@
+"""Measuring how far a world model can be trusted."""

@@ -1,0 +1,104 @@
+"""A small model on disk: an ordinary Hugging Face Llama folder, plus `wmgym.json` with its scenario template."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from wmgym.core.errors import DataError, quoted, reported_as
+from wmgym.models.dialogue import CHAT_TEMPLATE, END, Dialogue, ScenarioTemplate
+from wmgym.models.network import Network, Shape
+
+VERSION = 1
+_EMBEDDINGS = "model.embed_tokens.weight"
+_LLAMA_NAMES = {
+    "attention_norm": ("input_layernorm",),
+    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+    "out": ("self_attn.o_proj",),
+    "mlp_norm": ("post_attention_layernorm",),
+    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
+    "down": ("mlp.down_proj",),
+}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Checkpoint:
+    """A trained model and the name of the target that it was trained on."""
+
+    target: str
+    dialogue: Dialogue
+    network: Network
+    embeddings: Tensor
+
+    def save(self, folder: Path) -> None:
+        """Write the folder. The weights are replaced in one move, so a reader never sees half of them."""
+        shape, end = self.network.shape, self.dialogue.end
+        llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
+        tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
+        documents = {
+            "config.json": llama | asdict(shape) | tokens | {"tie_word_embeddings": True},
+            "generation_config.json": tokens | {"do_sample": False, "max_new_tokens": 512},
+            "tokenizer_config.json": {
+                "tokenizer_class": "PreTrainedTokenizerFast",
+                "eos_token": END,
+                "pad_token": END,
+                "clean_up_tokenization_spaces": False,
+                "model_input_names": ["input_ids", "attention_mask"],
+                "model_max_length": shape.max_position_embeddings,
+            },
+            "wmgym.json": {"version": VERSION, "target": self.target, "scenario": self.dialogue.template.source},
+        }
+        weights = {_EMBEDDINGS: self.embeddings}
+        for name, fused in self.network.state_dict().items():
+            parts = _parts(name)
+            weights.update(zip(parts, fused.split(_rows(shape, len(parts), len(fused))), strict=True))
+        contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
+            "chat_template.jinja": CHAT_TEMPLATE.encode(),
+            "tokenizer.json": self.dialogue.tokenizer.to_str().encode(),
+            "model.safetensors": save({k: v.detach().cpu().clone() for k, v in weights.items()}, {"format": "pt"}),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            (folder / f"{name}.part").write_bytes(content)
+            (folder / f"{name}.part").replace(folder / name)
+
+    @classmethod
+    def load(cls, folder: Path) -> Checkpoint:
+        """Read a folder that `save` wrote."""
+        if not (folder / "wmgym.json").is_file():
+            raise DataError(f"{folder} is not a folder written by `wmgym train`: it has no wmgym.json")
+        with reported_as(DataError, f"checkpoint {folder} is damaged"):
+            own, config = (json.loads((folder / name).read_bytes()) for name in ("wmgym.json", "config.json"))
+            if own["version"] != VERSION:
+                raise DataError(f"{folder} has format version {quoted(own['version'])} and this wmgym reads {VERSION}")
+            with torch.random.fork_rng(devices=[]):  # Loading must not move the user's random stream.
+                network = Network(_shape(config))
+            weights = {name: tensor.float() for name, tensor in load_file(folder / "model.safetensors").items()}
+            network.load_state_dict({name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()})
+            dialogue = Dialogue(Tokenizer.from_file(str(folder / "tokenizer.json")), ScenarioTemplate(own["scenario"]))
+            return cls(target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS].clone())
+
+
+def _shape(config: dict[str, Any]) -> Shape:
+    settings = config | config.get("rope_parameters", {})
+    return Shape(**{field.name: settings[field.name] for field in fields(Shape)})
+
+
+def _parts(name: str) -> list[str]:
+    """The Llama weights that one of the network's is made of."""
+    if name == "norm.weight":
+        return ["model.norm.weight"]
+    _, layer, module, _ = name.split(".")
+    return [f"model.layers.{layer}.{part}.weight" for part in _LLAMA_NAMES[module]]
+
+
+def _rows(shape: Shape, parts: int, total: int) -> list[int]:
+    shared = shape.num_key_value_heads * shape.head_dim
+    return [total - 2 * shared, shared, shared] if parts == 3 else [total // parts] * parts

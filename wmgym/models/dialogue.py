@@ -1,0 +1,75 @@
+"""An episode as the tokens that a small model reads and writes.
+
+    scenario <|end|> action <|reply|> observation <|end|> action <|reply|> observation [SUCCESS] <|end|>
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from jinja2 import StrictUndefined
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
+
+from wmgym.core.records import Outcome, Scenario, Turn
+
+END = "<|end|>"
+REPLY = "<|reply|>"
+MARKERS = {Outcome.ONGOING: "", Outcome.SUCCESS: " [SUCCESS]", Outcome.FAILURE: " [FAILURE]"}
+CHAT_TEMPLATE = (
+    "{% for message in messages %}{{ message['content'] }}"
+    f"{{{{ '{REPLY}' if message['role'] == 'user' else '{END}' }}}}{{% endfor %}}"
+)
+
+
+class ScenarioTemplate:
+    """A Jinja template over the fields of a `Scenario`. It is sandboxed, as it may come with a stranger's checkpoint."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._template = ImmutableSandboxedEnvironment(undefined=StrictUndefined).from_string(source)
+
+    def render(self, scenario: Scenario) -> str:
+        """The model's system message."""
+        return self._template.render(vars(scenario))
+
+
+def reply_text(turn: Turn) -> str:
+    """What a model should write for a turn."""
+    return turn.observation + MARKERS[turn.outcome]
+
+
+class Dialogue:
+    """Translates between records and token ids."""
+
+    def __init__(self, tokenizer: Tokenizer, template: ScenarioTemplate) -> None:
+        # An action that spells a special token stays text.
+        tokenizer.encode_special_tokens = True
+        self.tokenizer = tokenizer
+        self.template = template
+        self.end: int = tokenizer.token_to_id(END)
+        self._reply: int = tokenizer.token_to_id(REPLY)
+        self._encode = lru_cache(maxsize=2**16)(self._encode_afresh)
+
+    def opening(self, scenario: Scenario) -> tuple[int, ...]:
+        """The tokens before the first action."""
+        return (*self._encode_afresh(self.template.render(scenario)), self.end)
+
+    def question(self, action: str) -> tuple[int, ...]:
+        """The tokens after which the model answers an action."""
+        return (*self._encode(action), self._reply)
+
+    def answer(self, turn: Turn) -> tuple[int, ...]:
+        """The tokens that answer a turn's action."""
+        return (*self._encode(reply_text(turn)), self.end)
+
+    def read(self, tokens: Sequence[int]) -> tuple[str, Outcome]:
+        """The observation and outcome in a model's answer."""
+        text: str = self.tokenizer.decode(list(tokens))
+        outcome = next((o for o, marker in MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
+        return text.removesuffix(MARKERS[outcome]), outcome
+
+    def _encode_afresh(self, text: str) -> tuple[int, ...]:
+        # The tokenizer cannot take lone surrogates.
+        return tuple(self.tokenizer.encode(text.encode(errors="replace").decode()).ids)

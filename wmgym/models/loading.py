@@ -1,0 +1,68 @@
+"""From a string to a world model."""
+
+from __future__ import annotations
+
+import pkgutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.protocols import WorldModel
+from wmgym.core.registry import make_target
+from wmgym.core.target import Target
+
+
+def load_model(model: str | WorldModel, *, target: str | Target | None = None, **options: Any) -> WorldModel:
+    """Load the world model that a string names. A model that is loaded already is passed through.
+
+    >>> load_model("rules", target="ALFWorld").name
+    'rules'
+
+    Args:
+        model: "bundled", "rules", "hf:FOLDER" (written by `wmgym train`) or "python:module:name".
+        target: Whose "bundled" or "rules" is meant.
+        **options: The model's own. Learned ones take `device`; a class or function named by "python:" is called with them.
+    """
+    if not isinstance(model, str):
+        return _checked(model, quoted(model))
+    built = None if target is None else make_target(target)
+    scheme, _, rest = model.partition(":")
+    with reported_as(ConfigError, f"cannot load model {quoted(model)}"):
+        if scheme == "python" and rest:
+            found = pkgutil.resolve_name(rest)
+            ready = isinstance(found, WorldModel) and not isinstance(found, type) and not options
+            return _checked(found if ready else found(**options), quoted(model))
+        if scheme == "hf" and rest:
+            return _learned(Path(rest).expanduser(), model, built, **options)
+        if model == "bundled" and built and built.bundled:
+            return _bundled(built.bundled, **options)
+    if model == "rules" and built and built.rules:
+        if options:
+            raise ConfigError(f"model 'rules' takes no options, but was given {', '.join(options)}")
+        return built.rules
+    if model in ("bundled", "rules") and built is None:
+        raise ConfigError(f"model {model!r} belongs to a target; pass target=")
+    own = [name for name in ("bundled", "rules") if built is None or getattr(built, name)]
+    problem = f"{built.name} has no model" if built and model in ("bundled", "rules") else "unknown model"
+    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*own, 'hf:FOLDER', 'python:module:name'])}")
+
+
+def _checked(model: object, shown: str) -> WorldModel:
+    if not isinstance(model, WorldModel) or isinstance(model, type):
+        raise ConfigError(f"{shown} is not a world model: pass an object with a predict(queries) method")
+    return model
+
+
+def _learned(folder: Path, name: str, target: Target | None, *, device: str = "cpu") -> WorldModel:
+    from wmgym.models.learned import LearnedModel  # Imports torch.
+
+    model = LearnedModel(folder, name=name, device=device)
+    if target and model.target != target.name:
+        raise ConfigError(f"{name} was trained on {model.target}, not on {target.name}")
+    return model
+
+
+@cache
+def _bundled(folder: Path, *, device: str = "cpu") -> WorldModel:
+    return _learned(folder, "bundled", None, device=device)

@@ -1,0 +1,85 @@
+"""The Llama architecture, written out so that training and the decoder can each bring their own attention."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Maps queries, keys and values, each `[..., tokens, heads, head_size]`, to mixed values.
+
+It is called once per layer, in order.
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    """The sizes of a network. Fields are named as in a Llama `config.json`."""
+
+    vocab_size: int
+    hidden_size: int
+    intermediate_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    num_key_value_heads: int
+    head_dim: int = 32
+    max_position_embeddings: int = 8192
+    rope_theta: float = 100_000.0
+    rms_norm_eps: float = 1e-6
+
+
+def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Attention over whole sequences, shaped `[batch, tokens, heads, head_size]`."""
+    queries, keys, values = (part.transpose(1, 2) for part in (queries, keys, values))
+    return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True).transpose(1, 2)
+
+
+class Block(nn.Module):
+    """One attention layer and its gated MLP."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        width, heads = shape.hidden_size, shape.num_attention_heads
+        self.attention_norm = nn.RMSNorm(width, eps=shape.rms_norm_eps)
+        self.qkv = nn.Linear(width, (heads + 2 * shape.num_key_value_heads) * shape.head_dim, bias=False)
+        self.out = nn.Linear(heads * shape.head_dim, width, bias=False)
+        self.mlp_norm = nn.RMSNorm(width, eps=shape.rms_norm_eps)
+        self.gate_up = nn.Linear(width, 2 * shape.intermediate_size, bias=False)
+        self.down = nn.Linear(shape.intermediate_size, width, bias=False)
+
+    def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
+        heads, shared, size = self.shape.num_attention_heads, self.shape.num_key_value_heads, self.shape.head_dim
+        projected = self.qkv(self.attention_norm(hidden)).unflatten(-1, (-1, size))
+        turning, values = projected.split((heads + shared, shared), dim=-2)
+        first, second = turning.chunk(2, dim=-1)
+        turned = torch.cat((first * cos - second * sin, second * cos + first * sin), dim=-1).to(values.dtype)
+        queries, keys = turned.split((heads, shared), dim=-2)
+        hidden = hidden + self.out(attend(queries, keys, values).flatten(-2))
+        gate, up = self.gate_up(self.mlp_norm(hidden)).chunk(2, dim=-1)
+        return hidden + self.down(functional.silu(gate) * up)
+
+
+class Network(nn.Module):
+    """Token vectors in, final hidden states out. The embedding table, which is also the output layer, is the caller's."""
+
+    frequencies: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.num_hidden_layers))
+        self.norm = nn.RMSNorm(shape.hidden_size, eps=shape.rms_norm_eps)
+        frequencies = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2) / shape.head_dim)
+        self.register_buffer("frequencies", frequencies, persistent=False)
+
+    def forward(self, hidden: Tensor, positions: Tensor, attend: Attend = attend_causally) -> Tensor:
+        angles = positions[..., None, None] * self.frequencies
+        cos, sin = angles.cos(), angles.sin()
+        for block in self.blocks:
+            hidden = block(hidden, cos, sin, attend)
+        return self.norm(hidden)

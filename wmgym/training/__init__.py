@@ -1,0 +1,1 @@
+"""Collecting episodes and training a world model on them."""

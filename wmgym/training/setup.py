@@ -1,0 +1,76 @@
+"""Sets up a training run, from scratch or from the folder of an earlier one."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from wmgym.core.episode import Episode, read_episodes
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.registry import make_target, target_names
+from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.dialogue import Dialogue, ScenarioTemplate, reply_text
+from wmgym.models.network import Shape
+from wmgym.training.recipe import Recipe
+from wmgym.training.student import Student
+from wmgym.training.trainer import STATE_FILE, Trainer
+from wmgym.training.vocabulary import train_tokenizer, word_table
+
+VOCABULARY_EPISODES = 5_000
+"""The tokenizer is made from this many episodes of each file."""
+DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
+
+
+def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False) -> Trainer:
+    """A trainer for the target that the files' episodes are of."""
+    with reported_as(ConfigError, f"cannot use device {quoted(recipe.device)}"):
+        torch.zeros(1, device=recipe.device)
+    first = [episode for file in files for episode in islice(read_episodes(file), 1)]
+    if not first:
+        raise DataError(f"no episodes in {', '.join(map(str, files))}")
+    torch.manual_seed(recipe.seed)
+    if resume and (folder / STATE_FILE).exists():
+        return _resumed(folder, recipe)
+    if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
+        remedy = "pass --resume to go on with it, or " if (folder / STATE_FILE).exists() else ""
+        raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
+    target = first[0].target
+    own = make_target(target).prompt if target in target_names() else None
+    with reported_as(DataError, f"cannot apply {own or DEFAULT_PROMPT}"):
+        prompt = tomllib.loads((own or DEFAULT_PROMPT).read_text(encoding="utf-8-sig"))
+        template = ScenarioTemplate(prompt["scenario"])
+        sample = (episode for file in files for episode in islice(read_episodes(file), VOCABULARY_EPISODES))
+        tokenizer = train_tokenizer((text for episode in sample for text in _texts(episode, template)), prompt["names"])
+    heads = recipe.width // 32
+    shape = Shape(
+        vocab_size=tokenizer.get_vocab_size(),
+        hidden_size=recipe.width,
+        intermediate_size=2 * recipe.width,
+        num_hidden_layers=recipe.layers,
+        num_attention_heads=heads,
+        num_key_value_heads=heads if heads % 2 else heads // 2,
+    )
+    student = Student(shape, word_table(tokenizer, prompt["names"]))
+    return Trainer(student, Dialogue(tokenizer, template), target, recipe, folder)
+
+
+def _resumed(folder: Path, recipe: Recipe) -> Trainer:
+    checkpoint = Checkpoint.load(folder)
+    with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
+        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)["student"]
+        table = [words.tolist() for words in state["words"].tensor_split(state["offsets"][1:])]
+        trainer = Trainer(Student(checkpoint.network.shape, table), checkpoint.dialogue, checkpoint.target, recipe, folder)
+        trainer.resume()
+    return trainer
+
+
+def _texts(episode: Episode, template: ScenarioTemplate) -> Iterator[str]:
+    texts = [template.render(episode.scenario)]
+    for turn in episode.turns:
+        if not turn.screened:
+            texts += [turn.action, reply_text(turn)]
+    return (text.encode(errors="replace").decode() for text in texts)

@@ -1,0 +1,131 @@
+"""The training loop, which can stop at any moment and go on later."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wmgym.core.errors import ModelError
+from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.dialogue import Dialogue
+from wmgym.training.corpus import Corpus, Row, batches, endless, stack
+from wmgym.training.recipe import Recipe
+from wmgym.training.student import Student
+
+STATE_FILE = "training.pt"
+SAVE_SECONDS = 180
+SCORED_EPISODES = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """How a run stands.
+
+    Attributes:
+        exact_match: On the held-out episodes, given their true history. It is set only when a checkpoint was just saved.
+    """
+
+    step: int = 0
+    seconds: float = 0.0
+    tokens: int = 0
+    loss: float = 0.0
+    exact_match: float | None = None
+    scored_steps: int = 0
+
+
+class Trainer:
+    """Trains the blocks with Muon and the rest with AdamW, with a loss on answers only."""
+
+    def __init__(self, student: Student, dialogue: Dialogue, target: str, recipe: Recipe, folder: Path) -> None:
+        self.student = student.to(recipe.device)
+        self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
+        self.status = Status()
+        rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
+        self.optimizers = (
+            torch.optim.Muon(student.matrices(), weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0),
+        )
+        if recipe.compile:
+            for block in student.network.blocks:
+                block.compile(dynamic=True)
+
+    def resume(self) -> None:
+        """Take up the weights, optimizers and clock that were last saved."""
+        state = torch.load(self.folder / STATE_FILE, map_location=self.recipe.device, weights_only=True)
+        self.student.load_state_dict(state["student"])
+        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
+            optimizer.load_state_dict(saved)
+        self.status = Status(**state["status"])
+
+    def run(self, corpus: Corpus) -> Iterator[Status]:
+        """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
+        recipe, saved_at = self.recipe, self.status.seconds
+        stream = islice(endless(corpus.training, recipe.batch_tokens, recipe.seed), self.status.step, None)
+        try:
+            while recipe.spent(self.status.step, self.status.seconds) < 1:
+                self._update(next(stream))
+                if self.status.seconds - saved_at < SAVE_SECONDS:
+                    yield self.status
+                else:
+                    saved_at = self.status.seconds
+                    self.save()
+                    yield self.scored(corpus.held_out)
+        except (KeyboardInterrupt, GeneratorExit):
+            self.save()
+            raise
+        self.save()
+        yield self.scored(corpus.held_out)
+
+    def save(self) -> None:
+        """Write the model as it stands, and what `resume` needs."""
+        network, embeddings = self.student.network, self.student.embeddings()
+        Checkpoint(target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings).save(self.folder)
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+        part = self.folder / f"{STATE_FILE}.part"
+        torch.save({"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}, part)
+        part.replace(self.folder / STATE_FILE)
+
+    @torch.no_grad()
+    def scored(self, rows: Sequence[Row]) -> Status:
+        """The status with the share of whole answers that are right, which is what greedy decoding would get."""
+        steps = wrong = 0
+        sample = rows[:: max(1, len(rows) // SCORED_EPISODES)]
+        with torch.compiler.set_stance("force_eager"):
+            for batch in batches(sample, self.recipe.batch_tokens, np.random.default_rng(0)):
+                logits, targets = self._logits(batch)
+                ends = targets == self.dialogue.end
+                answer = ends.cumsum(0) - ends.long()
+                steps += int(ends.sum())
+                wrong += len(answer[logits.argmax(-1) != targets].unique())
+        return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
+
+    def _logits(self, batch: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        inputs, targets = stack(batch, self.recipe.device)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
+            return self.student(inputs, targets), targets[targets >= 0]
+
+    def _update(self, batch: Sequence[Row]) -> None:
+        started, before = time.perf_counter(), self.status
+        loss = functional.cross_entropy(*self._logits(batch))
+        if not loss.isfinite():
+            raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
+        self.student.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.student.parameters(), 1.0)
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = self.recipe.rate(before.step, before.seconds)
+            optimizer.step()
+        self.status = Status(
+            step=before.step + 1,
+            seconds=before.seconds + time.perf_counter() - started,
+            tokens=before.tokens + sum(map(len, batch)),
+            loss=before.loss + (loss.item() - before.loss) / min(before.step + 1, 100),
+        )

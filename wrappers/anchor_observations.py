@@ -1,0 +1,95 @@
+"""Real observations in the place of predicted ones."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.follower import Follower
+from wmgym.core.records import Outcome, Turn
+from wmgym.core.twin import Info, Step, positive, twin_of
+
+
+class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
+    """On chosen steps and at every predicted ending, the real turn goes to the agent and into the model's history.
+
+    `info["anchored"]` says whether this step was, and `info["real_steps"]` how many real steps the episode has needed.
+
+    >>> env = AnchorObservations(gym.make("wmgym/ALFWorld-Sim-v0"), every=2)
+    >>> _ = env.reset(seed=1)
+    >>> [env.step("inventory")[4]["source"] for _ in range(4)]
+    ['model', 'real', 'model', 'real']
+
+    Args:
+        every: Anchor each step whose number is a multiple of this.
+        actions: Anchor each action in which this regular expression is found.
+        below_confidence: Anchor each prediction that the model is less sure of than this.
+        real: The env to take as the truth. The default is the real twin.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[str, str],
+        every: int | None = None,
+        actions: str | re.Pattern[str] | None = None,
+        below_confidence: float | None = None,
+        real: gym.Env[str, str] | None = None,
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, every=every, actions=actions, below_confidence=below_confidence, real=real, _disable_deepcopy=True
+        )
+        gym.Wrapper.__init__(self, env)
+        if below_confidence is not None and not (isinstance(below_confidence, int | float) and below_confidence >= 0):
+            raise ConfigError(f"below_confidence is a number from 0 to 1, not {quoted(below_confidence)}")
+        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+            self._actions = None if actions is None else re.compile(actions)
+        self._every = None if every is None else positive("every", every)
+        self._below_confidence = below_confidence or 0.0
+        self._twin = twin_of(env)
+        self._follower = Follower.of(env, real)
+
+    @property
+    def real_steps(self) -> int:
+        """The real steps spent in all episodes so far, with replays and those of wrappers that share the real env."""
+        return self._follower.steps
+
+    def step(self, action: str) -> Step:
+        """Step the env, and correct its answer if this step is to be anchored."""
+        twin, latched = self._twin, self._twin.ended
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        turn = twin.history.last
+        anchored = self._chosen(len(twin.history), turn)
+        if anchored and not latched:
+            real = self._follower.last_turn()
+            observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
+            info = info | own
+            # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.
+            reward = reward if real.outcome == turn.outcome else own_reward
+        _, spent = twin.history.fold(self, lambda: (0, 0), self._count)
+        return observation, float(reward), terminated, truncated, info | _report(anchored, spent)
+
+    def reset(self, **kwargs: Any) -> tuple[str, Info]:
+        """Start an episode. The real env is not touched until it is needed."""
+        observation, info = self.env.reset(**kwargs)
+        return observation, info | _report(False, 0)
+
+    def _chosen(self, number: int, turn: Turn) -> bool:
+        own = turn.original
+        return (
+            own.outcome != Outcome.ONGOING
+            or own.confidence < self._below_confidence
+            or (self._every is not None and number % self._every == 0)
+            or (self._actions is not None and self._actions.search(turn.action) is not None)
+        )
+
+    def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
+        number, spent = counts[0] + 1, counts[1]
+        return number, number if self._chosen(number, turn) else spent
+
+
+def _report(anchored: bool, real_steps: int) -> Info:
+    return {"anchored": anchored, "real_steps": real_steps}

@@ -1,0 +1,54 @@
+"""A step-by-step comparison of the model with the real env."""
+
+from __future__ import annotations
+
+import gymnasium as gym
+from rapidfuzz.distance import Indel
+
+from wmgym.core.follower import Follower
+from wmgym.core.records import Turn
+from wmgym.core.twin import Step, twin_of
+
+
+class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
+    """Steps the real env too, and adds `info["drift"]`. The agent's observations and rewards do not change.
+
+    The comparison is of the model's own prediction, even where another wrapper has corrected it:
+
+    - `match`: whether observation and outcome are the same, whitespace aside;
+    - `similarity`: the share of words in common, in order, from 0 to 1;
+    - `real_observation`;
+    - `first_divergence`: the number, from 1, of the episode's first step that did not match, else 0.
+
+    >>> env = CompareDrift(gym.make("wmgym/ALFWorld-Sim-v0"))
+    >>> _ = env.reset(seed=1)
+    >>> env.step("inventory")[4]["drift"]
+    {'match': True, 'similarity': 1.0, 'real_observation': 'You are not carrying anything.', 'first_divergence': 0}
+
+    Args:
+        real: The env to take as the truth. The default is the real twin.
+    """
+
+    def __init__(self, env: gym.Env[str, str], real: gym.Env[str, str] | None = None) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, real=real, _disable_deepcopy=True)
+        gym.Wrapper.__init__(self, env)
+        self._twin = twin_of(env)
+        self._follower = Follower.of(env, real)
+
+    def step(self, action: str) -> Step:
+        """Step both envs and compare."""
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        history, truth = self._twin.history, self._follower.catch_up()
+
+        def diverge(counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
+            number, first = counts[0] + 1, counts[1]
+            return number, first or (0 if turn.original.matches(truth.prefix(number).last) else number)
+
+        own, real = history.last.original, truth.last
+        drift = {
+            "match": own.matches(real),
+            "similarity": round(Indel.normalized_similarity(own.observation.split(), real.observation.split()), 3),
+            "real_observation": real.observation,
+            "first_divergence": history.fold(self, lambda: (0, 0), diverge)[1],
+        }
+        return observation, float(reward), terminated, truncated, info | {"drift": drift}

@@ -1,0 +1,99 @@
+"""Reward and ending from the true state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError
+from wmgym.core.follower import Follower
+from wmgym.core.records import History, Outcome, Turn
+from wmgym.core.twin import Step, twin_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """A sub-goal. It pays `weight` once, at the first step after which `holds` is true of the rules' state."""
+
+    name: str
+    holds: Callable[[Any], bool]
+    weight: float
+
+
+class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
+    """Decides reward and ending from the true state, never from what the model or the agent wrote.
+
+    A false claim pays nothing and play goes on; a true ending ends the episode. `info["claimed_success"]` keeps what the
+    model said, and `info["checks"]` which sub-goals have been met.
+
+    >>> moved = Check(name="moved", holds=lambda state: bool(state.here), weight=0.1)
+    >>> env = StateCheckReward(gym.make("wmgym/ALFWorld-Sim-v0"), checks=[moved])
+    >>> _ = env.reset(seed=1)
+    >>> [env.step(action)[1] for action in ("inventory", "go to garbagecan 1", "look")]
+    [0.0, 0.1, 0.0]
+
+    Args:
+        checks: Sub-goals, whose weights add up to at most 1. Success pays the rest of 1. They need the target's rules.
+        real: The env to take as the truth. The default is the target's rules, or else its real twin. An env is only
+            consulted at a claimed ending and at the step limit, unless there are checks.
+    """
+
+    def __init__(
+        self, env: gym.Env[str, str], checks: Sequence[Check] = (), real: gym.Env[str, str] | None = None
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, checks=checks, real=real, _disable_deepcopy=True)
+        gym.Wrapper.__init__(self, env)
+        self._twin = twin_of(env)
+        self._rules = self._twin.target.rules
+        self._checks = tuple(checks or ())
+        if not all(isinstance(check, Check) for check in self._checks):
+            raise ConfigError("checks is a list of wmgym.wrappers.Check")
+        weights = [check.weight for check in self._checks]
+        if not all(weight > 0 for weight in weights) or sum(weights) > 1 + 1e-9:
+            raise ConfigError(f"the weights of checks must be above 0 and add up to at most 1, not {weights}")
+        if len({check.name for check in self._checks}) < len(self._checks):
+            raise ConfigError("two checks have the same name")
+        if self._checks and self._rules is None:
+            raise ConfigError(f"checks read the state of a target's rules, and {self._twin.target.name} has none")
+        self._follower = Follower.of(env, real) if real is not None or self._rules is None else None
+
+    def step(self, action: str) -> Step:
+        """Step the env, and correct its outcome and reward."""
+        twin, latched = self._twin, self._twin.ended
+        observation, _, terminated, truncated, info = self.env.step(action)
+        turn = twin.history.last
+        if not latched and (outcome := self._true_outcome(turn)) != turn.outcome:
+            _, _, terminated, truncated, own = twin.correct(replace(turn, outcome=outcome))
+            info = info | own
+        history = twin.history
+        reward = 0.0 if latched else self._credit(history) - self._credit(history.prefix(len(history) - 1))
+        info = info | {"claimed_success": turn.original.outcome == Outcome.SUCCESS}
+        if self._checks:
+            info["checks"] = {check.name: check.name in self._met(history) for check in self._checks}
+        return observation, round(reward, 12), terminated, truncated, info
+
+    def _true_outcome(self, turn: Turn) -> Outcome:
+        twin = self._twin
+        if self._follower is None:
+            assert self._rules is not None
+            return self._rules.outcome(self._rules.state(twin.scenario, twin.history))
+        due = self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING
+        return self._follower.last_turn().outcome if due else turn.outcome
+
+    def _credit(self, history: History) -> float:
+        if history.outcome == Outcome.SUCCESS:
+            return 1.0
+        return sum((check.weight for check in self._checks if check.name in self._met(history)), 0.0)
+
+    def _met(self, history: History) -> frozenset[str]:
+        rules, scenario = self._rules, self._twin.scenario
+        assert rules is not None
+
+        def advance(progress: tuple[Any, frozenset[str]], turn: Turn) -> tuple[Any, frozenset[str]]:
+            state = rules.advance(progress[0], turn)
+            return state, progress[1] | {check.name for check in self._checks if check.holds(state)}
+
+        return history.fold(self, lambda: (rules.start(scenario), frozenset()), advance)[1]

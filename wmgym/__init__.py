@@ -1,2 +1,62 @@
+"""Real and simulated twins of agent environments, and a measure of how far the simulation can be trusted.
+
+Importing this package registers the `wmgym/...` ids with Gymnasium. It loads neither torch nor an engine.
+The public names are those below and those in `wmgym.wrappers`.
+"""
+
+from wmgym.core.episode import Episode, read_episodes, write_episodes
+from wmgym.core.errors import (
+    AgentError,
+    ConfigError,
+    DataError,
+    EngineError,
+    MissingExtraError,
+    ModelError,
+    ReplayError,
+    WmgymError,
+)
+from wmgym.core.protocols import Agent, Engine, WorldModel
+from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.registry import register
+from wmgym.core.rules import Rules
+from wmgym.core.target import Target
+from wmgym.evaluation.check import consistency
+from wmgym.evaluation.report import Report
+from wmgym.models.loading import load_model
+from wmgym.playing import rollout, tasks
+from wmgym.twins import make_vec
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "ConfigError",
+    "DataError",
+    "Engine",
+    "EngineError",
+    "Episode",
+    "History",
+    "MissingExtraError",
+    "ModelError",
+    "Outcome",
+    "Prediction",
+    "Query",
+    "ReplayError",
+    "Report",
+    "Rules",
+    "Scenario",
+    "Target",
+    "Transcript",
+    "Turn",
+    "WmgymError",
+    "WorldModel",
+    "consistency",
+    "load_model",
+    "make_vec",
+    "read_episodes",
+    "register",
+    "rollout",
+    "tasks",
+    "write_episodes",
+]
+
 register("ALFWorld", "wmgym.envs.alfworld.target:ALFWorld")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from wmgym.core.real import RealEnv
 from wmgym.core.registry import make_target
 from wmgym.core.sim import SimEnv
 from wmgym.core.target import Target
-from wmgym.core.twin import positive
+from wmgym.core.twin import whole_number
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
 
@@ -22,12 +23,30 @@ Env = gym.Env[str, str]
 Wrap = Callable[[Env], Env]
 
 
-def make_sim(target: str | Target, **options: Any) -> Env:
+def make_vec(id: str, num_envs: int = 1, *, wrappers: Sequence[Wrap] = (), **options: Any) -> BatchedVectorEnv:
+    """What `gym.make_vec` gives for a wmgym id, with wrappers around each env, innermost first.
+
+    >>> from wmgym.wrappers import StateCheckReward
+    >>> envs = make_vec("wmgym/ALFWorld-Sim-v0", 2, wrappers=[StateCheckReward])
+    >>> envs.reset(options={"task": ["generated/5", "generated/9"]})[1]["task"].tolist()
+    ['generated/5', 'generated/9']
+
+    Args:
+        **options: Those of `gym.make`, and Gymnasium's `autoreset_mode`.
+    """
+    ours = {name: spec for name, spec in gym.registry.items() if spec.namespace == "wmgym"}
+    if id not in ours:
+        raise ConfigError(f"unknown id {quoted(id)}; choose from {', '.join(ours)}")
+    build = pkgutil.resolve_name(str(ours[id].vector_entry_point))
+    return build(num_envs=num_envs, wrappers=wrappers, **ours[id].kwargs, **options)
+
+
+def make_sim(target: str | Target, **options: Any) -> SimEnv:
     """One sim env."""
     return _sim_maker(target, **options)()
 
 
-def make_real(target: str | Target, **options: Any) -> Env:
+def make_real(target: str | Target, **options: Any) -> RealEnv:
     """One real env."""
     return _real_maker(target, **options)()
 
@@ -58,7 +77,7 @@ def make_real_vector(
 
 def _sim_maker(
     target: str | Target, *, model: str | WorldModel = "bundled", steering: str | Sequence[str] = (), **options: Any
-) -> Callable[[], Env]:
+) -> Callable[[], SimEnv]:
     shared = _take_shared(options)
     built = make_target(target, **options)
     built.split(shared.get("split"))  # A wrong split fails before the slow load of a model.
@@ -66,7 +85,7 @@ def _sim_maker(
     return lambda: SimEnv(built, loaded, steering=steering, **shared)
 
 
-def _real_maker(target: str | Target, **options: Any) -> Callable[[], Env]:
+def _real_maker(target: str | Target, **options: Any) -> Callable[[], RealEnv]:
     shared = _take_shared(options)
     built = make_target(target, **options)
     return lambda: RealEnv(built, **shared)
@@ -86,4 +105,4 @@ def _vector(make: Callable[[], Env], n: int, wrappers: Sequence[Wrap], mode: str
             env = wrap(env)
         return env
 
-    return BatchedVectorEnv([wrapped] * positive("num_envs", n), autoreset_mode=mode)
+    return BatchedVectorEnv([wrapped] * whole_number("num_envs", n), autoreset_mode=mode)

@@ -11,7 +11,7 @@ import gymnasium as gym
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.follower import Follower
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.twin import Info, Step, positive, twin_of
+from wmgym.core.twin import Info, Step, twin_of, whole_number
 
 
 class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
@@ -47,7 +47,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
             raise ConfigError(f"below_confidence is a number from 0 to 1, not {quoted(below_confidence)}")
         with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
             self._actions = None if actions is None else re.compile(actions)
-        self._every = None if every is None else positive("every", every)
+        self._every = None if every is None else whole_number("every", every)
         self._below_confidence = below_confidence or 0.0
         self._twin = twin_of(env)
         self._follower = Follower.of(env, real)

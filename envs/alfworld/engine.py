@@ -26,7 +26,9 @@ if hasattr(os, "register_at_fork"):
 def require_extra() -> None:
     """Fail unless the engine is installed."""
     if not all(find_spec(name) for name in ("alfworld", "textworld", "fast_downward")):
-        raise MissingExtraError("the ALFWorld engine is not installed; run `pip install '.[alfworld]'` in wmgym's folder")
+        raise MissingExtraError(
+            "the ALFWorld engine is not installed; run `pip install '.[alfworld]'` in wmgym's folder"
+        )
 
 
 def game_file(game: Game) -> dict[str, Any]:

@@ -132,7 +132,10 @@ def _examine(state: State, name: str) -> Effect:
     if name != state.holding:
         return None
     if name in state.room.traits["isreceptacleobject"]:
-        return state, f"This is a normal {name}. In it, you see {messages.listing(state.room.objects_in.get(name, []))}."
+        return (
+            state,
+            f"This is a normal {name}. In it, you see {messages.listing(state.room.objects_in.get(name, []))}.",
+        )
     words = {"ishot": "hot", "iscool": "cool", "isclean": "clean"}
     looks = " and ".join(word for mark, word in words.items() if (name, mark) in state.marks)
     if (name, "issliced") in state.marks:

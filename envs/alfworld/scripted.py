@@ -121,7 +121,9 @@ def _search(beliefs: Beliefs, kind: str) -> list[str]:
         fits = furniture in _LAMP_STANDS if kind.endswith("lamp") else kind in ACCEPTS.get(furniture, ())
         # One of many drawers is a poorer bet than the only table, and a door costs a step.
         odds = len(ACCEPTS.get(furniture, "-")) ** 0.5 / len(_of_kind(beliefs.receptacles, furniture)) ** 0.5
-        return odds * (1 if fits else 0.02) / (2 if furniture in DOORS else 1) * (4 if receptacle in beliefs.here else 1)
+        return (
+            odds * (1 if fits else 0.02) / (2 if furniture in DOORS else 1) * (4 if receptacle in beliefs.here else 1)
+        )
 
     unseen = [receptacle for receptacle in beliefs.receptacles if receptacle not in beliefs.seen]
     return [_at(beliefs, receptacle, "look") for receptacle in sorted(unseen, key=promise, reverse=True)]

@@ -80,7 +80,12 @@ class ALFWorld(Target):
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, and two that make data."""
-        return {"scripted": scripted} | {style.__name__: OpenLoopAgent(style, self.scenario) for style in (explorer, noisy)}
+
+        def peek(task: str) -> Scenario:
+            self._warned = True  # These agents use the wrong dialect on purpose.
+            return self.scenario(task)
+
+        return {"scripted": scripted, "explorer": OpenLoopAgent(explorer, peek), "noisy": OpenLoopAgent(noisy, peek)}
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The trimmed action, in the game's dialect if the user asked for translation."""

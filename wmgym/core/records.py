@@ -19,6 +19,11 @@ def digest_of(*parts: Json) -> str:
     return blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()
 
 
+def step_seed(episode_seed: int, step: int) -> int:
+    """The seed of one query."""
+    return int(digest_of(episode_seed, step)[:7], 16)
+
+
 class Outcome(StrEnum):
     """How an episode stands after a turn."""
 

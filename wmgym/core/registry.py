@@ -34,6 +34,9 @@ def register(name: str, target: str | type[Target]) -> None:
             entry_point=f"wmgym.twins:make_{twin.lower()}",
             vector_entry_point=f"wmgym.twins:make_{twin.lower()}_vector",
             kwargs={"target": name},
+            # The env checks its own call order, and may be started by `restore` as well as by `reset`.
+            order_enforce=False,
+            disable_env_checker=True,
         )
 
 

@@ -12,7 +12,7 @@ import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, ModelError, quoted
 from wmgym.core.protocols import WorldModel, ask
-from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, digest_of
+from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.twin import Info, TwinEnv
 
@@ -38,7 +38,7 @@ class SimEnv(TwinEnv):
 
     def _query(self, command: str) -> Query:
         now = self.snapshot()
-        seed = int(digest_of(now.seed, len(now.history))[:7], 16)
+        seed = step_seed(now.seed, len(now.history))
         return Query(scenario=now.scenario, history=now.history, action=command, seed=seed)
 
     def _answer(self, command: str) -> Turn:

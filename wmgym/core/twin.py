@@ -29,7 +29,7 @@ class TwinEnv(gym.Env[str, str], ABC):
     ) -> None:
         self.target = target
         self.split, self.tasks = target.split(split)
-        self.max_steps = positive("max_steps", max_steps)
+        self.max_steps = whole_number("max_steps", max_steps)
         self.observation_space = UnicodeText()
         self.action_space = UnicodeText()
         self.followers: dict[object, Follower] = {}
@@ -56,14 +56,19 @@ class TwinEnv(gym.Env[str, str], ABC):
         """Whether the episode is won, lost or out of steps."""
         return self.history.outcome != Outcome.ONGOING or len(self.history) >= self.max_steps
 
+    def task_for(self, seed: int) -> str:
+        """The task that a seed picks."""
+        return self.tasks[seed % len(self.tasks)]
+
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
         """Start `options["task"]`, or else item `seed % len(tasks)` of the split."""
+        seed = None if seed is None else whole_number("seed", seed, least=0)
         super().reset(seed=seed)
         options = options or {}
         if unknown := options.keys() - {"task", "steering"}:
             raise ConfigError(f"unknown reset option {quoted(unknown.pop())}; the options are task and steering")
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
-        task = self.tasks[seed % len(self.tasks)] if options.get("task") is None else options["task"]
+        task = self.task_for(seed) if options.get("task") is None else options["task"]
         if not isinstance(task, str):
             raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
         self._now = None
@@ -151,8 +156,8 @@ def twin_of(env: gym.Env[Any, Any]) -> TwinEnv:
     return twin
 
 
-def positive(name: str, value: int) -> int:
+def whole_number(name: str, value: int, *, least: int = 1) -> int:
     """Check an option that counts something."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
-        raise ConfigError(f"{name} must be a whole number of at least 1, not {quoted(value)}")
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {quoted(value)}")
     return int(value)

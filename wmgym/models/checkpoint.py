@@ -81,9 +81,13 @@ class Checkpoint:
             with torch.random.fork_rng(devices=[]):  # Loading must not move the user's random stream.
                 network = Network(_shape(config))
             weights = {name: tensor.float() for name, tensor in load_file(folder / "model.safetensors").items()}
-            network.load_state_dict({name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()})
+            network.load_state_dict(
+                {name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()}
+            )
             dialogue = Dialogue(Tokenizer.from_file(str(folder / "tokenizer.json")), ScenarioTemplate(own["scenario"]))
-            return cls(target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS].clone())
+            return cls(
+                target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS].clone()
+            )
 
 
 def _shape(config: dict[str, Any]) -> Shape:

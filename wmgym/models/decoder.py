@@ -42,7 +42,9 @@ class Decoder:
         replies = [Reply() for _ in prompts]
         pending = {i: prompt[len(traces[i].tokens) :] for i, (_, prompt) in enumerate(prompts)}
         while pending:
-            probabilities, tokens = self._extend([traces[i] for i in pending], list(pending.values())).softmax(-1).max(-1)
+            probabilities, tokens = (
+                self._extend([traces[i] for i in pending], list(pending.values())).softmax(-1).max(-1)
+            )
             for i, probability, token in zip(list(pending), probabilities.tolist(), tokens.tolist(), strict=True):
                 reply = replies[i]
                 reply.probability *= probability

@@ -1,6 +1,6 @@
 """An episode as the tokens that a small model reads and writes.
 
-    scenario <|end|> action <|reply|> observation <|end|> action <|reply|> observation [SUCCESS] <|end|>
+scenario <|end|> action <|reply|> observation <|end|> action <|reply|> observation [SUCCESS] <|end|>
 """
 
 from __future__ import annotations

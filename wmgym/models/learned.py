@@ -56,7 +56,9 @@ class LearnedModel:
             return chunks if turn.screened else (dialogue.question(turn.action) + dialogue.answer(turn), chunks)
 
         # A linked list, newest first, so that an episode's steps share their tokens.
-        link = query.history.fold((dialogue, query.scenario.digest), lambda: (dialogue.opening(query.scenario), None), add)
+        link = query.history.fold(
+            (dialogue, query.scenario.digest), lambda: (dialogue.opening(query.scenario), None), add
+        )
         chunks = [dialogue.question(query.action)]
         while link:
             chunk, link = link

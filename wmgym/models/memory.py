@@ -43,7 +43,9 @@ class Memory:
     """Finds traces by their tokens, so it needs no notion of envs, forks or corrections. The least recent go first."""
 
     def __init__(self, shape: Shape, device: torch.device, budget: int = BUDGET_BYTES) -> None:
-        self._empty = torch.empty(shape.num_hidden_layers, 2, shape.num_key_value_heads, 0, shape.head_dim, device=device)
+        self._empty = torch.empty(
+            shape.num_hidden_layers, 2, shape.num_key_value_heads, 0, shape.head_dim, device=device
+        )
         self._budget = budget
         self._groups: dict[Hashable, list[Trace]] = {}
         self._sizes: dict[Trace, int] = {}
@@ -55,7 +57,9 @@ class Memory:
         for group, prompt in prompts:
             wanted = prompt[:-1]
             known = [(trace.shared_with(wanted), trace) for trace in self._groups.get(group, ())]
-            shared, best = max(known, key=lambda m: (m[0], m[0] == len(m[1].tokens) and m[1] not in traces), default=(0, None))
+            shared, best = max(
+                known, key=lambda m: (m[0], m[0] == len(m[1].tokens) and m[1] not in traces), default=(0, None)
+            )
             if best is None or shared < len(best.tokens) or best in traces:
                 # The original may be another episode's, so this one goes on from a copy.
                 best = Trace(group, wanted[:shared], (best.store if best else self._empty)[..., :shared, :].clone())

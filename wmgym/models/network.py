@@ -35,7 +35,9 @@ class Shape:
 def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Attention over whole sequences, shaped `[batch, tokens, heads, head_size]`."""
     queries, keys, values = (part.transpose(1, 2) for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True).transpose(1, 2)
+    return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True).transpose(
+        1, 2
+    )
 
 
 class Block(nn.Module):

@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import mmap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
-import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv
 
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import ConfigError
 from wmgym.core.protocols import name_of
 from wmgym.core.rollout import rollout, twins_in
+from wmgym.core.sim import SimEnv
 from wmgym.core.target import AgentLike
 
 
@@ -41,43 +40,40 @@ class Tally:
         )
 
 
-def collect(
-    env: gym.Env[Any, Any] | SyncVectorEnv,
-    agent: AgentLike,
-    path: Path,
-    seeds: range,
-    *,
-    minutes: float | None = None,
-    resume: bool = False,
-    progress: Callable[[Tally], None] = lambda tally: None,
-) -> Tally:
-    """Play one episode per seed and append each to `path` as it ends. With `resume`, seeds already there are skipped."""
-    twin = twins_in(env)[0]
-    tally, done = Tally(), set()
-    if path.exists() and path.stat().st_size:
-        if not resume:
-            raise ConfigError(f"{path} exists; pass --resume to add to it, or choose another file")
-        _drop_torn_line(path)
-        for episode in read_episodes(path):
-            tally = tally.plus(episode)
-            if (episode.target, episode.agent) == (twin.target.name, name_of(agent)):
-                done.add((episode.task, episode.seed))
-    deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
-    jobs = (job for seed in seeds if (job := (twin.tasks[seed % len(twin.tasks)], seed)) not in done)
+class Collection:
+    """An episode file, and the envs and agent that fill it."""
 
-    def counted() -> Iterator[Episode]:
-        nonlocal tally
-        for episode in rollout(env, agent, takewhile(lambda _: time.monotonic() < deadline, jobs)):
-            yield episode
-            tally = tally.plus(episode)
-            progress(tally)
+    def __init__(self, envs: SyncVectorEnv, agent: AgentLike, path: Path, *, resume: bool = False) -> None:
+        self._envs, self._agent, self._path = envs, agent, path
+        self._twin = twin = twins_in(envs)[0]
+        self._done: set[tuple[str, int]] = set()
+        self.tally = Tally()
+        if path.exists() and path.stat().st_size:
+            if not resume:
+                raise ConfigError(f"{path} exists; pass --resume to add to it, or choose another file")
+            _mend_last_line(path)
+            ours = (twin.target.name, name_of(agent), name_of(twin.model) if isinstance(twin, SimEnv) else None)
+            for episode in read_episodes(path):
+                self.tally = self.tally.plus(episode)
+                if (episode.target, episode.agent, episode.model) == ours:
+                    self._done.add((episode.task, episode.seed))
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_episodes(path, counted(), append=True)
-    return tally
+    def done_of(self, seeds: range) -> int:
+        """How many of these seeds the file had when it was opened."""
+        return sum(seed in seeds and task == self._twin.task_for(seed) for task, seed in self._done)
+
+    def extend(self, seeds: range, minutes: float | None = None) -> Iterator[Tally]:
+        """Play the seeds that the file lacks, and yield the tally as each episode is written."""
+        deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
+        jobs = (job for seed in seeds if (job := (self._twin.task_for(seed), seed)) not in self._done)
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        for episode in rollout(self._envs, self._agent, takewhile(lambda _: time.monotonic() < deadline, jobs)):
+            write_episodes(self._path, [episode], append=True)
+            self.tally = self.tally.plus(episode)
+            yield self.tally
 
 
-def _drop_torn_line(path: Path) -> None:
+def _mend_last_line(path: Path) -> None:
     """Remove the half episode that a killed run leaves, and end any other last line."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0) as content:

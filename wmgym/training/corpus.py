@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -35,12 +35,12 @@ class Corpus:
     held_out: list[Row]
 
     @classmethod
-    def read(cls, files: Sequence[Path], target: str, dialogue: Dialogue, cache: Path, tick: Callable[[], None]) -> Corpus:
-        """Tokenize the files, or take their tokens from `cache`. `tick` is called once per episode."""
+    def read(cls, files: Sequence[Path], target: str, dialogue: Dialogue, cache: Path) -> Corpus:
+        """Tokenize the files, or take their tokens from `cache`."""
         corpus = cls(training=[], held_out=[])
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
-            rows, held_out = _tokenized(file, target, dialogue, cache, tick)
+            rows, held_out = _tokenized(file, target, dialogue, cache)
             for row, held in zip(rows, held_out, strict=True):
                 if row.max() >= 0:
                     (corpus.held_out if held else corpus.training).append(row)
@@ -88,9 +88,7 @@ def _padded(row: Row) -> int:
     return -((1 - len(row)) // BAND) * BAND
 
 
-def _tokenized(
-    file: Path, target: str, dialogue: Dialogue, cache: Path, tick: Callable[[], None]
-) -> tuple[list[Row], list[bool]]:
+def _tokenized(file: Path, target: str, dialogue: Dialogue, cache: Path) -> tuple[list[Row], list[bool]]:
     stat = file.stat()
     key = digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, dialogue.tokenizer.to_str())
     stored = cache / f"{key}.npz"
@@ -103,7 +101,6 @@ def _tokenized(
             raise DataError(f"{file} has episodes of {episode.target}, and this model is for {target}")
         rows.append(tokenize(episode, dialogue))
         held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
-        tick()
     if rows:
         part = cache / "part.npz"
         np.savez(part, tokens=np.concatenate(rows), ends=np.cumsum([len(row) for row in rows]), held_out=held_out)

@@ -63,7 +63,9 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)["student"]
         table = [words.tolist() for words in state["words"].tensor_split(state["offsets"][1:])]
-        trainer = Trainer(Student(checkpoint.network.shape, table), checkpoint.dialogue, checkpoint.target, recipe, folder)
+        trainer = Trainer(
+            Student(checkpoint.network.shape, table), checkpoint.dialogue, checkpoint.target, recipe, folder
+        )
         trainer.resume()
     return trainer
 

@@ -43,7 +43,9 @@ class Student(nn.Module):
         """The logits at the places that have a target."""
         table = self.embeddings()
         attend = attend_in_bands if inputs.is_cpu else attend_causally
-        hidden = self.network(functional.embedding(inputs, table), torch.arange(inputs.shape[1], device=inputs.device), attend)
+        hidden = self.network(
+            functional.embedding(inputs, table), torch.arange(inputs.shape[1], device=inputs.device), attend
+        )
         return functional.linear(hidden[targets >= 0], table).float()
 
 

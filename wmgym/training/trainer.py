@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -65,7 +65,7 @@ class Trainer:
             optimizer.load_state_dict(saved)
         self.status = Status(**state["status"])
 
-    def run(self, corpus: Corpus) -> Iterator[Status]:
+    def run(self, corpus: Corpus) -> Generator[Status, None, None]:
         """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
         recipe, saved_at = self.recipe, self.status.seconds
         stream = islice(endless(corpus.training, recipe.batch_tokens, recipe.seed), self.status.step, None)
@@ -90,7 +90,9 @@ class Trainer:
         Checkpoint(target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings).save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
-        torch.save({"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}, part)
+        torch.save(
+            {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}, part
+        )
         part.replace(self.folder / STATE_FILE)
 
     @torch.no_grad()

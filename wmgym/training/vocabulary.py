@@ -20,7 +20,10 @@ def train_tokenizer(texts: Iterable[str], names: str) -> Tokenizer:
     """Cut the texts at matches of `names`. Common pieces become tokens; the rest falls back to subwords and bytes."""
     cuts = "|".join([names, *(re.escape(marker) for marker in MARKERS.values() if marker)])
     splitter = pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(cuts), "isolated"), pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+        [
+            pre_tokenizers.Split(Regex(cuts), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
     )
     pieces: Counter[tuple[str, str]] = Counter()
     for text, count in Counter(texts).items():

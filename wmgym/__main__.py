@@ -1,0 +1,5 @@
+"""`python -m wmgym` is the `wmgym` command."""
+
+from wmgym.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `wmgym` command: one file per sub-command."""

@@ -1,0 +1,63 @@
+"""`wmgym collect`."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, target_options
+from wmgym.cli.terminal import progress_bars
+from wmgym.core.errors import ConfigError
+from wmgym.core.registry import make_target
+from wmgym.core.twin import whole_number
+from wmgym.playing import load_agent
+from wmgym.training.collect import Collection, Tally
+from wmgym.twins import make_real_vector, make_sim_vector
+
+SIM_ENVS = 64
+
+
+def collect(
+    target: TargetName,
+    out: Annotated[Path, Option(help="The episode file to write, as JSON Lines.")],
+    episodes: Annotated[int, Option(help="How many to play.")] = 1000,
+    minutes: Annotated[float | None, Option(help="Start no episode after this long.")] = None,
+    model: Annotated[
+        str | None, Option(help=f"What answers: real, {MODELS}. The default is rules if there are any, else real.")
+    ] = None,
+    agent: Annotated[
+        str | None, Option(help="A name or python:module:name. The default is explorer if there is one, else scripted.")
+    ] = None,
+    split: Annotated[str | None, Option(help="The default is the target's training split.")] = None,
+    seed: Annotated[int, Option(help="The first episode's seed. The others count up from it.")] = 0,
+    resume: Annotated[bool, Option("--resume", help="Add the episodes that the file does not have yet.")] = False,
+    max_steps: MaxSteps = 50,
+    data: Data = None,
+    settings: Settings = None,
+) -> None:
+    """Play episodes into a file, for `wmgym train`."""
+    seeds = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
+    if minutes is not None and not minutes > 0:
+        raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
+    built = make_target(target, **target_options(data, settings))
+    player = load_agent(agent or ("explorer" if "explorer" in built.agents() else "scripted"), built)
+    model, split = model or ("rules" if built.rules else "real"), split or built.training_split
+    if model == "real":
+        envs = make_real_vector(built, 1, split=split, max_steps=max_steps)
+    else:
+        envs = make_sim_vector(built, min(episodes, SIM_ENVS), model=model, split=split, max_steps=max_steps)
+    with closing(envs):
+        collection = Collection(envs, player, out, resume=resume)
+        with progress_bars() as bars:
+            bar = bars.add_task("Collecting", total=episodes, detail="")
+            bars.update(bar, completed=collection.done_of(seeds))
+            for tally in collection.extend(seeds, minutes):
+                bars.update(bar, advance=1, detail=f"{tally.episodes:,} episodes")
+    print(f"{out} holds {_summary(collection.tally)}")
+
+
+def _summary(tally: Tally) -> str:
+    return f"{tally.episodes:,} episodes of {tally.steps:,} steps; {tally.successes:,} won, {tally.errors:,} errored"

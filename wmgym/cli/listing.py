@@ -1,0 +1,51 @@
+"""`wmgym list`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Argument
+
+from wmgym.cli.options import Data, target_options
+from wmgym.core.errors import WmgymError
+from wmgym.core.registry import make_target, target_names
+from wmgym.core.target import Target
+
+
+def list_targets(
+    target: Annotated[str | None, Argument(help="Only this target.")] = None,
+    split: Annotated[str | None, Argument(help="Print this split's task ids, one per line.")] = None,
+    data: Data = None,
+) -> None:
+    """Show the targets with their ids, engines, models, agents and splits."""
+    for name in [target] if target else target_names():
+        built = make_target(name, **target_options(data, None))
+        print("\n".join(built.split(split)[1] if split else _description(built)))
+
+
+def _description(target: Target) -> list[str]:
+    rows = {
+        "ids": [f"wmgym/{target.name}-Sim-v0, wmgym/{target.name}-Real-v0"],
+        "engine": [_engine(target)],
+        "models": [", ".join(name for name in ("bundled", "rules") if getattr(target, name)) or "none of its own"],
+        "agents": [", ".join(target.agents()) or "none of its own"],
+        "splits": [f"{split}: {_size(target, split)}" for split in target.splits],
+    }
+    lines = [f"  {'' if i else label:8}{line}" for label, texts in rows.items() for i, line in enumerate(texts)]
+    return [target.name, *lines]
+
+
+def _engine(target: Target) -> str:
+    try:
+        engine = target.engine()
+    except WmgymError as error:
+        return str(error)
+    engine.close()
+    return engine.version
+
+
+def _size(target: Target, split: str) -> str:
+    try:
+        return f"{len(target.tasks(split)):,} tasks"
+    except WmgymError as error:
+        return str(error)

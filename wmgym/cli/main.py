@@ -1,0 +1,41 @@
+"""The entry point, which turns every expected failure into one line."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from pathlib import Path
+
+import typer
+
+from wmgym.cli.check import check
+from wmgym.cli.collect import collect
+from wmgym.cli.listing import list_targets
+from wmgym.cli.play import play
+from wmgym.cli.terminal import printable
+from wmgym.cli.train import train
+from wmgym.core.errors import WmgymError
+
+app = typer.Typer(
+    help="Real and simulated twins of agent environments, and how far the simulation can be trusted.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(check)
+app.command("list")(list_targets)
+app.command()(play)
+app.command()(collect)
+app.command()(train)
+
+
+def main() -> None:
+    """Run the command line. The exit status is 2 for bad input or a failure, and 1 for a check that fell short."""
+    sys.path.append(str(Path.cwd()))  # For python:module:name and module:Target.
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(str(message))}", file=sys.stderr)
+    try:
+        app(prog_name="wmgym")
+    except (WmgymError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

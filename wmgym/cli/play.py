@@ -1,0 +1,65 @@
+"""`wmgym play`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+from typer import Option
+
+from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, target_options
+from wmgym.cli.terminal import console, printable
+from wmgym.core.follower import Follower
+from wmgym.core.records import Outcome, Turn
+from wmgym.evaluation.difference import Marked, difference
+from wmgym.twins import make_sim
+
+
+def play(
+    target: TargetName,
+    model: Model = "bundled",
+    split: Split = None,
+    seed: Annotated[int, Option(help="Which task of the split to play.")] = 0,
+    task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
+    max_steps: MaxSteps = 50,
+    data: Data = None,
+    settings: Settings = None,
+) -> None:
+    """Type actions and see both twins answer, side by side.
+
+    Ctrl-D leaves.
+    """
+    out = console()
+    with make_sim(target, model=model, split=split, max_steps=max_steps, **target_options(data, settings)) as sim:
+        follower = Follower.of(sim, None)
+        observation, info = sim.reset(seed=seed, options={"task": task})
+        follower.catch_up()
+        out.print(printable(f"{info['task']} (Ctrl-D leaves)\n\n{observation}\n"))
+        real = Turn(action="", observation="")
+        while not sim.ended and real.outcome == Outcome.ONGOING:
+            try:
+                action = input("> ")
+            except EOFError:
+                return
+            if not sys.stdin.isatty():
+                out.print(printable(action))
+            if action.strip():
+                sim.step(action)
+                real = follower.last_turn()
+                out.print(_side_by_side(sim.history.last, real))
+        out.print(f"After {len(sim.history)} steps: sim {sim.history.outcome}, real {real.outcome}.")
+
+
+def _side_by_side(sim: Turn, real: Turn) -> Table:
+    verdict = "real (same)" if sim.matches(real) else "real (DIFFERENT)"
+    columns = Column(f"sim (confidence {sim.confidence:.2f})", ratio=1), Column(verdict, ratio=1)
+    table = Table(*columns, box=box.ROUNDED, expand=True)
+    table.add_row(*map(_highlighted, difference(sim, real)))
+    return table
+
+
+def _highlighted(runs: Marked) -> Text:
+    return Text.assemble(*((printable(text), "reverse red" if differs else "") for text, differs in runs))

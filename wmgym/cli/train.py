@@ -1,0 +1,64 @@
+"""`wmgym train`."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wmgym.cli.terminal import console, progress_bars
+from wmgym.training.recipe import Recipe
+
+
+def train(
+    files: Annotated[list[Path], Argument(help="Episode files of one target, as `wmgym collect` writes.")],
+    out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
+    minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
+    steps: Annotated[int | None, Option(help="The budget in updates. With both, the first to run out counts.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the folder's last checkpoint, if it has one.")] = False,
+    width: Annotated[int, Option(help="The hidden size, a multiple of 32.")] = Recipe.width,
+    layers: Annotated[int, Option(help="The number of layers.")] = Recipe.layers,
+    batch_tokens: Annotated[int, Option(help="Tokens per update.")] = Recipe.batch_tokens,
+    learning_rate: Annotated[float, Option(help="The peak learning rate.")] = Recipe.learning_rate,
+    seed: Annotated[int, Option(help="Seeds the first weights and the order of batches.")] = Recipe.seed,
+    device: Annotated[str, Option(help="cpu, cuda, cuda:1 ...")] = Recipe.device,
+    bf16: Annotated[bool, Option("--bf16", help="Faster on GPUs and CPUs with bfloat16 units, else slower.")] = False,
+    compiled: Annotated[bool, Option("--compile", help="Use torch.compile, which needs a C++ compiler.")] = False,
+) -> None:
+    """Train a small world model from scratch.
+
+    It saves every three minutes and on Ctrl-C.
+    """
+    recipe = Recipe(
+        minutes=minutes,
+        steps=steps,
+        width=width,
+        layers=layers,
+        batch_tokens=batch_tokens,
+        learning_rate=learning_rate,
+        seed=seed,
+        device=device,
+        bf16=bf16,
+        compile=compiled,
+    )
+    # These import torch, which the other commands may not need.
+    from wmgym.training.corpus import Corpus
+    from wmgym.training.setup import make_trainer
+
+    trainer = make_trainer(files, out, recipe, resume=resume)
+    with console(stderr=True).status("Reading episodes"):
+        corpus = Corpus.read(files, trainer.target, trainer.dialogue, out / "tokens")
+    print(
+        f"{len(corpus.training):,} episodes of {sum(map(len, corpus.training)):,} tokens; {len(corpus.held_out):,} held out"
+    )
+    with progress_bars() as bars, closing(trainer.run(corpus)) as run:
+        bar = bars.add_task("Training", total=1, detail="")
+        for status in run:
+            detail = f"step {status.step:,}, loss {status.loss:.4f}"
+            bars.update(bar, completed=recipe.spent(status.step, status.seconds), detail=detail)
+            if status.exact_match is not None:
+                match = f"exact match {status.exact_match:.2%} on {status.scored_steps:,} held-out steps"
+                bars.console.print(f"{detail}, {status.tokens:,} tokens, {match}", soft_wrap=True)
+    print(f"Wrote {out}; use it with --model hf:{out}")

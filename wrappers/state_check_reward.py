@@ -26,8 +26,8 @@ class Check:
 class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
     """Decides reward and ending from the true state, never from what the model or the agent wrote.
 
-    A false claim pays nothing and play goes on; a true ending ends the episode. `info["claimed_success"]` keeps what the
-    model said, and `info["checks"]` which sub-goals have been met.
+    A false claim pays nothing and play goes on; a true ending ends the episode. `info["claimed_success"]` keeps what
+    the model said, and `info["checks"]` which sub-goals have been met.
 
     >>> moved = Check(name="moved", holds=lambda state: bool(state.here), weight=0.1)
     >>> env = StateCheckReward(gym.make("wmgym/ALFWorld-Sim-v0"), checks=[moved])

@@ -14,7 +14,7 @@ from wmgym.envs.alfworld.state import State
 
 @dataclass(frozen=True, kw_only=True)
 class Errand:
-    """Take `thing`, treat it if there is a `verb`, and put it in `place`, or hold it under `place` if that is a lamp."""
+    """Take `thing`, treat it if there is a `verb`, and put it in `place`, or hold it there if that is a lamp."""
 
     thing: str
     place: str

@@ -13,7 +13,7 @@ from rich.progress import TaskID
 from rich.table import Column, Table
 from typer import Option
 
-from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, target_options
+from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
 from wmgym.cli.terminal import console, printable, progress_bars
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.evaluation.check import EPISODES, consistency
@@ -58,7 +58,7 @@ def check(
 
     try:
         report = consistency(
-            target,
+            chosen_target(target, data, settings),
             agent,
             model,
             _count(episodes),
@@ -67,7 +67,6 @@ def check(
             max_steps=max_steps,
             admissible_actions=admissible_actions,
             progress=advance,
-            **target_options(data, settings),
         )
     finally:
         if stages:

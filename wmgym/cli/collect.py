@@ -8,10 +8,9 @@ from typing import Annotated
 
 from typer import Option
 
-from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, target_options
+from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, chosen_target
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.errors import ConfigError
-from wmgym.core.registry import make_target
 from wmgym.core.twin import whole_number
 from wmgym.playing import load_agent
 from wmgym.training.collect import Collection, Tally
@@ -42,7 +41,7 @@ def collect(
     seeds = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
     if minutes is not None and not minutes > 0:
         raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
-    built = make_target(target, **target_options(data, settings))
+    built = chosen_target(target, data, settings)
     player = load_agent(agent or ("explorer" if "explorer" in built.agents() else "scripted"), built)
     model, split = model or ("rules" if built.rules else "real"), split or built.training_split
     if model == "real":

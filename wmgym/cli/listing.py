@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from wmgym.cli.options import Data, target_options
+from wmgym.cli.options import Data, chosen_target
 from wmgym.core.errors import WmgymError
-from wmgym.core.registry import make_target, target_names
+from wmgym.core.registry import target_names
 from wmgym.core.target import Target
 
 
@@ -19,7 +19,7 @@ def list_targets(
 ) -> None:
     """Show the targets with their ids, engines, models, agents and splits."""
     for name in [target] if target else target_names():
-        built = make_target(name, **target_options(data, None))
+        built = chosen_target(name, data)
         print("\n".join(built.split(split)[1] if split else _description(built)))
 
 

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.registry import make_target
+from wmgym.core.target import Target
 
 TargetName = Annotated[
     str, Argument(metavar="TARGET", help="A name from `wmgym list`, or module:Name for one that a module registers.")
@@ -22,12 +24,12 @@ Settings = Annotated[
 ]
 
 
-def target_options(data: Path | None, settings: list[str] | None) -> dict[str, Any]:
-    """The keyword arguments of the target. Values are strings."""
+def chosen_target(target: str, data: Path | None, settings: list[str] | None = None) -> Target:
+    """The target that these arguments describe. The values of its settings are strings."""
     options: dict[str, Any] = {} if data is None else {"data": data}
     for setting in settings or ():
         name, equals, value = setting.partition("=")
         if not equals:
             raise ConfigError(f"--option takes NAME=VALUE, not {quoted(setting)}")
         options[name] = value
-    return options
+    return make_target(target, **options)

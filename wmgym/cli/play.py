@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Option
 
-from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, target_options
+from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
 from wmgym.cli.terminal import console, printable
 from wmgym.core.follower import Follower
 from wmgym.core.records import Outcome, Turn
@@ -33,7 +33,7 @@ def play(
     Ctrl-D leaves.
     """
     out = console()
-    with make_sim(target, model=model, split=split, max_steps=max_steps, **target_options(data, settings)) as sim:
+    with make_sim(chosen_target(target, data, settings), model=model, split=split, max_steps=max_steps) as sim:
         follower = Follower.of(sim, None)
         observation, info = sim.reset(seed=seed, options={"task": task})
         follower.catch_up()

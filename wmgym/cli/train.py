@@ -50,9 +50,8 @@ def train(
     trainer = make_trainer(files, out, recipe, resume=resume)
     with console(stderr=True).status("Reading episodes"):
         corpus = Corpus.read(files, trainer.target, trainer.dialogue, out / "tokens")
-    print(
-        f"{len(corpus.training):,} episodes of {sum(map(len, corpus.training)):,} tokens; {len(corpus.held_out):,} held out"
-    )
+    tokens = sum(map(len, corpus.training))
+    print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     with progress_bars() as bars, closing(trainer.run(corpus)) as run:
         bar = bars.add_task("Training", total=1, detail="")
         for status in run:

@@ -60,12 +60,18 @@ _SCHEMA = TypeAdapter(Episode)
 
 
 def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *, append: bool = False) -> None:
-    """Store episodes, one per line. Each is on disk as soon as `episodes` has yielded it."""
-    with Path(path).open("a" if append else "w", encoding="utf-8", newline="\n") as file:
+    """Store episodes, one per line, each as soon as `episodes` has yielded it.
+
+    A file that is not appended to is replaced only at the end. Until then the episodes are in `PATH.part`.
+    """
+    growing = Path(path if append else f"{path}.part")
+    with growing.open("a" if append else "w", encoding="utf-8", newline="\n") as file:
         for episode in episodes:
             record = {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)
             file.write(json.dumps(record, separators=(",", ":")) + "\n")
             file.flush()
+    if not append:
+        growing.replace(path)
 
 
 def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
@@ -89,9 +95,9 @@ def _parse(line: str) -> Episode:
     record = json.loads(line)
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
-    if record["version"] != VERSION:
-        raise ValueError(f"its format version is {quoted(record['version'])} and this wmgym reads {VERSION}")
-    return _SCHEMA.validate_python(record)
+    if (version := record.pop("version")) != VERSION:
+        raise ValueError(f"its format version is {quoted(version)} and this wmgym reads {VERSION}")
+    return _SCHEMA.validate_python(record, extra="forbid")
 
 
 def _reason(error: Exception) -> str:

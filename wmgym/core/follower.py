@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError
+from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Turn
 from wmgym.core.twin import TwinEnv, twin_of
@@ -39,15 +40,22 @@ class Follower:
         return leader.followers[real]
 
     def catch_up(self) -> History:
-        """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier."""
+        """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier.
+
+        If the real env fails, the leader's last turn is taken back, so that nothing unchecked stands.
+        """
         now, truth = self._leader.snapshot(), self._truth
-        if not self._on_path(now.scenario.task, now.history):
-            self._real.reset(seed=now.seed, options={"task": now.scenario.task})
-        for turn in now.history.since(len(truth.history)):
-            if truth.ended:
-                break
-            self._real.step(turn.action)
-            self.steps += 1
+        try:
+            if not self._on_path(now.scenario.task, now.history):
+                self._real.reset(seed=now.seed, options={"task": now.scenario.task})
+            for turn in now.history.since(len(truth.history)):
+                if truth.ended:
+                    break
+                self._real.step(turn.action)
+                self.steps += 1
+        except WmgymError:
+            self._leader.restore(replace(now, history=now.history.prefix(len(now.history) - 1)))
+            raise
         return truth.history.prefix(len(now.history))
 
     def last_turn(self) -> Turn:

@@ -28,6 +28,8 @@ class RealEnv(TwinEnv):
         recorded = snapshot.scenario
         if recorded.state != self.target.scenario(recorded.task).state:
             raise ReplayError(f"{recorded.task} was recorded on another version of the game than the one found here")
+        if (steps := len(snapshot.history)) > self.max_steps:
+            raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
         self._now = None
         self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
         for turn in snapshot.history:

@@ -229,6 +229,8 @@ class Prediction:
     def __post_init__(self) -> None:
         if not isinstance(self.observation, str):
             raise TypeError(f"an observation is a str, not {type(self.observation).__name__}")
+        if not 0 <= self.confidence <= 1:
+            raise ValueError(f"a confidence is from 0 to 1, not {self.confidence}")
         object.__setattr__(self, "outcome", Outcome(self.outcome))
         object.__setattr__(self, "confidence", float(self.confidence))
 

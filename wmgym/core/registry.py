@@ -57,10 +57,12 @@ def registered_name(name: str) -> str:
     raise ConfigError(f"unknown target {quoted(name)}; choose from {', '.join(_TARGETS)}")
 
 
-def make_target(target: str | Target, **options: Any) -> Target:
+def make_target(target: str | Target, /, **options: Any) -> Target:
     """Build a registered target from its own keyword arguments. One that is built already is passed through."""
-    if isinstance(target, Target):
+    if isinstance(target, Target) and not options:
         return target
+    if not isinstance(target, str):
+        raise ConfigError(f"a target is given by its name, such as 'ALFWorld', not as {quoted(target)}")
     name = registered_name(target)
     entry = _TARGETS[name]
     with reported_as(ConfigError, f"cannot import target {name}"):
@@ -69,7 +71,7 @@ def make_target(target: str | Target, **options: Any) -> Target:
     try:
         signature.bind(**options)
     except TypeError as error:
-        raise ConfigError(f"{name} {error}; its own options are: {', '.join(signature.parameters)}") from None
+        raise ConfigError(f"{name}: {error}; the target's own options are: {', '.join(signature.parameters)}") from None
     built = build(**options)
     built.name = name
     return built

@@ -45,7 +45,7 @@ class UnicodeText(Text):
 
 
 class _SharedTexts(Sequence[str]):
-    """A live view of the workers' texts. `AsyncVectorEnv` reads its buffer once and deep-copies the result each step."""
+    """A live view of the workers' texts. `AsyncVectorEnv` reads its buffer once and deep-copies that each step."""
 
     def __init__(self, buffers: Sequence[Any]) -> None:
         self._buffers = buffers

@@ -14,7 +14,7 @@ from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.rollout import rollout
-from wmgym.core.target import AgentLike
+from wmgym.core.target import AgentLike, Target
 from wmgym.core.twin import whole_number
 from wmgym.evaluation.accuracy import BATCH, guess_steps
 from wmgym.evaluation.report import Report
@@ -29,7 +29,7 @@ Progress = Callable[[str, int, int], None]
 
 
 def consistency(
-    target: str,
+    target: str | Target,
     agent: str | AgentLike = "scripted",
     model: str | WorldModel = "bundled",
     episodes: int | Literal["all"] = EPISODES,

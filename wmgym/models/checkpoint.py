@@ -38,7 +38,7 @@ class Checkpoint:
     embeddings: Tensor
 
     def save(self, folder: Path) -> None:
-        """Write the folder. The weights are replaced in one move, so a reader never sees half of them."""
+        """Write the folder, with the weights in 16 bits. Each file is replaced in one move."""
         shape, end = self.network.shape, self.dialogue.end
         llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
@@ -62,7 +62,7 @@ class Checkpoint:
         contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
             "chat_template.jinja": CHAT_TEMPLATE.encode(),
             "tokenizer.json": self.dialogue.tokenizer.to_str().encode(),
-            "model.safetensors": save({k: v.detach().cpu().clone() for k, v in weights.items()}, {"format": "pt"}),
+            "model.safetensors": save({k: v.detach().cpu().half() for k, v in weights.items()}, {"format": "pt"}),
         }
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
@@ -85,9 +85,7 @@ class Checkpoint:
                 {name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()}
             )
             dialogue = Dialogue(Tokenizer.from_file(str(folder / "tokenizer.json")), ScenarioTemplate(own["scenario"]))
-            return cls(
-                target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS].clone()
-            )
+            return cls(target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS])
 
 
 def _shape(config: dict[str, Any]) -> Shape:

@@ -24,7 +24,7 @@ CHAT_TEMPLATE = (
 
 
 class ScenarioTemplate:
-    """A Jinja template over the fields of a `Scenario`. It is sandboxed, as it may come with a stranger's checkpoint."""
+    """A Jinja template over the fields of a `Scenario`. It is sandboxed, as checkpoints bring their own."""
 
     def __init__(self, source: str) -> None:
         self.source = source

@@ -22,7 +22,7 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
     Args:
         model: "bundled", "rules", "hf:FOLDER" (written by `wmgym train`) or "python:module:name".
         target: Whose "bundled" or "rules" is meant.
-        **options: The model's own. Learned ones take `device`; a class or function named by "python:" is called with them.
+        **options: The model's own. Learned ones take `device`; a "python:" class or function is called with them.
     """
     if not isinstance(model, str):
         return _checked(model, quoted(model))

@@ -52,7 +52,7 @@ class Memory:
         self.size = 0
 
     def check_out(self, prompts: Sequence[tuple[Hashable, list[int]]]) -> list[Trace]:
-        """For each group and prompt, a trace of its own that holds as much of it as is known, short of the last token."""
+        """For each group and prompt, a trace of its own with as much as is known, short of the last token."""
         traces: dict[Trace, None] = {}
         for group, prompt in prompts:
             wanted = prompt[:-1]

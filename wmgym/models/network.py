@@ -55,6 +55,7 @@ class Block(nn.Module):
         self.down = nn.Linear(shape.intermediate_size, width, bias=False)
 
     def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
+        """Add both sublayers' output to the hidden states. `cos` and `sin` rotate by position."""
         heads, shared, size = self.shape.num_attention_heads, self.shape.num_key_value_heads, self.shape.head_dim
         projected = self.qkv(self.attention_norm(hidden)).unflatten(-1, (-1, size))
         turning, values = projected.split((heads + shared, shared), dim=-2)
@@ -67,7 +68,7 @@ class Block(nn.Module):
 
 
 class Network(nn.Module):
-    """Token vectors in, final hidden states out. The embedding table, which is also the output layer, is the caller's."""
+    """Token vectors in, final hidden states out. The tied embedding table is the caller's."""
 
     frequencies: Tensor
 
@@ -80,6 +81,7 @@ class Network(nn.Module):
         self.register_buffer("frequencies", frequencies, persistent=False)
 
     def forward(self, hidden: Tensor, positions: Tensor, attend: Attend = attend_causally) -> Tensor:
+        """Run all layers. Any leading dimensions of `hidden` are for `attend` to make sense of."""
         angles = positions[..., None, None] * self.frequencies
         cos, sin = angles.cos(), angles.sin()
         for block in self.blocks:

@@ -18,7 +18,7 @@ class Recipe:
     steps: int | None = None
     width: int = 128
     layers: int = 6
-    batch_tokens: int = 4096
+    batch_tokens: int = 3072
     learning_rate: float = 3e-3
     seed: int = 0
     device: str = "cpu"

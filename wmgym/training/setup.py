@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -18,9 +19,9 @@ from wmgym.models.network import Shape
 from wmgym.training.recipe import Recipe
 from wmgym.training.student import Student
 from wmgym.training.trainer import STATE_FILE, Trainer
-from wmgym.training.vocabulary import train_tokenizer, word_table
+from wmgym.training.vocabulary import part_numbers, train_tokenizer
 
-VOCABULARY_EPISODES = 5_000
+VOCABULARY_EPISODES = 10_000
 """The tokenizer is made from this many episodes of each file."""
 DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
 
@@ -44,7 +45,7 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         prompt = tomllib.loads((own or DEFAULT_PROMPT).read_text(encoding="utf-8-sig"))
         template = ScenarioTemplate(prompt["scenario"])
         sample = (episode for file in files for episode in islice(read_episodes(file), VOCABULARY_EPISODES))
-        tokenizer = train_tokenizer((text for episode in sample for text in _texts(episode, template)), prompt["names"])
+        tokenizer = train_tokenizer(*_texts(sample, template), prompt["names"])
     heads = recipe.width // 32
     shape = Shape(
         vocab_size=tokenizer.get_vocab_size(),
@@ -54,7 +55,7 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         num_attention_heads=heads,
         num_key_value_heads=heads if heads % 2 else heads // 2,
     )
-    student = Student(shape, word_table(tokenizer, prompt["names"]))
+    student = Student(shape, part_numbers(tokenizer, prompt["names"]))
     return Trainer(student, Dialogue(tokenizer, template), target, recipe, folder)
 
 
@@ -62,7 +63,7 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)["student"]
-        table = [words.tolist() for words in state["words"].tensor_split(state["offsets"][1:])]
+        table = state["parts"].tolist()
         trainer = Trainer(
             Student(checkpoint.network.shape, table), checkpoint.dialogue, checkpoint.target, recipe, folder
         )
@@ -70,9 +71,11 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     return trainer
 
 
-def _texts(episode: Episode, template: ScenarioTemplate) -> Iterator[str]:
-    texts = [template.render(episode.scenario)]
-    for turn in episode.turns:
-        if not turn.screened:
-            texts += [turn.action, reply_text(turn)]
-    return (text.encode(errors="replace").decode() for text in texts)
+def _texts(episodes: Iterable[Episode], template: ScenarioTemplate) -> tuple[Counter[str], Counter[str]]:
+    """What the environment wrote and what the agents typed."""
+    written, typed = Counter[str](), Counter[str]()
+    for episode in episodes:
+        turns = [turn for turn in episode.turns if not turn.screened]
+        written.update([template.render(episode.scenario), *map(reply_text, turns)])
+        typed.update(turn.action for turn in turns)
+    return written, typed

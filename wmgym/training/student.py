@@ -14,20 +14,21 @@ _QUERIES_AT_ONCE = 64
 
 
 class Student(nn.Module):
-    """A network whose token embeddings are sums of word vectors, so that what it learns of "mug 1" holds for "mug 4".
+    """A network whose token embeddings are sums of vectors for their parts: lead, noun and number.
 
-    The sums are stored as an ordinary embedding table, so nothing of this shows in a checkpoint.
+    So what it learns of "take mug 1" holds for "take mug 4" and bears on "heat mug 1". It predicts each part by itself,
+    which is far cheaper than a choice among all tokens and has the same best answer, since a token's logit is the sum
+    of its parts'. The sums are stored as an ordinary embedding table, so nothing of this shows in a checkpoint.
     """
 
-    words: Tensor
-    offsets: Tensor
+    parts: Tensor
 
-    def __init__(self, shape: Shape, word_table: Sequence[Sequence[int]]) -> None:
+    def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]]) -> None:
         super().__init__()
         self.network = Network(shape)
-        self.register_buffer("words", torch.tensor([word for words in word_table for word in words]))
-        self.register_buffer("offsets", torch.tensor([0, *map(len, word_table[:-1])]).cumsum(0))
-        self.vectors = nn.Parameter(torch.randn(int(self.words.max()) + 1, shape.hidden_size) * 0.05)
+        self.register_buffer("parts", torch.tensor(part_numbers))
+        self.choices: list[int] = (self.parts.amax(0) + 1).tolist()
+        self.vectors = nn.Parameter(torch.randn(sum(self.choices), shape.hidden_size) * 0.05)
         for matrix in self.matrices():
             nn.init.normal_(matrix, std=0.02)
 
@@ -35,23 +36,23 @@ class Student(nn.Module):
         """The weights that Muon trains."""
         return [weight for weight in self.network.parameters() if weight.ndim == 2]
 
-    def embeddings(self) -> Tensor:
-        """One vector per token."""
-        return functional.embedding_bag(self.words, self.vectors, self.offsets, mode="sum")
+    def embed(self, tokens: Tensor | slice) -> Tensor:
+        """The vectors of some tokens."""
+        tables = zip(self.parts[tokens].unbind(-1), self.vectors.split(self.choices), strict=True)
+        return torch.stack([functional.embedding(numbers, table) for numbers, table in tables]).sum(0)
 
-    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """The logits at the places that have a target."""
-        table = self.embeddings()
-        attend = attend_in_bands if inputs.is_cpu else attend_causally
-        hidden = self.network(
-            functional.embedding(inputs, table), torch.arange(inputs.shape[1], device=inputs.device), attend
-        )
-        return functional.linear(hidden[targets >= 0], table).float()
+    def forward(self, inputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """For each of the three parts, its logits and its right choice at the places that have a target."""
+        positions = torch.arange(inputs.shape[1], device=inputs.device)
+        hidden = self.network(self.embed(inputs), positions, attend_in_bands if inputs.is_cpu else attend_causally)
+        wanted = targets >= 0
+        logits = functional.linear(hidden[wanted], self.vectors).float()
+        return list(zip(logits.split(self.choices, dim=-1), self.parts[targets[wanted]].unbind(-1), strict=True))
 
 
 @torch.compiler.disable
 def attend_in_bands(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Causal attention as plain matrix products. For small heads on a CPU it trains twice as fast as the fused kernel."""
+    """Causal attention as plain matrix products. For small heads on a CPU it trains faster than the fused kernel."""
     batch, length, heads, size = queries.shape
     group = heads // keys.shape[2]
     queries = (queries * size**-0.5).unflatten(2, (-1, group)).transpose(1, 2).reshape(-1, length * group, size)

@@ -30,7 +30,7 @@ class Status:
     """How a run stands.
 
     Attributes:
-        exact_match: On the held-out episodes, given their true history. It is set only when a checkpoint was just saved.
+        exact_match: On the held-out episodes, given their true history. It is set only just after a checkpoint.
     """
 
     step: int = 0
@@ -42,7 +42,7 @@ class Status:
 
 
 class Trainer:
-    """Trains the blocks with Muon and the rest with AdamW, with a loss on answers only."""
+    """Trains the blocks with Muon and the rest with AdamW at twice the rate, with a loss on answers only."""
 
     def __init__(self, student: Student, dialogue: Dialogue, target: str, recipe: Recipe, folder: Path) -> None:
         self.student = student.to(recipe.device)
@@ -86,7 +86,7 @@ class Trainer:
 
     def save(self) -> None:
         """Write the model as it stands, and what `resume` needs."""
-        network, embeddings = self.student.network, self.student.embeddings()
+        network, embeddings = self.student.network, self.student.embed(slice(None))
         Checkpoint(target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings).save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
@@ -102,28 +102,29 @@ class Trainer:
         sample = rows[:: max(1, len(rows) // SCORED_EPISODES)]
         with torch.compiler.set_stance("force_eager"):
             for batch in batches(sample, self.recipe.batch_tokens, np.random.default_rng(0)):
-                logits, targets = self._logits(batch)
-                ends = targets == self.dialogue.end
+                inputs, targets = stack(batch, self.recipe.device)
+                misses = [logits.argmax(-1) != right for logits, right in self._predict(inputs, targets)]
+                ends = targets[targets >= 0] == self.dialogue.end
                 answer = ends.cumsum(0) - ends.long()
                 steps += int(ends.sum())
-                wrong += len(answer[logits.argmax(-1) != targets].unique())
+                wrong += len(answer[torch.stack(misses).any(0)].unique())
         return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
 
-    def _logits(self, batch: Sequence[Row]) -> tuple[Tensor, Tensor]:
-        inputs, targets = stack(batch, self.recipe.device)
+    def _predict(self, inputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
-            return self.student(inputs, targets), targets[targets >= 0]
+            return self.student(inputs, targets)
 
     def _update(self, batch: Sequence[Row]) -> None:
         started, before = time.perf_counter(), self.status
-        loss = functional.cross_entropy(*self._logits(batch))
+        parts = self._predict(*stack(batch, self.recipe.device))
+        loss = torch.stack([functional.cross_entropy(logits, right) for logits, right in parts]).sum()
         if not loss.isfinite():
             raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
         self.student.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.student.parameters(), 1.0)
-        for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = self.recipe.rate(before.step, before.seconds)
+        for optimizer, boost in zip(self.optimizers, (1, 2), strict=True):
+            optimizer.param_groups[0]["lr"] = boost * self.recipe.rate(before.step, before.seconds)
             optimizer.step()
         self.status = Status(
             step=before.step + 1,

@@ -1,59 +1,100 @@
-"""A tokenizer in which an environment's names and stock phrases are one token each."""
+"""A tokenizer in which a name and the stock phrase before it, such as "You pick up the mug 1", are one token."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from wmgym.models.dialogue import END, MARKERS, REPLY
 
 SUBWORDS = 400
-MAX_PHRASES = 2_000
-_COMMON_NAME, _COMMON_PHRASE = 5, 20
+MAX_PHRASES = 16_000
+_COMMON = 12
+"""How often a phrase must be typed by agents to get a token. Once is enough for one that the environment wrote."""
 
 
-def train_tokenizer(texts: Iterable[str], names: str) -> Tokenizer:
-    """Cut the texts at matches of `names`. Common pieces become tokens; the rest falls back to subwords and bytes."""
-    cuts = "|".join([names, *(re.escape(marker) for marker in MARKERS.values() if marker)])
-    splitter = pre_tokenizers.Sequence(
-        [
-            pre_tokenizers.Split(Regex(cuts), "isolated"),
-            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-        ]
-    )
-    pieces: Counter[tuple[str, str]] = Counter()
-    for text, count in Counter(texts).items():
-        for piece, (start, end) in splitter.pre_tokenize_str(text):
-            pieces[piece, text[start:end]] += count
-    common = {
-        piece: text
-        for (piece, text), count in pieces.most_common(MAX_PHRASES)
-        if count >= (_COMMON_NAME if re.fullmatch(cuts, text) else _COMMON_PHRASE)
-    }
+class Parts(NamedTuple):
+    """A piece of text as the phrase that leads to its name, the name's first word, and the rest of the name."""
+
+    lead: str
+    noun: str = ""
+    number: str = ""
+
+    @classmethod
+    def of(cls, text: str, names: str) -> Parts:
+        """Take a piece apart. One that does not end in a name is all lead."""
+        name = re.search(names, text)
+        words = name and name.end() == len(text) and re.fullmatch(r"(\s*\S+)(.*)", name[0], re.DOTALL)
+        return cls(text[: name.start()], *words.groups()) if name and words else cls(text)
+
+
+def train_tokenizer(written: Counter[str], typed: Counter[str], names: str) -> Tokenizer:
+    """Cut texts after each match of `names`. Common pieces become tokens; the rest falls to subwords and bytes.
+
+    Args:
+        written: How often the environment wrote each scenario and answer.
+        typed: How often agents typed each action.
+        names: A regular expression.
+    """
+    markers = "|".join(re.escape(marker) for marker in MARKERS.values() if marker)
+    cuts = [
+        pre_tokenizers.Split(Regex(markers), "isolated"),
+        pre_tokenizers.Split(Regex(names), "merged_with_previous"),
+    ]
+    cutter, as_bytes = pre_tokenizers.Sequence(cuts), pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    pieces: Counter[str] = Counter()
+    for texts, weight in ((written, _COMMON), (typed, 1)):
+        for text, count in texts.items():
+            for piece, _ in cutter.pre_tokenize_str(text.encode(errors="replace").decode()):
+                pieces[piece] += count * weight
+    phrases = _phrases(pieces, names)
+
     subwords = Tokenizer(models.BPE())
     subwords.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=SUBWORDS, initial_alphabet=alphabet, show_progress=False)
-    subwords.train_from_iterator((text for piece, text in pieces if piece not in common), trainer)
+    subwords.train_from_iterator((piece for piece in pieces if piece not in phrases), trainer)
     learned = json.loads(subwords.to_str())["model"]
-    vocabulary = {token: i for i, token in enumerate(dict.fromkeys([*learned["vocab"], *sorted(common)]))}
+
+    whole = [as_bytes.pre_tokenize_str(phrase)[0][0] for phrase in sorted(phrases)]
+    vocabulary = {token: i for i, token in enumerate(dict.fromkeys([*learned["vocab"], *whole]))}
     tokenizer = Tokenizer(models.BPE(vocabulary, [tuple(pair) for pair in learned["merges"]], ignore_merges=True))
-    tokenizer.pre_tokenizer = splitter
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*cuts, as_bytes])
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens([AddedToken(token, special=True) for token in (END, REPLY)])
     return tokenizer
 
 
-def word_table(tokenizer: Tokenizer, names: str) -> list[list[int]]:
-    """For each token, the numbers of the vectors that add up to its embedding: its words if it is a name, else its own."""
-    numbers: dict[str | int, int] = {}
+def _phrases(pieces: Counter[str], names: str) -> set[str]:
+    """The pieces that get a token, seen or not: "take mug 3" does if "take mug", "take ... 3" and "mug 3" are known."""
+    pairs, numbered = Counter[tuple[str, str]](), set()
+    numbers: dict[str, Counter[str]] = defaultdict(Counter)
+    for piece, weight in pieces.items():
+        lead, noun, number = Parts.of(piece, names)
+        pairs[lead, noun] += weight
+        numbers[noun][number] += weight
+        numbered.add((lead, number))
+    phrases = [
+        lead + noun + number
+        for (lead, noun), weight in pairs.most_common()
+        for number, name_weight in numbers[noun].items()
+        if weight >= _COMMON and name_weight >= 3 * _COMMON and (lead, number) in numbered
+    ]
+    return set(phrases[:MAX_PHRASES])
+
+
+def part_numbers(tokenizer: Tokenizer, names: str) -> list[list[int]]:
+    """For each token, the numbers of its lead, noun and number. No two tokens have the same three."""
+    known: list[dict[str | int, int]] = [{}, {}, {}]
     table = []
     for token in range(tokenizer.get_vocab_size()):
         text = tokenizer.decode([token])
-        parts = text.split() if re.fullmatch(names, text) and text.strip() else [token]
-        table.append([numbers.setdefault(part, len(numbers)) for part in parts])
+        parts = Parts.of(text, names)
+        # A token that is no name, or is only a part of a character, is a lead of its own.
+        keys = parts if parts.noun and "\ufffd" not in text else (token, "", "")
+        table.append([seen.setdefault(key, len(seen)) for seen, key in zip(known, keys, strict=True)])
     return table

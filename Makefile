@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	$(BIN)/wmgym check ALFWorld --episodes 12 --json report.json --html report.html
+
+test: .venv/dev-installed
+	$(BIN)/python -m pytest
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p wmgym
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/demo-installed: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) '.[alfworld]'
+	touch $@
+
+.venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) '.[alfworld,dev]'
+	touch $@ .venv/demo-installed

@@ -1,0 +1,22 @@
+"""Check the bundled model, and then one that hides the contents of every receptacle."""
+
+import re
+from dataclasses import replace
+
+import wmgym
+
+
+class Blindfold:
+    def __init__(self, model):
+        self.model = model
+
+    def predict(self, queries):
+        return [
+            replace(answer, observation=re.sub("you see a .*", "you see nothing.", answer.observation))
+            for answer in self.model.predict(queries)
+        ]
+
+
+for model in ("bundled", Blindfold(wmgym.load_model("rules", target="ALFWorld"))):
+    report = wmgym.consistency("ALFWorld", agent="scripted", model=model, episodes=3, max_steps=20)
+    print(f"{report.model}: Real {report.real:.2f}, W2R {report.w2r:.2f}, ratio {report.consistency_ratio:.2f}")

@@ -1,0 +1,83 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import wmgym
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+COMMAND = Path(sys.executable).with_name("wmgym")
+
+
+def run(line, cwd, typed=""):
+    return subprocess.run([COMMAND, *line.split()], cwd=cwd, input=typed, capture_output=True, text=True)
+
+
+def test_check_prints_a_table_and_writes_both_files(tmp_path):
+    done = run("check alfworld --episodes 2 --json out/r.json --html r.html --min-ratio 0.9", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert all(name in done.stdout for name in ("Real", "W2R", "Consistency ratio", "Exact match", "Sim steps/s"))
+    stored = json.loads((tmp_path / "out/r.json").read_text())
+    assert {"real", "wm", "w2r", "consistency_ratio", "exact_match", "false_success"} <= stored.keys()
+    assert (stored["episodes"], stored["model"]) == (2, "bundled") and "Drift by step" in (
+        tmp_path / "r.html"
+    ).read_text()
+
+
+@pytest.mark.parametrize(("least", "status"), [(0.75, 0), (0.76, 1)])
+def test_min_ratio_sets_the_exit_status(least, status):
+    line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {least}"
+    assert run(line, EXAMPLES).returncode == status
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("check Minecraft", "unknown target 'Minecraft'; choose from ALFWorld"),
+        ("check ALFWorld --split test", "no split 'test'; choose from generated"),
+        ("check ALFWorld --split train --data empty", "alfworld-download"),
+        ("check ALFWorld --model gpt", "unknown model 'gpt'"),
+        ("check ALFWorld --agent smith", "no agent 'smith'"),
+        ("check ALFWorld --episodes few", "--episodes takes a number"),
+        ("check ALFWorld -o accent=put", "'accent'"),
+        ("check ALFWorld -o seed=3", "'seed'"),
+        ("check ALFWorld --html bad.jsonl/report.html", "bad.jsonl"),
+        ("play ALFWorld --model rules --task kitchen", "unknown ALFWorld task 'kitchen'"),
+        ("collect ALFWorld --out bad.jsonl", "--resume"),
+        ("train bad.jsonl --out model --steps 1", "bad.jsonl, line 1 is not an episode"),
+        ("train gone.jsonl --out model --steps 1", "cannot read episode file gone.jsonl"),
+        ("train bad.jsonl --out model", "--minutes or --steps"),
+    ],
+)
+def test_bad_input_gives_one_clear_line(tmp_path, line, cause):
+    (tmp_path / "bad.jsonl").write_text("{oops\n")
+    done = run(line, tmp_path)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1) and cause in done.stderr
+
+
+def test_list_describes_targets_and_prints_tasks(tmp_path):
+    listed = run("list --data .", tmp_path).stdout
+    assert all(text in listed for text in ("wmgym/ALFWorld-Sim-v0", "generated: 1,000 tasks", "alfworld-download"))
+    assert tuple(run("list ALFWorld generated", tmp_path).stdout.split()) == wmgym.tasks("ALFWorld")
+
+
+def test_play_shows_both_twins_and_where_they_differ():
+    done = run("play own_target:Guess --model python:own_target:OffByOne --task number/5", EXAMPLES, "\x1b[2J\n3\n15\n")
+    assert done.stdout.count("real (same)") == 2 and "real (DIFFERENT)" in done.stdout and "\x1b" not in done.stdout
+    assert done.stdout.endswith("sim success, real ongoing.\n")
+
+
+def test_collect_then_train_interrupted_and_resumed(tmp_path):
+    assert "holds 40 episodes" in run("collect ALFWorld --out e.jsonl --episodes 40", tmp_path).stdout
+    line = "train e.jsonl --out model --width 32 --layers 1 --batch-tokens 512 --resume"
+    with subprocess.Popen([COMMAND, *line.split(), "--minutes", "5"], cwd=tmp_path, stdout=subprocess.PIPE) as first:
+        assert b"40 episodes" in first.stdout.readline()
+        time.sleep(2)
+        first.send_signal(signal.SIGINT)
+    assert first.returncode == 130 and (tmp_path / "model/training.pt").exists()
+    assert run(f"{line} --steps 5", tmp_path).returncode == 0
+    assert wmgym.load_model(f"hf:{tmp_path / 'model'}").target == "ALFWorld"

@@ -1,0 +1,48 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformAction
+
+import wmgym
+from tests.doubles import STAIRS_SIM, Scripted, always_wins, true_stairs
+from wmgym.wrappers import StateCheckReward
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_one_batch_a_step_gives_what_a_plain_vector_does(mode):
+    model = Scripted(true_stairs)
+    ours = gym.make_vec(STAIRS_SIM, 3, model=model, autoreset_mode=mode)
+    plain = SyncVectorEnv([lambda: gym.make(STAIRS_SIM, model=Scripted(true_stairs))] * 3, autoreset_mode=mode)
+    np.testing.assert_equal(ours.reset(seed=0), plain.reset(seed=0))
+    for _ in range(8):
+        np.testing.assert_equal(ours.step(["up"] * 3), plain.step(["up"] * 3))
+    assert len(model.batches) == 8 and len(model.batches[0]) == 3
+
+
+def test_wrappers_keep_the_batch():
+    model = Scripted(always_wins)
+    envs = wmgym.make_vec(STAIRS_SIM, 4, wrappers=[StateCheckReward], model=model)
+    envs.reset(seed=0)
+    assert envs.step(["up"] * 4)[1].tolist() == [0] * 4
+    assert [len(batch) for batch in model.batches] == [4]
+
+
+def test_a_wrapper_that_changes_the_action_gets_the_right_answer():
+    envs = wmgym.make_vec(
+        STAIRS_SIM, 2, wrappers=[lambda env: TransformAction(env, str.lower, None)], model=Scripted(true_stairs)
+    )
+    envs.reset(seed=0)
+    assert envs.step(["UP", "up"])[0] == ("You are on step 1.",) * 2
+
+
+def test_each_env_can_be_given_its_task():
+    envs = gym.make_vec(STAIRS_SIM, 2, model=Scripted(true_stairs), autoreset_mode=AutoresetMode.DISABLED)
+    assert envs.reset(options={"task": ["1", "7"]})[0] == ("Climb 1 steps.", "Climb 7 steps.")
+    ended = envs.step(["up", "up"])[2]
+    assert envs.reset(options={"task": ["8", "9"], "reset_mask": ended})[0] == ("Climb 8 steps.", "You are on step 1.")
+    assert envs.step(["up", "up"])[0] == ("You are on step 1.", "You are on step 2.")
+    with pytest.raises(wmgym.ConfigError, match="each of 2 envs"):
+        envs.reset(options={"task": ["1"]})
+    with pytest.raises(wmgym.ConfigError, match="each of 2 envs"):
+        envs.step("up")

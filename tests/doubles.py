@@ -1,0 +1,99 @@
+"""A tiny target with an engine and no rules, and scripted world models."""
+
+from dataclasses import replace
+
+import wmgym
+from wmgym import Outcome, Prediction, Scenario, Turn
+
+SIM, REAL = "wmgym/ALFWorld-Sim-v0", "wmgym/ALFWorld-Real-v0"
+STAIRS_SIM, STAIRS_REAL = "wmgym/Stairs-Sim-v0", "wmgym/Stairs-Real-v0"
+
+
+def climb(height, actions):
+    """`up` climbs a step, `jump` loses, and the top wins."""
+    level = list(actions).count("up")
+    outcome = Outcome.FAILURE if "jump" in actions else Outcome.SUCCESS if level >= height else Outcome.ONGOING
+    return f"You are on step {level}.", outcome
+
+
+class StairsEngine:
+    version = "stairs 1"
+
+    def __init__(self):
+        self.resets = self.steps = 0
+        self.closed = False
+
+    def reset(self, task):
+        self.height, self.actions = int(task), []
+        self.resets += 1
+        return f"Climb {task} steps."
+
+    def step(self, action):
+        self.steps += 1
+        if action == "crash":
+            self.actions = ["up"] * 99
+            raise OSError("the stairs gave way")
+        self.actions.append(action)
+        observation, outcome = climb(self.height, self.actions)
+        return Turn(action=action, observation=observation, outcome=outcome, score=self.actions.count("up"))
+
+    def admissible_actions(self):
+        return ["jump", "up"]
+
+    def close(self):
+        self.closed = True
+
+
+class Stairs(wmgym.Target):
+    splits = ("low", "many")
+
+    def tasks(self, split):
+        return [str(height) for height in range(2, 6 if split == "low" else 300)]
+
+    def scenario(self, task):
+        if not task.isdecimal():
+            raise wmgym.ConfigError(f"unknown task {task!r}")
+        return Scenario(task=task, task_type="climb", observation=f"Climb {task} steps.", state={"height": int(task)})
+
+    def screen(self, command):
+        return "No shouting." if "!" in command else None
+
+    def engine(self):
+        return StairsEngine()
+
+    def agents(self):
+        return {"scripted": lambda transcript: "up"}
+
+
+wmgym.register("Stairs", Stairs)
+
+
+class Scripted:
+    """Answers each query with a function of it, and keeps the batches."""
+
+    def __init__(self, answer):
+        self.answer, self.batches = answer, []
+
+    def predict(self, queries):
+        self.batches.append(list(queries))
+        return [self.answer(query) for query in queries]
+
+
+def true_stairs(query):
+    actions = [*(turn.action for turn in query.history), query.action]
+    observation, outcome = climb(query.scenario.state["height"], actions)
+    return Prediction(observation=observation, outcome=outcome)
+
+
+def always_wins(query):
+    return Prediction(observation="You win.", outcome="success")
+
+
+def never_wins(query):
+    return Prediction(observation="Fog.")
+
+
+def altered_rules(alter):
+    """ALFWorld's rules, with each prediction passed through `alter`."""
+    rules = wmgym.load_model("rules", target="ALFWorld")
+    return Scripted(lambda query: alter(replace(rules.predict([query])[0], source="model")))

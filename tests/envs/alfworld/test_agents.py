@@ -1,0 +1,37 @@
+import gymnasium as gym
+import pytest
+
+import wmgym
+from tests.doubles import SIM
+from wmgym import History, Transcript, Turn
+from wmgym.envs.alfworld.messages import REFUSAL, intro, overview
+from wmgym.envs.alfworld.scripted import scripted
+
+
+def play(agent, episodes, **options):
+    return list(wmgym.rollout(gym.make(SIM, model="rules", **options), agent, episodes))
+
+
+@pytest.mark.parametrize("split", ["generated", "generated_train"])
+def test_the_scripted_agent_wins_generated_games(split):
+    assert sum(episode.success for episode in play("scripted", 120, split=split)) >= 0.95 * 120
+
+
+def test_the_scripted_agent_wins_valid_unseen(official):
+    assert sum(episode.success for episode in play("scripted", 134, split="valid_unseen", data=official)) >= 0.9 * 134
+
+
+@pytest.mark.parametrize(("sight", "action"), [("a pen 7", "take pen 7 from desk 1"), ("a cd 1", "go to shelf 1")])
+def test_the_scripted_agent_goes_by_the_text_alone(sight, action):
+    first = intro(overview(["desk 1", "shelf 1"]), "put a pen in shelf.")
+    arrival = Turn(action="go to desk 1", observation=f"You arrive at desk 1. On the desk 1, you see {sight}.")
+    assert scripted(Transcript(task="no such task", first_observation=first, history=History.of([arrival]))) == action
+
+
+@pytest.mark.parametrize("agent", ["noisy", "explorer"])
+def test_data_agents_repeat_themselves_err_and_mostly_win(agent):
+    episodes = play(agent, 60)
+    observations = [turn.observation for episode in episodes for turn in episode.turns]
+    assert episodes == play(agent, 60)
+    assert 0.1 < observations.count(REFUSAL) / len(observations) < 0.25
+    assert sum(episode.success for episode in episodes) > 45

@@ -1,0 +1,118 @@
+import json
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import wmgym
+from tests.doubles import REAL, SIM
+from tests.envs.alfworld.test_rules import OLD_DIALECT, assert_twins_agree, walk
+from wmgym.envs.alfworld.target import ALFWorld, DialectWarning
+
+TRIAL = "valid_unseen/some_task-1/trial_1"
+
+
+def save_game(data, task, generated="generated/0", **changes):
+    path = data / "json_2.1.1" / task / "game.tw-pddl"
+    path.parent.mkdir(parents=True)
+    path.write_text(json.dumps(ALFWorld().game_file(generated) | changes))
+    return path
+
+
+def in_dialect(actions, dialect):
+    wanted = {"put": ("move", " to ", "put", " in/on "), "move": ("put", " in/on ", "move", " to ")}[dialect]
+    return [
+        a.replace(wanted[0], wanted[2], 1).replace(wanted[1], wanted[3]) if a.startswith(wanted[0]) else a
+        for a in actions
+    ]
+
+
+@pytest.mark.parametrize(("task", "dialect"), [("generated/0", "put"), (OLD_DIALECT, "move")])
+@pytest.mark.parametrize("env_id", [SIM, REAL])
+def test_the_wrong_dialect_draws_one_warning_unless_it_is_translated(env_id, task, dialect):
+    native = walk(task, "scripted")
+    actions = in_dialect(native, dialect)
+    with gym.make(env_id) as env, pytest.warns(DialectWarning, match=f"dialect='{dialect}'") as caught:
+        env.reset(options={"task": task})
+        assert [env.step(action)[0] for action in actions + actions[-1:]][-1] == "Nothing happens."
+    assert [warning.category for warning in caught].count(DialectWarning) == 1
+    with gym.make(env_id, dialect=dialect, admissible_actions=True) as env, warnings.catch_warnings():
+        warnings.simplefilter("error", DialectWarning)
+        env.reset(options={"task": task})
+        *_, before, last = [env.step(action) for action in actions]
+    assert actions[-1] in before[4]["admissible_actions"]
+    assert (last[1], last[4]["translated_action"]) == (1, native[-1])
+
+
+@pytest.mark.parametrize("generated", ["generated/1", OLD_DIALECT])
+def test_a_generated_game_loads_as_an_official_file(tmp_path, generated):
+    path = save_game(tmp_path, TRIAL, generated)
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b'", "', b'",\r\n"', 1))
+    read, made = ALFWorld(data=tmp_path).scenario(TRIAL), ALFWorld().scenario(generated)
+    assert read.observation == made.observation and read.state | {"game": ""} == made.state | {"game": ""}
+    with gym.make(REAL, data=tmp_path, admissible_actions=True) as real:
+        assert_twins_agree(real, TRIAL, walk(generated, "scripted"), data=tmp_path)
+        assert real.history.outcome == "success"
+
+
+def test_official_splits_are_whole(official):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert [len(wmgym.tasks("ALFWorld", split, data=official)) for split in ("valid_seen", "valid_unseen")] == [
+            140,
+            134,
+        ]
+
+
+def test_missing_data_names_the_folder_and_the_command(tmp_path, monkeypatch):
+    monkeypatch.setenv("ALFWORLD_DATA", str(tmp_path))
+    with pytest.raises(wmgym.DataError, match=f"{tmp_path}/json_2.1.1/valid_seen.*alfworld-download"):
+        gym.make(SIM, split="valid_seen")
+
+
+def test_missing_games_are_named_and_unsolvable_ones_left_out(tmp_path):
+    save_game(tmp_path, TRIAL)
+    save_game(tmp_path, "valid_unseen/some_task-1/trial_2", solvable=False)
+    save_game(tmp_path, "valid_unseen/some_task-1/trial_3").unlink()
+    with pytest.warns(UserWarning, match="has 1 games and the official split has 134.*some_task-1/trial_3"):
+        assert wmgym.tasks("ALFWorld", "valid_unseen", data=tmp_path) == (TRIAL,)
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"grammar": "", "pddl_problem": ""}'])
+def test_a_damaged_game_is_named(tmp_path, content):
+    path = save_game(tmp_path, TRIAL)
+    path.write_text(content)
+    with pytest.raises(wmgym.DataError, match=f"{path} is not an ALFWorld game"):
+        ALFWorld(data=tmp_path).scenario(TRIAL)
+
+
+@pytest.mark.parametrize("task", ["generated/07", "generated/-1", "generated/٣", "valid_unseen/../..", TRIAL + "x", ""])
+def test_unknown_task_ids_are_refused(tmp_path, task):
+    save_game(tmp_path, TRIAL)
+    with pytest.raises(wmgym.ConfigError, match="unknown ALFWorld task"):
+        ALFWorld(data=tmp_path).scenario(task)
+
+
+def test_engines_in_threads_agree_with_serial_ones():
+    def play(seed):
+        with gym.make(REAL) as env:
+            return next(wmgym.rollout(env, "scripted", seed=seed))
+
+    argv, stdout = sys.argv, sys.stdout
+    with ThreadPoolExecutor(3) as pool:
+        threaded = list(pool.map(play, range(3)))
+    assert threaded == [play(seed) for seed in range(3)] and all(episode.success for episode in threaded)
+    assert sys.argv is argv and sys.stdout is stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_closed_engines_do_not_leak_the_planner():
+    def copies_after_an_episode():
+        with gym.make(REAL) as env:
+            env.reset(seed=0)
+        return Path("/proc/self/maps").read_text().count("libdownward")
+
+    assert 0 < copies_after_an_episode() == copies_after_an_episode()

@@ -1,0 +1,97 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+import wmgym
+from tests.doubles import Scripted, altered_rules, always_wins, never_wins, true_stairs
+from wmgym import Prediction
+
+
+def stairs(answer, agent="scripted", episodes="all", **options):
+    return wmgym.consistency("Stairs", agent, Scripted(answer), episodes, **options)
+
+
+def test_a_broken_model_lowers_the_ratio():
+    def renumber(answer):
+        return replace(answer, observation=re.sub(r"(a \w+) \d+", r"\1 9", answer.observation))
+
+    sound, broken = (
+        wmgym.consistency("ALFWorld", model=model, episodes=4, max_steps=20)
+        for model in ("bundled", altered_rules(renumber))
+    )
+    assert sound.real == broken.real == 1
+    assert (sound.consistency_ratio, sound.false_success) == (1, 0)
+    assert broken.consistency_ratio == 0 and broken.exact_match < 0.8 < sound.exact_match
+
+
+def test_figures_of_a_model_that_ends_high_stairs_early():
+    def early(query):
+        return always_wins(query) if len(query.history) == 2 else true_stairs(query)
+
+    report = stairs(early)
+    assert (report.real, report.wm, report.w2r, report.consistency_ratio, report.false_success) == (1, 1, 0.5, 0.5, 0.5)
+    assert (report.exact_match, report.exact_match_steps, report.free_running_match) == (11 / 14, 14, 8 / 11)
+    assert [trial.first_divergence for trial in report.trials] == [0, 3, 3, 3]
+    assert report.consistency_interval == (0, 1)
+
+
+def test_the_interval_is_paired_by_task():
+    def half_hearted(seen):
+        return "up" if int(seen.task) % 2 else "jump"
+
+    report = stairs(true_stairs, half_hearted, 20, split="many", max_steps=300)
+    assert 0 < report.real < 1 and report.consistency_interval == (1, 1)
+    assert "up to 14% of tasks" in report.notes[0]
+
+
+def test_the_ratio_is_undefined_without_a_real_win():
+    report = stairs(true_stairs, lambda seen: "jump")
+    stored = json.loads(json.dumps(report.to_json(), allow_nan=False))
+    assert (stored["consistency_ratio"], stored["consistency_interval"], stored["real"]) == (None, None, 0)
+    assert "undefined" in report.notes[0] and "undefined" in report.to_html()
+
+
+def test_errors_stay_in_every_denominator():
+    report = stairs(lambda query: 1 / 0 if query.scenario.task == "5" else true_stairs(query))
+    assert (report.episodes, report.errored, report.wm, report.w2r, report.exact_match) == (4, 1, 0.75, 0.75, 9 / 14)
+    assert "ZeroDivisionError" in report.notes[-1]
+
+
+def test_an_engine_failure_in_a_replay_is_counted():
+    report = stairs(never_wins, lambda seen: "crash" if seen.observation == "Fog." else "up", max_steps=6)
+    assert (report.real, report.w2r, report.errored) == (1, 0, 4)
+
+
+def test_only_the_models_own_answers_score_it():
+    def helped(query):
+        return replace(true_stairs(query), source="rules") if query.history else never_wins(query)
+
+    report = stairs(helped)
+    assert (report.exact_match, report.exact_match_steps) == (0, 4)
+
+
+def test_an_agent_that_does_not_read_is_flagged():
+    report = wmgym.consistency("ALFWorld", "noisy", "rules", 1)
+    assert "proves nothing" in report.notes[0] and report.exact_match == 1
+
+
+def test_a_sample_is_spread_over_the_split_and_repeats():
+    drawn = [[t.real.task for t in stairs(true_stairs, episodes=5, split="many", seed=s).trials] for s in (0, 0, 1)]
+    assert drawn[0] == drawn[1] != drawn[2] and max(map(int, drawn[0])) > 100
+
+
+def test_the_page_marks_differences_and_keeps_text_as_text():
+    def injecting(query):
+        return Prediction(observation="You are on <script>alert(1)</script> \ud800")
+
+    page = stairs(injecting, lambda seen: "<img src=x>" if seen.observation.startswith("Climb") else "up").to_html()
+    assert page.count("<details") == 4 and "You are on <mark>step 1.</mark>" in page and "&lt;img src=x&gt;" in page
+    assert not re.search("<script|<img|<link|https?:", page.encode().decode())
+
+
+@pytest.mark.parametrize("episodes", [0, -1, 2.5, "some", 10**9])
+def test_bad_episode_counts_are_refused(episodes):
+    with pytest.raises(wmgym.ConfigError, match="episodes"):
+        stairs(true_stairs, episodes=episodes)

@@ -1,0 +1,93 @@
+"""The package as a whole: its layers, its documentation, and how it installs."""
+
+import ast
+import doctest
+import os
+import pkgutil
+import re
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import wmgym
+
+ROOT = Path(__file__).parent.parent
+MODULES = [module.name for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.") if "__main__" not in module.name]
+EXAMPLES = {
+    "swap.py": "[real] You arrive at countertop 1.",
+    "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",
+    "consistency_check.py": "Blindfold: Real 1.00, W2R 0.00, ratio 0.00",
+    "own_target.py": "WM 1.00, but ratio 0.75 and false successes 0.25",
+}
+
+
+def python(*arguments, **options):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_import_loads_neither_torch_nor_an_engine():
+    loaded = python("-c", "import sys, wmgym, wmgym.wrappers, wmgym.cli.main; print(*sys.modules)").split()
+    assert "wmgym" in loaded and not {"torch", "textworld", "alfworld", "wmgym.envs.alfworld"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("folder", "allowed"),
+    [
+        ("wmgym/core", r"wmgym\.core"),
+        ("envs", r"wmgym\.(core|envs)"),
+        ("wrappers", r"wmgym\.(core|wrappers)"),
+        *((f"wmgym/{name}", r"wmgym\.(?!envs)") for name in ("models", "training", "evaluation", "cli")),
+    ],
+)
+def test_layers_import_only_what_is_below_them(folder, allowed):
+    nodes = [node for path in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    ours = {name for name in imported if name.startswith("wmgym")}
+    assert ours and not {name for name in ours if not re.match(allowed, name)}
+
+
+def test_docstring_examples_run():
+    results = [doctest.testmod(import_module(name), extraglobs={"gym": gym}) for name in MODULES]
+    assert sum(result.attempted for result in results) > 20 and not any(result.failed for result in results)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
+def test_examples_run(path, tmp_path):
+    assert EXAMPLES[path.name] in python(path, cwd=tmp_path)
+
+
+def test_the_readmes_code_runs(tmp_path):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert "You arrive at" in python("-c", code, cwd=tmp_path)
+
+
+def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
+    shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "runs"))
+    python("-m", "build", "--outdir", tmp_path, tmp_path / "source")
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
+    assert [path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"] == ["wmgym"]
+    outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    without_extra = """
+import sys
+sys.modules.update(alfworld=None, textworld=None, fast_downward=None, transformers=None)
+import gymnasium as gym, wmgym
+env = gym.make("wmgym/ALFWorld-Sim-v0")
+env.reset(seed=0)
+print(wmgym.__file__, env.step("inventory")[0])
+try:
+    gym.make("wmgym/ALFWorld-Real-v0")
+except wmgym.MissingExtraError as error:
+    print(error)
+"""
+    printed = python("-c", without_extra, **outside)
+    assert str(tmp_path / "site") in printed and "not carrying anything" in printed and "[alfworld]" in printed
+    python("-m", "wmgym", "check", "ALFWorld", "--episodes", "1", "--html", "report.html", **outside)
+    assert "Consistency ratio" in (tmp_path / "report.html").read_text()

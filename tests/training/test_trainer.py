@@ -1,0 +1,76 @@
+from contextlib import closing
+from itertools import islice
+
+import gymnasium as gym
+import pytest
+import torch
+
+import wmgym
+from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
+from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.network import attend_causally
+from wmgym.training.corpus import Corpus, stack, tokenize
+from wmgym.training.recipe import Recipe
+from wmgym.training.setup import make_trainer
+from wmgym.training.student import attend_in_bands
+
+SMALL = {"width": 64, "layers": 2, "batch_tokens": 512}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    path = tmp_path_factory.mktemp("episodes") / "stairs.jsonl"
+    wmgym.write_episodes(path, wmgym.rollout(gym.make(STAIRS_REAL), "scripted", 60))
+    return [path]
+
+
+def train(files, folder, stop_after=None, resume=False, **recipe):
+    trainer = make_trainer(files, folder, Recipe(**SMALL | recipe), resume=resume)
+    with closing(trainer.run(Corpus.read(files, trainer.target, trainer.dialogue, folder / "tokens"))) as run:
+        return list(islice(run, stop_after))
+
+
+def test_a_model_learns_a_target_that_has_no_prompt_file(files, tmp_path):
+    statuses = train(files, tmp_path, steps=300)
+    assert statuses[-1].loss < statuses[0].loss / 10
+    report = wmgym.consistency("Stairs", model=f"hf:{tmp_path}", episodes="all")
+    assert (report.exact_match, report.wm, report.w2r) == (1, 1, 1)
+
+
+def test_a_resumed_run_ends_with_the_same_weights(files, tmp_path):
+    train(files, tmp_path / "whole", steps=12)
+    train(files, tmp_path / "parts", stop_after=5, steps=12)
+    gym.make(STAIRS_SIM, model=f"hf:{tmp_path / 'parts'}")
+    with pytest.raises(wmgym.ConfigError, match="--resume"):
+        train(files, tmp_path / "parts", steps=12)
+    assert train(files, tmp_path / "parts", resume=True, steps=12)[0].step == 6
+    assert (tmp_path / "whole/model.safetensors").read_bytes() == (tmp_path / "parts/model.safetensors").read_bytes()
+
+
+def test_the_time_budget_counts_over_resumes(files, tmp_path):
+    first = train(files, tmp_path, minutes=0.02)[-1]
+    assert first.seconds >= 1.2 and train(files, tmp_path, resume=True, minutes=0.02)[-1].step == first.step
+
+
+def test_only_answers_carry_a_loss():
+    dialogue = Checkpoint.load(ALFWorld.bundled).dialogue
+    [episode] = wmgym.rollout(
+        gym.make(SIM, model="rules", max_steps=3), lambda seen: ("look?", "inventory", "wait")[len(seen.history)]
+    )
+    _, targets = stack([tokenize(episode, dialogue)], "cpu")
+    written = dialogue.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
+    assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
+
+
+def test_two_targets_are_refused(files, tmp_path):
+    wmgym.write_episodes(tmp_path / "other.jsonl", wmgym.rollout(gym.make(SIM, model="rules"), "scripted"))
+    with pytest.raises(wmgym.DataError, match="episodes of ALFWorld, and this model is for Stairs"):
+        train([*files, tmp_path / "other.jsonl"], tmp_path / "model", steps=1)
+
+
+@pytest.mark.parametrize(("length", "heads", "shared"), [(32, 4, 2), (160, 4, 2), (96, 3, 3)])
+def test_banded_attention_is_causal_attention(length, heads, shared):
+    torch.manual_seed(0)
+    parts = [torch.randn(2, length, count, 32) for count in (heads, shared, shared)]
+    torch.testing.assert_close(attend_in_bands(*parts), attend_causally(*parts))

@@ -42,7 +42,7 @@ def intro(view: str, sentence: str) -> str:
 
 
 def overview(receptacles: Sequence[str]) -> str:
-    """The reply to `look` away from any receptacle."""
+    """The view from the middle of the room."""
     return f"You are in the middle of a room. Looking quickly around you, you see {listing(receptacles)}."
 
 

@@ -147,7 +147,8 @@ def _examine(state: State, name: str) -> Effect:
 
 def _look(state: State) -> Effect:
     if not state.here:
-        return state, messages.overview(list(state.room.spots))
+        # Unlike the first observation, this lists only the receptacles at the agent's own spot.
+        return state, messages.overview([])
     # The engine lists a thing once for each receptacle here that it was taken from, if it lies here again.
     nearby = [thing for thing, source in state.taken if source in state.here and (thing, state.spot) in state.lying]
     return state, messages.facing(state.here, sorted(nearby, key=state.room.rank.__getitem__))

@@ -59,10 +59,34 @@ def explorer(walk: Walk) -> None:
         _visit(walk, rng.choice(list(walk.state.room.spots)))
     for _ in range(rng.choice((0, 1, 1, 2, 2, 3))):
         _run(walk, _near_miss(walk.state, rng), distraction)
+    _finish(walk, distraction)
+
+
+def rummager(walk: Walk) -> None:
+    """Move things about among a few well-stocked receptacles and keep looking into them, then meet the goal."""
+    rng, room = walk.rng, walk.state.room
+    weights = [len(walk.state.contents(r)) + 0.1 + 2 * (room.kinds[r] == room.goal.place) for r in room.spots]
+    haunts = rng.choices(list(room.spots), weights, k=rng.randint(2, 4))
+    for _ in range(rng.randint(3, 11)):
+        held = walk.state.holding
+        receptacle = rng.choice([r for r in haunts if held is None or room.fits(held, r)] * 4 + haunts)
+        _visit(walk, receptacle)
+        things = walk.state.contents(receptacle)
+        if held:
+            walk.do(room.put_command(held, receptacle))
+        elif things:
+            weights = [0.2 + sum(room.fits(thing, r) for r in set(haunts) - {receptacle}) for thing in things]
+            walk.do(f"take {rng.choices(things, weights)[0]} from {receptacle}")
+        if rng.random() < 0.7:
+            walk.do(f"examine {receptacle}" if rng.random() < 0.9 else "look")
+    _finish(walk, distraction=0.1)
+
+
+def _finish(walk: Walk, distraction: float) -> None:
     while not walk.over:
-        for errand in rng.choice(list(solutions(walk.state)) or [()]):
+        for errand in walk.rng.choice(list(solutions(walk.state)) or [()]):
             _run(walk, errand, distraction)
-        walk.do(strays.valid(walk.state, rng))
+        walk.do(strays.valid(walk.state, walk.rng))
 
 
 def _near_miss(state: State, rng: Random) -> Errand:

@@ -14,7 +14,7 @@ from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
 from wmgym.envs.alfworld import engine, official
-from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy
+from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
 from wmgym.envs.alfworld.generator import EVALUATION, TRAINING, generate
 from wmgym.envs.alfworld.messages import REFUSAL
@@ -79,13 +79,14 @@ class ALFWorld(Target):
         return engine.ALFWorldEngine(self.game_file)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One agent that reads the text, and two that make data."""
+        """One agent that reads the text, and three that make data."""
 
         def peek(task: str) -> Scenario:
             self._warned = True  # These agents use the wrong dialect on purpose.
             return self.scenario(task)
 
-        return {"scripted": scripted, "explorer": OpenLoopAgent(explorer, peek), "noisy": OpenLoopAgent(noisy, peek)}
+        data_makers = [OpenLoopAgent(style, peek) for style in (explorer, rummager, noisy)]
+        return {"scripted": scripted} | {agent.name: agent for agent in data_makers}
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The trimmed action, in the game's dialect if the user asked for translation."""

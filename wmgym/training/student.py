@@ -14,21 +14,26 @@ _QUERIES_AT_ONCE = 64
 
 
 class Student(nn.Module):
-    """A network whose token embeddings are sums of vectors for their parts: lead, noun and number.
+    """A network whose token embeddings are sums: one vector each for lead, name, and the name's noun and number.
 
-    So what it learns of "take mug 1" holds for "take mug 4" and bears on "heat mug 1". It predicts each part by itself,
-    which is far cheaper than a choice among all tokens and has the same best answer, since a token's logit is the sum
-    of its parts'. The sums are stored as an ordinary embedding table, so nothing of this shows in a checkpoint.
+    So what it learns of "take mug 1" holds for "take mug 4" and bears on "heat mug 1". It predicts lead and name
+    separately, which is far cheaper than a choice among all tokens and has the same best answer, since a token's logit
+    is the sum of theirs. The sums are stored as an ordinary embedding table, so nothing of this shows in a checkpoint.
     """
 
     parts: Tensor
+    name_words: Tensor
+    lead_and_name: Tensor
 
     def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]]) -> None:
         super().__init__()
         self.network = Network(shape)
         self.register_buffer("parts", torch.tensor(part_numbers))
-        self.choices: list[int] = (self.parts.amax(0) + 1).tolist()
-        self.vectors = nn.Parameter(torch.randn(sum(self.choices), shape.hidden_size) * 0.05)
+        name_words, names = self.parts[:, 1:].unique(dim=0, return_inverse=True)
+        self.register_buffer("name_words", name_words, persistent=False)
+        self.register_buffer("lead_and_name", torch.stack((self.parts[:, 0], names), dim=-1), persistent=False)
+        self.counts: list[int] = [*(self.parts.amax(0) + 1).tolist(), len(name_words)]
+        self.vectors = nn.Parameter(torch.randn(sum(self.counts), shape.hidden_size) * 0.05)
         for matrix in self.matrices():
             nn.init.normal_(matrix, std=0.02)
 
@@ -38,16 +43,21 @@ class Student(nn.Module):
 
     def embed(self, tokens: Tensor | slice) -> Tensor:
         """The vectors of some tokens."""
-        tables = zip(self.parts[tokens].unbind(-1), self.vectors.split(self.choices), strict=True)
-        return torch.stack([functional.embedding(numbers, table) for numbers, table in tables]).sum(0)
+        lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._tables())
+        return lead + name
 
     def forward(self, inputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """For each of the three parts, its logits and its right choice at the places that have a target."""
+        """For lead and for name, the logits and the right choice at the places that have a target."""
         positions = torch.arange(inputs.shape[1], device=inputs.device)
         hidden = self.network(self.embed(inputs), positions, attend_in_bands if inputs.is_cpu else attend_causally)
         wanted = targets >= 0
-        logits = functional.linear(hidden[wanted], self.vectors).float()
-        return list(zip(logits.split(self.choices, dim=-1), self.parts[targets[wanted]].unbind(-1), strict=True))
+        logits = [functional.linear(hidden[wanted], table).float() for table in self._tables()]
+        return list(zip(logits, self.lead_and_name[targets[wanted]].unbind(-1), strict=True))
+
+    def _tables(self) -> tuple[Tensor, Tensor]:
+        leads, nouns, numbers, names = self.vectors.split(self.counts)
+        noun, number = map(functional.embedding, self.name_words.unbind(-1), (nouns, numbers))
+        return leads, names + noun + number
 
 
 @torch.compiler.disable

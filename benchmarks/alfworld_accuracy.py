@@ -1,6 +1,6 @@
 """Score `rules` and a learned model against the real ALFWorld engine.
 
-Real episodes are recorded once into a folder, which takes half an hour and resumes, and are then scored in a minute.
+Real episodes are recorded once into a folder, which takes up to an hour and resumes, and are then scored in a minute.
 
     python benchmarks/alfworld_accuracy.py runs/real [--model hf:FOLDER] [--agent-actions FILE]
 """
@@ -73,6 +73,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model", default="bundled")
     parser.add_argument("--agent-actions", type=Path, help="JSON Lines of task and actions, from LLM agents")
+    parser.add_argument("--only", nargs="+", metavar="SET", help="The test sets to run. The default is all.")
     arguments = parser.parse_args()
     sets = {
         "valid_unseen-noisy": jobs("valid_unseen", "noisy", repeats=2),
@@ -84,8 +85,8 @@ def main() -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
     target = gym.make("wmgym/ALFWorld-Sim-v0", model="rules").unwrapped.target
     model = wmgym.load_model(arguments.model, target=target)
-    for name, wanted in sets.items():
-        episodes = recorded(arguments.folder / f"{name}.jsonl", wanted)
+    for name in arguments.only or sets:
+        episodes = recorded(arguments.folder / f"{name}.jsonl", sets[name])
         guesses = guess_steps(model, target, episodes)
         misses = Counter(guess.real.action.split()[0] for guess in guesses if not guess.right)
         print(

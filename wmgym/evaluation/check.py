@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any, Literal
 
@@ -77,7 +78,7 @@ def consistency(
         with closing(make_sim_vector(real.target, width, model=loaded, **shared)) as sims:
             simulated, sim_speed = stage("Playing the sim", rollout(sims, player, jobs))
         actual, real_speed = stage("Playing for real", rollout(real, player, jobs))
-        replayed, _ = stage("Replaying for real", _replays(real, simulated))
+        replayed, _ = stage("Replaying for real", map(partial(_replay, real), simulated, actual))
         return Report(
             target=real.target.name,
             split=real.split,
@@ -102,11 +103,14 @@ def _draw(episodes: int | Literal["all"], size: int, seed: int) -> list[int]:
     return [*range(whole), *sorted(Random(seed).sample(range(whole, whole + size), wanted - whole))]
 
 
-def _replays(real: RealEnv, episodes: Iterable[Episode]) -> Iterator[Episode]:
-    for episode in episodes:
-        blank = replace(episode, turns=(), reward=0.0, model=None, engine=real.engine.version, error=None)
-        try:
-            replayed = replace(blank, turns=tuple(real.replay(episode)))
-            yield replace(replayed, reward=float(replayed.success))
-        except EngineError as error:
-            yield replace(blank, error=f"EngineError: {error}")
+def _replay(real: RealEnv, simulated: Episode, actual: Episode) -> Episode:
+    """The real answers to a sim episode's actions."""
+    blank = replace(simulated, turns=(), reward=0.0, model=None, engine=real.engine.version, error=None)
+    steps = len(simulated.turns)
+    try:
+        # An engine is deterministic, so it need not answer the same actions twice.
+        turns = actual.turns[:steps] if actual.actions[:steps] == simulated.actions else tuple(real.replay(simulated))
+    except EngineError as error:
+        return replace(blank, error=f"EngineError: {error}")
+    replayed = replace(blank, turns=turns)
+    return replace(replayed, reward=float(replayed.success))

@@ -102,7 +102,7 @@ def _tokenized(file: Path, target: str, dialogue: Dialogue, cache: Path) -> tupl
         rows.append(tokenize(episode, dialogue))
         held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
     if rows:
-        part = cache / "part.npz"
+        part = cache / f"{key}.part.npz"
         np.savez(part, tokens=np.concatenate(rows), ends=np.cumsum([len(row) for row in rows]), held_out=held_out)
         part.replace(stored)
     return rows, held_out

@@ -16,10 +16,11 @@ class Recipe:
 
     minutes: float | None = None
     steps: int | None = None
-    width: int = 128
+    width: int = 96
     layers: int = 6
     batch_tokens: int = 3072
     learning_rate: float = 3e-3
+    foresight: float = 0.5
     seed: int = 0
     device: str = "cpu"
     bf16: bool = False

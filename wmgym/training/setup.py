@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -46,27 +47,26 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         template = ScenarioTemplate(prompt["scenario"])
         sample = (episode for file in files for episode in islice(read_episodes(file), VOCABULARY_EPISODES))
         tokenizer = train_tokenizer(*_texts(sample, template), prompt["names"])
-    heads = recipe.width // 32
+    shared_heads = math.ceil(recipe.width / 64)
     shape = Shape(
         vocab_size=tokenizer.get_vocab_size(),
         hidden_size=recipe.width,
         intermediate_size=2 * recipe.width,
         num_hidden_layers=recipe.layers,
-        num_attention_heads=heads,
-        num_key_value_heads=heads if heads % 2 else heads // 2,
+        num_attention_heads=2 * shared_heads,
+        num_key_value_heads=shared_heads,
     )
-    student = Student(shape, part_numbers(tokenizer, prompt["names"]))
-    return Trainer(student, Dialogue(tokenizer, template), target, recipe, folder)
+    dialogue = Dialogue(tokenizer, template)
+    student = Student(shape, part_numbers(tokenizer, prompt["names"]), dialogue.end)
+    return Trainer(student, dialogue, target, recipe, folder)
 
 
 def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)["student"]
-        table = state["parts"].tolist()
-        trainer = Trainer(
-            Student(checkpoint.network.shape, table), checkpoint.dialogue, checkpoint.target, recipe, folder
-        )
+        student = Student(checkpoint.network.shape, state["parts"].tolist(), checkpoint.dialogue.end)
+        trainer = Trainer(student, checkpoint.dialogue, checkpoint.target, recipe, folder)
         trainer.resume()
     return trainer
 

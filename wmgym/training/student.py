@@ -25,9 +25,10 @@ class Student(nn.Module):
     name_words: Tensor
     lead_and_name: Tensor
 
-    def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]]) -> None:
+    def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]], end: int) -> None:
         super().__init__()
-        self.network = Network(shape)
+        self.network, self.end = Network(shape), end
+        self.foresight = nn.Linear(shape.hidden_size, shape.hidden_size, bias=False)
         self.register_buffer("parts", torch.tensor(part_numbers))
         name_words, names = self.parts[:, 1:].unique(dim=0, return_inverse=True)
         self.register_buffer("name_words", name_words, persistent=False)
@@ -39,25 +40,55 @@ class Student(nn.Module):
 
     def matrices(self) -> list[nn.Parameter]:
         """The weights that Muon trains."""
-        return [weight for weight in self.network.parameters() if weight.ndim == 2]
+        return [weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.vectors]
 
     def embed(self, tokens: Tensor | slice) -> Tensor:
         """The vectors of some tokens."""
         lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._tables())
         return lead + name
 
-    def forward(self, inputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """For lead and for name, the logits and the right choice at the places that have a target."""
+    def loss(self, inputs: Tensor, targets: Tensor, foresight: float) -> tuple[Tensor, Tensor]:
+        """The loss on the next token, and that plus `foresight` times the loss on the rest of the answer as a set.
+
+        The second asks what a whole listing holds before its first word, which is what taking and moving change.
+        """
+        hidden, tokens = self._read(inputs, targets)
+        leads, names = self._tables()
+        lead, name = self.lead_and_name[tokens].unbind(-1)
+        plain = functional.cross_entropy(hidden @ leads.T, lead) + functional.cross_entropy(hidden @ names.T, name)
+        if not foresight:
+            return plain, plain
+        ahead = self.foresight(hidden)
+        coming = _mean_of_rest(functional.embedding(name, names), tokens == self.end)
+        return plain, plain + foresight * ((ahead @ names.T).logsumexp(-1) - (ahead * coming).sum(-1)).mean()
+
+    def misses(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
+        """How many answers greedy decoding would get wrong, and how many there are."""
+        hidden, tokens = self._read(inputs, targets)
+        chosen = torch.stack([(hidden @ table.T).argmax(-1) for table in self._tables()], dim=-1)
+        ends = tokens == self.end
+        answer = ends.cumsum(0) - ends.long()
+        return len(answer[(chosen != self.lead_and_name[tokens]).any(-1)].unique()), int(answer[-1]) + 1
+
+    def _read(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The last hidden state and the right token at each place that has a target."""
         positions = torch.arange(inputs.shape[1], device=inputs.device)
         hidden = self.network(self.embed(inputs), positions, attend_in_bands if inputs.is_cpu else attend_causally)
-        wanted = targets >= 0
-        logits = [functional.linear(hidden[wanted], table).float() for table in self._tables()]
-        return list(zip(logits, self.lead_and_name[targets[wanted]].unbind(-1), strict=True))
+        wanted = (targets.flatten() >= 0).nonzero()[:, 0]
+        return hidden.flatten(0, 1).index_select(0, wanted), targets.flatten()[wanted]
 
     def _tables(self) -> tuple[Tensor, Tensor]:
         leads, nouns, numbers, names = self.vectors.split(self.counts)
         noun, number = map(functional.embedding, self.name_words.unbind(-1), (nouns, numbers))
         return leads, names + noun + number
+
+
+def _mean_of_rest(vectors: Tensor, ends: Tensor) -> Tensor:
+    """For each place, the mean of the vectors from there to the end of its answer."""
+    places = torch.arange(len(ends), device=ends.device)
+    stops = torch.where(ends, places, len(ends) - 1).flip(0).cummin(0).values.flip(0) + 1
+    sums = functional.pad(vectors.cumsum(0), (0, 0, 1, 0))
+    return (sums.index_select(0, stops) - sums[:-1]) / (stops - places)[:, None]
 
 
 @torch.compiler.disable

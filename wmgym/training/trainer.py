@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
 from wmgym.core.errors import ModelError
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.dialogue import Dialogue
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
+from wmgym.training.muon import Muon
 from wmgym.training.recipe import Recipe
 from wmgym.training.student import Student
 
@@ -50,8 +49,8 @@ class Trainer:
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
         self.optimizers = (
-            torch.optim.Muon(student.matrices(), weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0),
+            Muon(student.matrices()),
+            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
         )
         if recipe.compile:
             for block in student.network.blocks:
@@ -98,30 +97,23 @@ class Trainer:
     @torch.no_grad()
     def scored(self, rows: Sequence[Row]) -> Status:
         """The status with the share of whole answers that are right, which is what greedy decoding would get."""
-        steps = wrong = 0
-        sample = rows[:: max(1, len(rows) // SCORED_EPISODES)]
+        sample = batches(
+            rows[:: max(1, len(rows) // SCORED_EPISODES)], self.recipe.batch_tokens, np.random.default_rng(0)
+        )
         with torch.compiler.set_stance("force_eager"):
-            for batch in batches(sample, self.recipe.batch_tokens, np.random.default_rng(0)):
-                inputs, targets = stack(batch, self.recipe.device)
-                misses = [logits.argmax(-1) != right for logits, right in self._predict(inputs, targets)]
-                ends = targets[targets >= 0] == self.dialogue.end
-                answer = ends.cumsum(0) - ends.long()
-                steps += int(ends.sum())
-                wrong += len(answer[torch.stack(misses).any(0)].unique())
+            counts = [self.student.misses(*stack(batch, self.recipe.device)) for batch in sample]
+        wrong, steps = sum(wrong for wrong, _ in counts), sum(steps for _, steps in counts)
         return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
-
-    def _predict(self, inputs: Tensor, targets: Tensor) -> list[tuple[Tensor, Tensor]]:
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
-            return self.student(inputs, targets)
 
     def _update(self, batch: Sequence[Row]) -> None:
         started, before = time.perf_counter(), self.status
-        parts = self._predict(*stack(batch, self.recipe.device))
-        loss = torch.stack([functional.cross_entropy(logits, right) for logits, right in parts]).sum()
+        inputs, targets = stack(batch, self.recipe.device)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
+            loss, total = self.student.loss(inputs, targets, self.recipe.foresight)
         if not loss.isfinite():
             raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
         self.student.zero_grad()
-        loss.backward()
+        total.backward()
         torch.nn.utils.clip_grad_norm_(self.student.parameters(), 1.0)
         for optimizer, boost in zip(self.optimizers, (1, 2), strict=True):
             optimizer.param_groups[0]["lr"] = boost * self.recipe.rate(before.step, before.seconds)

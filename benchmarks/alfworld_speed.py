@@ -1,6 +1,6 @@
 """Steps per second of one real ALFWorld env and of sim envs, in one run, with resets included.
 
-All play the same actions on the same tasks, worked out beforehand. Run it with nothing else going on.
+All play actions that were worked out beforehand, the real env on every fourth task. Run it with nothing else going on.
 
     python benchmarks/alfworld_speed.py [--split valid_unseen] [--agent noisy] [--tasks 128]
 """
@@ -42,8 +42,8 @@ def main() -> None:
     warnings.simplefilter("ignore", DialectWarning)
     rules = wmgym.make_vec("wmgym/ALFWorld-Sim-v0", 1, model="rules", split=arguments.split)
     episodes = list(wmgym.rollout(rules, arguments.agent, arguments.tasks))
-    real = steps_per_second("wmgym/ALFWorld-Real-v0", 1, episodes)
-    print(f"real, 1 env: {real:.1f} steps/s on {sum(len(episode.turns) for episode in episodes)} steps", flush=True)
+    real = steps_per_second("wmgym/ALFWorld-Real-v0", 1, episodes[::4])
+    print(f"real, 1 env: {real:.1f} steps/s", flush=True)
     # Naming the folder loads a fresh copy each time, so that no run finds another's keys and values.
     learned = f"hf:{ALFWorld.bundled}"
     for name, model, envs in (("bundled", learned, 1), ("bundled", learned, 64), ("rules", "rules", 1)):

@@ -22,7 +22,7 @@ EXAMPLES = {
     "swap.py": "[real] You arrive at countertop 1.",
     "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",
     "consistency_check.py": "Blindfold: Real 1.00, W2R 0.00, ratio 0.00",
-    "own_target.py": "WM 1.00, but ratio 0.75 and false successes 0.25",
+    "own_target.py": "WM 1.00, but ratio 0.80 and false successes 0.20",
 }
 
 

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,12 +24,11 @@ def test_check_prints_a_table_and_writes_both_files(tmp_path):
     assert all(name in done.stdout for name in ("Real", "W2R", "Consistency ratio", "Exact match", "Sim steps/s"))
     stored = json.loads((tmp_path / "out/r.json").read_text())
     assert {"real", "wm", "w2r", "consistency_ratio", "exact_match", "false_success"} <= stored.keys()
-    assert (stored["episodes"], stored["model"]) == (2, "bundled") and "Drift by step" in (
-        tmp_path / "r.html"
-    ).read_text()
+    assert (stored["episodes"], stored["model"]) == (2, "bundled")
+    assert "Drift by step" in (tmp_path / "r.html").read_text()
 
 
-@pytest.mark.parametrize(("least", "status"), [(0.75, 0), (0.76, 1)])
+@pytest.mark.parametrize(("least", "status"), [(0.8, 0), (0.81, 1)])
 def test_min_ratio_sets_the_exit_status(least, status):
     line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {least}"
     assert run(line, EXAMPLES).returncode == status
@@ -74,7 +74,10 @@ def test_play_shows_both_twins_and_where_they_differ():
 def test_collect_then_train_interrupted_and_resumed(tmp_path):
     assert "holds 40 episodes" in run("collect ALFWorld --out e.jsonl --episodes 40", tmp_path).stdout
     line = "train e.jsonl --out model --width 32 --layers 1 --batch-tokens 512 --resume"
-    with subprocess.Popen([COMMAND, *line.split(), "--minutes", "5"], cwd=tmp_path, stdout=subprocess.PIPE) as first:
+    # A test run in the background would pass on that it ignores Ctrl-C.
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [COMMAND, *line.split(), "--minutes", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, preexec_fn=listening) as first:
         assert b"40 episodes" in first.stdout.readline()
         time.sleep(2)
         first.send_signal(signal.SIGINT)

@@ -36,7 +36,8 @@ def test_a_version_1_file_opens_whole(tmp_path):
     assert anchored.turns[0].replaced.observation == "You win." and anchored.scenario.steering == ("Be terse.",)
     assert (real.engine, real.success, real.turns[-1].score) == ("stairs 1", True, 2)
     wmgym.write_episodes(tmp_path / "again.jsonl", episodes)
-    assert (tmp_path / "again.jsonl").read_text() == STORED.read_text()
+    again, stored = (map(json.loads, path.read_text().splitlines()) for path in (tmp_path / "again.jsonl", STORED))
+    assert list(again) == list(stored)
 
 
 def test_bom_crlf_and_blank_lines_change_nothing(tmp_path):

@@ -87,7 +87,7 @@ def test_the_page_marks_differences_and_keeps_text_as_text():
         return Prediction(observation="You are on <script>alert(1)</script> \ud800")
 
     page = stairs(injecting, lambda seen: "<img src=x>" if seen.observation.startswith("Climb") else "up").to_html()
-    assert page.count("<details") == 4 and "You are on <mark>step 1.</mark>" in page and "&lt;img src=x&gt;" in page
+    assert page.count("<details") == 4 and "You are on <mark>step </mark>1" in page and "&lt;img src=x&gt;" in page
     assert not re.search("<script|<img|<link|https?:", page.encode().decode())
 
 

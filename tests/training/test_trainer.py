@@ -13,7 +13,7 @@ from wmgym.models.network import attend_causally
 from wmgym.training.corpus import Corpus, stack, tokenize
 from wmgym.training.recipe import Recipe
 from wmgym.training.setup import make_trainer
-from wmgym.training.student import attend_in_bands
+from wmgym.training.student import _mean_of_rest, attend_in_bands
 
 SMALL = {"width": 64, "layers": 2, "batch_tokens": 512}
 
@@ -74,3 +74,9 @@ def test_banded_attention_is_causal_attention(length, heads, shared):
     torch.manual_seed(0)
     parts = [torch.randn(2, length, count, 32) for count in (heads, shared, shared)]
     torch.testing.assert_close(attend_in_bands(*parts), attend_causally(*parts))
+
+
+def test_the_names_to_come_stop_at_the_end_of_each_answer():
+    ends = torch.tensor([False, False, True, True, False, False])
+    means = _mean_of_rest(torch.tensor([[1.0], [2], [6], [5], [8], [4]]), ends)
+    assert means.flatten().tolist() == [3, 4, 6, 5, 6, 4]

@@ -57,7 +57,7 @@ def consistency(
         **options: The target's own, such as `data`.
     """
     shared: dict[str, Any] = {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
-    with make_real(target, **shared, **options) as real:
+    with closing(make_real(target, **shared, **options)) as real:
         player = load_agent(agent, real.target)
         jobs = [(real.task_for(drawn), drawn) for drawn in _draw(episodes, len(real.tasks), seed)]
         for task, _ in jobs:  # A damaged game is better found before the long wait.

@@ -30,7 +30,7 @@ def figures(report: Report) -> list[Figure]:
     return [
         Figure("Real", _percent(report.real), "won in the real env"),
         Figure("WM", _percent(report.wm), "won in the world model, by its own word"),
-        Figure("W2R", _percent(report.w2r), "won when the sim's actions are replayed for real"),
+        Figure("W2R", _percent(report.w2r), "won by the sim's actions, replayed for real"),
         Figure("Consistency ratio", "undefined" if ratio is None else f"{ratio:.3f}", f"W2R / Real{spread}"),
         Figure("False successes", _percent(report.false_success), "won in the sim but not in the replay"),
         Figure("Errored episodes", str(report.errored), "counted as lost"),
@@ -38,9 +38,7 @@ def figures(report: Report) -> list[Figure]:
         Figure("Without refusals", _percent(report.exact_match_without_refusals, 2), refusals),
         Figure("Free-running match", _percent(report.free_running_match, 2), "given its own predictions"),
         Figure("Real steps/s", f"{report.real_steps_per_s:,.1f}", "one env, with resets and the agent"),
-        Figure(
-            "Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} at once, with resets and the agent"
-        ),
+        Figure("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} at once, likewise"),
     ]
 
 

@@ -48,8 +48,8 @@ class Dialogue:
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
         self.template = template
-        self.end: int = tokenizer.token_to_id(END)
-        self._reply: int = tokenizer.token_to_id(REPLY)
+        vocabulary = tokenizer.get_vocab()
+        self.end, self._reply = vocabulary[END], vocabulary[REPLY]
         self._encode = lru_cache(maxsize=2**16)(self._encode_afresh)
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:

@@ -20,7 +20,6 @@ class Recipe:
     layers: int = 6
     batch_tokens: int = 3072
     learning_rate: float = 3e-3
-    foresight: float = 0.5
     seed: int = 0
     device: str = "cpu"
     bf16: bool = False

@@ -10,6 +10,8 @@ from torch.nn import functional
 
 from wmgym.models.network import Network, Shape, attend_causally
 
+FORESIGHT = 0.5
+"""The weight of the loss on the names still to come."""
 _QUERIES_AT_ONCE = 64
 
 
@@ -47,20 +49,18 @@ class Student(nn.Module):
         lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._tables())
         return lead + name
 
-    def loss(self, inputs: Tensor, targets: Tensor, foresight: float) -> tuple[Tensor, Tensor]:
-        """The loss on the next token, and that plus `foresight` times the loss on the rest of the answer as a set.
+    def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss on the next token, and the loss to descend, which adds one on the names still to come.
 
-        The second asks what a whole listing holds before its first word, which is what taking and moving change.
+        That one asks what a whole listing holds before its first word, which is what taking and moving change.
         """
         hidden, tokens = self._read(inputs, targets)
         leads, names = self._tables()
         lead, name = self.lead_and_name[tokens].unbind(-1)
         plain = functional.cross_entropy(hidden @ leads.T, lead) + functional.cross_entropy(hidden @ names.T, name)
-        if not foresight:
-            return plain, plain
         ahead = self.foresight(hidden)
         coming = _mean_of_rest(functional.embedding(name, names), tokens == self.end)
-        return plain, plain + foresight * ((ahead @ names.T).logsumexp(-1) - (ahead * coming).sum(-1)).mean()
+        return plain, plain + FORESIGHT * ((ahead @ names.T).logsumexp(-1) - (ahead * coming).sum(-1)).mean()
 
     def misses(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
         """How many answers greedy decoding would get wrong, and how many there are."""
@@ -91,7 +91,7 @@ def _mean_of_rest(vectors: Tensor, ends: Tensor) -> Tensor:
     return (sums.index_select(0, stops) - sums[:-1]) / (stops - places)[:, None]
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def attend_in_bands(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """Causal attention as plain matrix products. For small heads on a CPU it trains faster than the fused kernel."""
     batch, length, heads, size = queries.shape

@@ -109,7 +109,7 @@ class Trainer:
         started, before = time.perf_counter(), self.status
         inputs, targets = stack(batch, self.recipe.device)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
-            loss, total = self.student.loss(inputs, targets, self.recipe.foresight)
+            loss, total = self.student.loss(inputs, targets)
         if not loss.isfinite():
             raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
         self.student.zero_grad()

@@ -95,6 +95,6 @@ def part_numbers(tokenizer: Tokenizer, names: str) -> list[list[int]]:
         text = tokenizer.decode([token])
         parts = Parts.of(text, names)
         # A token that is no name, or is only a part of a character, is a lead of its own.
-        keys = parts if parts.noun and "\ufffd" not in text else (token, "", "")
+        keys: tuple[str | int, str, str] = parts if parts.noun and "\ufffd" not in text else (token, "", "")
         table.append([seen.setdefault(key, len(seen)) for seen, key in zip(known, keys, strict=True)])
     return table

@@ -35,3 +35,16 @@ def test_data_agents_repeat_themselves_err_and_mostly_win(agent):
     assert episodes == play(agent, 60)
     assert 0.1 < observations.count(REFUSAL) / len(observations) < 0.25
     assert sum(episode.success for episode in episodes) > 45
+
+
+def test_the_rummager_looks_into_what_it_changed():
+    def second_looks(episode):
+        changed = set()
+        for turn in episode.turns:
+            verb, receptacle = turn.action.split()[0], tuple(turn.action.split()[-2:])
+            yield verb in ("go", "examine", "open") and receptacle in changed and "you see" in turn.observation
+            if verb in ("take", "move") and turn.observation != REFUSAL:
+                changed.add(receptacle)
+
+    rummaging, noisy = ([f for e in play(agent, 30) for f in second_looks(e)] for agent in ("rummager", "noisy"))
+    assert sum(rummaging) / len(rummaging) > 0.2 > sum(noisy) / len(noisy)

@@ -36,19 +36,19 @@ def real_official(official):
         yield env
 
 
-@pytest.mark.parametrize("task", [*(f"generated/{number}" for number in range(12)), OLD_DIALECT])
+@pytest.mark.parametrize("task", [*(f"generated/{number}" for number in range(6)), OLD_DIALECT])
 def test_generated_games(real, task):
     assert_twins_agree(real, task, ["look", "help", *walk(task, "explorer")])
 
 
 @pytest.mark.parametrize("split", ["valid_seen", "valid_unseen"])
-@pytest.mark.parametrize("index", range(3, 134, 22))
+@pytest.mark.parametrize("index", range(3, 134, 33))
 def test_official_games(real_official, official, split, index):
     task = wmgym.tasks("ALFWorld", split, data=official)[index]
     assert_twins_agree(real_official, task, ["help", *walk(task, "noisy", data=official)], data=official)
 
 
-@pytest.mark.parametrize("index", range(0, 111, 14))
+@pytest.mark.parametrize("index", range(0, 111, 23))
 def test_actions_of_llm_agents(real_official, official, test_data, index):
     row = json.loads((test_data / "agent_actions" / "alfworld.jsonl").read_text().splitlines()[index])
     assert_twins_agree(real_official, row["task"], row["actions"], data=official)

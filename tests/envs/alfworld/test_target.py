@@ -2,6 +2,7 @@ import json
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -31,15 +32,15 @@ def in_dialect(actions, dialect):
 
 
 @pytest.mark.parametrize(("task", "dialect"), [("generated/0", "put"), (OLD_DIALECT, "move")])
-@pytest.mark.parametrize("env_id", [SIM, REAL])
-def test_the_wrong_dialect_draws_one_warning_unless_it_is_translated(env_id, task, dialect):
+@pytest.mark.parametrize("make", [partial(gym.make, SIM, model="rules"), partial(gym.make, REAL)], ids=["sim", "real"])
+def test_the_wrong_dialect_draws_one_warning_unless_it_is_translated(make, task, dialect):
     native = walk(task, "scripted")
     actions = in_dialect(native, dialect)
-    with gym.make(env_id) as env, pytest.warns(DialectWarning, match=f"dialect='{dialect}'") as caught:
+    with make() as env, pytest.warns(DialectWarning, match=f"dialect='{dialect}'") as caught:
         env.reset(options={"task": task})
         assert [env.step(action)[0] for action in actions + actions[-1:]][-1] == "Nothing happens."
     assert [warning.category for warning in caught].count(DialectWarning) == 1
-    with gym.make(env_id, dialect=dialect, admissible_actions=True) as env, warnings.catch_warnings():
+    with make(dialect=dialect, admissible_actions=True) as env, warnings.catch_warnings():
         warnings.simplefilter("error", DialectWarning)
         env.reset(options={"task": task})
         *_, before, last = [env.step(action) for action in actions]

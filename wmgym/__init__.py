@@ -16,7 +16,7 @@ from wmgym.core.errors import (
     WmgymError,
 )
 from wmgym.core.protocols import Agent, Engine, WorldModel
-from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Transcript, Turn
+from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
 from wmgym.core.registry import register
 from wmgym.core.rules import Rules
 from wmgym.core.target import Target
@@ -44,6 +44,7 @@ __all__ = [
     "Report",
     "Rules",
     "Scenario",
+    "Snapshot",
     "Target",
     "Transcript",
     "Turn",

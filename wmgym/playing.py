@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, cycle
 from typing import Any
 
 import gymnasium as gym
@@ -47,7 +47,7 @@ def rollout(
         env: A wmgym env or a synchronous vector of them, with any wrappers.
         agent: An agent, a function of one transcript, or a name as on the command line.
         episodes: How many to play, with seeds from `seed` up. The default is one per env.
-        tasks: The task ids to play, in the place of those that the seeds pick.
+        tasks: The task ids to play, in the place of those that the seeds pick. They repeat if `episodes` is more.
     """
     twins = loop.twins_in(env)
     seed = whole_number("seed", seed, least=0)
@@ -56,7 +56,7 @@ def rollout(
     seeds: Iterable[int] = count(seed)
     if episodes is not None or tasks is None:
         seeds = range(seed, seed + (len(twins) if episodes is None else whole_number("episodes", episodes)))
-    chosen = map(twins[0].task_for, seeds) if tasks is None else tasks
+    chosen = map(twins[0].task_for, seeds) if tasks is None else tasks if episodes is None else cycle(tasks)
     return loop.rollout(env, load_agent(agent, twins[0].target), zip(chosen, seeds, strict=False))
 
 

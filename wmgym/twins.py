@@ -105,4 +105,6 @@ def _vector(make: Callable[[], Env], n: int, wrappers: Sequence[Wrap], mode: str
             env = wrap(env)
         return env
 
+    if mode not in [*AutoresetMode, *(known.value for known in AutoresetMode)]:
+        raise ConfigError(f"autoreset_mode is a gymnasium.vector.AutoresetMode, not {quoted(mode)}")
     return BatchedVectorEnv([wrapped] * whole_number("num_envs", n), autoreset_mode=mode)

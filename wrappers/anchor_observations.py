@@ -26,7 +26,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
 
     Args:
         every: Anchor each step whose number is a multiple of this.
-        actions: Anchor each action in which this regular expression is found.
+        actions: Anchor each action in which this regular expression is found, after any translation.
         below_confidence: Anchor each prediction that the model is less sure of than this.
         real: The env to take as the truth. The default is the real twin.
     """
@@ -43,7 +43,9 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
             self, every=every, actions=actions, below_confidence=below_confidence, real=real, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        if below_confidence is not None and not (isinstance(below_confidence, int | float) and below_confidence >= 0):
+        if below_confidence is not None and not (
+            isinstance(below_confidence, int | float) and 0 <= below_confidence <= 1
+        ):
             raise ConfigError(f"below_confidence is a number from 0 to 1, not {quoted(below_confidence)}")
         with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
             self._actions = None if actions is None else re.compile(actions)
@@ -60,15 +62,16 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
     def step(self, action: str) -> Step:
         """Step the env, and correct its answer if this step is to be anchored."""
         twin, latched = self._twin, self._twin.ended
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        turn = twin.history.last
-        anchored = self._chosen(len(twin.history), turn)
-        if anchored and not latched:
-            real = self._follower.last_turn()
-            observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
-            info = info | own
-            # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.
-            reward = reward if real.outcome == turn.outcome else own_reward
+        with self._twin.undone_on_error():
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            turn = twin.history.last
+            anchored = self._chosen(len(twin.history), turn)
+            if anchored and not latched:
+                real = self._follower.last_turn()
+                observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
+                info = info | own
+                # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.
+                reward = reward if real.outcome == turn.outcome else own_reward
         _, spent = twin.history.fold(self, lambda: (0, 0), self._count)
         return observation, float(reward), terminated, truncated, info | _report(anchored, spent)
 

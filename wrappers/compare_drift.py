@@ -37,8 +37,9 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
 
     def step(self, action: str) -> Step:
         """Step both envs and compare."""
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        history, truth = self._twin.history, self._follower.catch_up()
+        with self._twin.undone_on_error():
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            history, truth = self._twin.history, self._follower.catch_up()
 
         def diverge(counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
             number, first = counts[0] + 1, counts[1]

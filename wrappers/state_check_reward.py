@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError
+from wmgym.core.errors import ConfigError, reported_as
 from wmgym.core.follower import Follower
 from wmgym.core.records import History, Outcome, Turn
 from wmgym.core.twin import Step, twin_of
@@ -48,7 +48,7 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
         gym.Wrapper.__init__(self, env)
         self._twin = twin_of(env)
         self._rules = self._twin.target.rules
-        self._checks = tuple(checks or ())
+        self._checks = tuple(checks) if isinstance(checks, Iterable) else (checks,) if checks else ()
         if not all(isinstance(check, Check) for check in self._checks):
             raise ConfigError("checks is a list of wmgym.wrappers.Check")
         weights = [check.weight for check in self._checks]
@@ -63,13 +63,14 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
     def step(self, action: str) -> Step:
         """Step the env, and correct its outcome and reward."""
         twin, latched = self._twin, self._twin.ended
-        observation, _, terminated, truncated, info = self.env.step(action)
-        turn = twin.history.last
-        if not latched and (outcome := self._true_outcome(turn)) != turn.outcome:
-            _, _, terminated, truncated, own = twin.correct(replace(turn, outcome=outcome))
-            info = info | own
-        history = twin.history
-        reward = 0.0 if latched else self._credit(history) - self._credit(history.prefix(len(history) - 1))
+        with self._twin.undone_on_error():
+            observation, _, terminated, truncated, info = self.env.step(action)
+            turn = twin.history.last
+            if not latched and (outcome := self._true_outcome(turn)) != turn.outcome:
+                _, _, terminated, truncated, own = twin.correct(replace(turn, outcome=outcome))
+                info = info | own
+            history = twin.history
+            reward = 0.0 if latched else self._credit(history) - self._credit(history.prefix(len(history) - 1))
         info = info | {"claimed_success": turn.original.outcome == Outcome.SUCCESS}
         if self._checks:
             info["checks"] = {check.name: check.name in self._met(history) for check in self._checks}
@@ -94,6 +95,11 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
 
         def advance(progress: tuple[Any, frozenset[str]], turn: Turn) -> tuple[Any, frozenset[str]]:
             state = rules.advance(progress[0], turn)
-            return state, progress[1] | {check.name for check in self._checks if check.holds(state)}
+            return state, progress[1] | {check.name for check in self._checks if _holds(check, state)}
 
         return history.fold(self, lambda: (rules.start(scenario), frozenset()), advance)[1]
+
+
+def _holds(check: Check, state: Any) -> bool:
+    with reported_as(ConfigError, f"check {check.name!r} failed"):
+        return check.holds(state)

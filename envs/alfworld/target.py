@@ -96,7 +96,8 @@ class ALFWorld(Target):
             return match.expand(_PHRASING[wanted])
         if self.dialect is None and not self._warned and _PUTTING[other].fullmatch(action):
             self._warned = True
-            message = f"this ALFWorld game wants `{wanted}` and refuses {action!r}; pass dialect={other!r} to translate"
+            remedy = f"pass dialect={other!r} (--option dialect={other}) to translate"
+            message = f"this ALFWorld game wants `{wanted}` and refuses {action!r}; {remedy}"
             warnings.warn(message, DialectWarning, stacklevel=2)
         return action
 

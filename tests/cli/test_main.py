@@ -50,6 +50,7 @@ def test_min_ratio_sets_the_exit_status(least, status):
         ("collect ALFWorld --out bad.jsonl", "--resume"),
         ("train bad.jsonl --out model --steps 1", "bad.jsonl, line 1 is not an episode"),
         ("train gone.jsonl --out model --steps 1", "cannot read episode file gone.jsonl"),
+        ("train bad.jsonl --out model --steps 1 --seed -1", "--seed"),
         ("train bad.jsonl --out model", "--minutes or --steps"),
     ],
 )
@@ -84,3 +85,19 @@ def test_collect_then_train_interrupted_and_resumed(tmp_path):
     assert first.returncode == 130 and (tmp_path / "model/training.pt").exists()
     assert run(f"{line} --steps 5", tmp_path).returncode == 0
     assert wmgym.load_model(f"hf:{tmp_path / 'model'}").target == "ALFWorld"
+
+
+def test_train_uses_the_prompt_of_a_users_target(tmp_path):
+    (tmp_path / "prompt.toml").write_text("names = '[0-9]+'\nscenario = 'secret {{ state.secret }}'")
+    addition = "\nfrom pathlib import Path\nGuess.prompt = Path('prompt.toml')\n"
+    (tmp_path / "mine.py").write_text((EXAMPLES / "own_target.py").read_text() + addition)
+    run("collect mine:Guess --out e.jsonl --episodes 5", tmp_path)
+    run("train e.jsonl --target mine:Guess --out model --steps 1 --width 32 --layers 1", tmp_path)
+    assert json.loads((tmp_path / "model/wmgym.json").read_text())["scenario"] == "secret {{ state.secret }}"
+
+
+@pytest.mark.parametrize("command", ["check --json", "collect --out"])
+def test_a_run_in_which_every_episode_errs_fails(tmp_path, command):
+    players = "--agent python:builtins:abs --model python:own_target:OffByOne"
+    done = run(f"{command} {tmp_path / 'out'} own_target:Guess {players} --episodes 2", EXAMPLES)
+    assert done.returncode == 2 and "every episode errored" in done.stderr and (tmp_path / "out").exists()

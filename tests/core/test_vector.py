@@ -5,7 +5,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TransformAction
 
 import wmgym
-from tests.doubles import STAIRS_SIM, Scripted, always_wins, true_stairs
+from tests.doubles import STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, true_stairs
 from wmgym.wrappers import StateCheckReward
 
 
@@ -46,3 +46,14 @@ def test_each_env_can_be_given_its_task():
         envs.reset(options={"task": ["1"]})
     with pytest.raises(wmgym.ConfigError, match="each of 2 envs"):
         envs.step("up")
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_failed_step_leaves_every_env_as_it_was(real):
+    model = Scripted(lambda query: 1 / 0 if query.action == "crash" else true_stairs(query))
+    envs = gym.make_vec(STAIRS_REAL, 3) if real else gym.make_vec(STAIRS_SIM, 3, model=model)
+    envs.reset(options={"task": ["1", "5", "5"]})
+    with pytest.raises(wmgym.WmgymError):
+        envs.step(["up", "up", "crash"])
+    observations, rewards, *_ = envs.step(["up"] * 3)
+    assert (observations, rewards.tolist()) == (("You are on step 1.",) * 3, [1, 0, 0])

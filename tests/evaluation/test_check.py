@@ -69,7 +69,18 @@ def test_only_the_models_own_answers_score_it():
         return replace(true_stairs(query), source="rules") if query.history else never_wins(query)
 
     report = stairs(helped)
-    assert (report.exact_match, report.exact_match_steps) == (0, 4)
+    assert (report.exact_match, report.exact_match_steps, report.free_running_match) == (0, 4, 0)
+
+
+def test_one_of_our_own_errors_in_a_model_or_an_agent_ends_only_its_episode():
+    def fail():
+        raise wmgym.DataError("no such record")
+
+    report = stairs(
+        lambda query: fail() if query.scenario.task == "5" else true_stairs(query),
+        lambda seen: fail() if seen.task == "4" else "up",
+    )
+    assert (report.errored, report.w2r) == (2, 0.5)
 
 
 def test_an_agent_that_does_not_read_is_flagged():

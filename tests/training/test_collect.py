@@ -36,3 +36,14 @@ def test_another_file_is_left_alone(tmp_path, resume, cause):
 
 def test_the_time_budget_stops_a_run(tmp_path):
     assert 0 < collect(tmp_path / "some.jsonl", range(10**9), minutes=0.005).episodes < 10**6
+
+
+def test_errored_episodes_are_played_again(tmp_path):
+    def flaky(transcript):
+        return "up" if mended or transcript.seed else "crash"
+
+    for mended in (False, True):  # noqa: B007
+        collection = Collection(gym.make_vec(STAIRS_REAL, 1), flaky, tmp_path / "e.jsonl", resume=True)
+        list(collection.extend(range(3)))
+    tally = collection.tally
+    assert (tally.episodes, tally.successes, tally.errors) == (4, 3, 1) and "gave way" in tally.last_error

@@ -70,3 +70,12 @@ def test_a_claim_that_the_engine_cannot_check_never_stands():
 def test_bad_checks_are_named(env_id, checks, cause):
     with pytest.raises(wmgym.ConfigError, match=cause):
         StateCheckReward(gym.make(env_id, model=Scripted(never_wins)), checks=checks)
+
+
+def test_a_check_that_raises_is_named_and_the_step_is_undone():
+    careless = Check(name="mug", holds=lambda state: state.holding.startswith("mug"), weight=0.5)
+    env = StateCheckReward(gym.make(SIM, model="rules"), checks=[careless])
+    env.reset(seed=0)
+    with pytest.raises(wmgym.ConfigError, match="check 'mug' failed: AttributeError"):
+        env.step("look")
+    assert not env.unwrapped.history

@@ -15,7 +15,7 @@ from typer import Option
 
 from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
 from wmgym.cli.terminal import console, printable, progress_bars
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, WmgymError, quoted
 from wmgym.evaluation.check import EPISODES, consistency
 from wmgym.evaluation.figures import figures, heading
 from wmgym.evaluation.report import Report
@@ -78,6 +78,8 @@ def check(
     if html_file:
         html_file.write_text(report.to_html(), encoding="utf-8")
         print(f"Wrote {html_file}")
+    if report.errored == report.episodes:
+        raise WmgymError(f"every episode errored; the first: {report.trials[0].errors[0]}")
     ratio = report.consistency_ratio
     if min_ratio is not None and (ratio is None or ratio < min_ratio - 1e-12):
         shown = "undefined" if ratio is None else f"{ratio:.4f}"

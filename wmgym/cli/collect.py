@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -10,7 +11,7 @@ from typer import Option
 
 from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, chosen_target
 from wmgym.cli.terminal import progress_bars
-from wmgym.core.errors import ConfigError
+from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.core.twin import whole_number
 from wmgym.playing import load_agent
 from wmgym.training.collect import Collection, Tally
@@ -55,7 +56,12 @@ def collect(
             bars.update(bar, completed=collection.done_of(seeds))
             for tally in collection.extend(seeds, minutes):
                 bars.update(bar, advance=1, detail=f"{tally.episodes:,} episodes")
-    print(f"{out} holds {_summary(collection.tally)}")
+    tally = collection.tally
+    print(f"{out} holds {_summary(tally)}")
+    if tally.errors == tally.episodes > 0:
+        raise WmgymError(f"every episode errored; the last: {tally.last_error}")
+    if tally.errors:
+        warnings.warn(f"--resume plays errored episodes again; the last error: {tally.last_error}", stacklevel=1)
 
 
 def _summary(tally: Tally) -> str:

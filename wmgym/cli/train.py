@@ -9,12 +9,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wmgym.cli.terminal import console, progress_bars
+from wmgym.core.registry import registered_name
 from wmgym.training.recipe import Recipe
 
 
 def train(
     files: Annotated[list[Path], Argument(help="Episode files of one target, as `wmgym collect` writes.")],
     out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
+    target: Annotated[str | None, Option(help="module:Name, for a target that a module of yours registers.")] = None,
     minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
     steps: Annotated[int | None, Option(help="The budget in updates. With both, the first to run out counts.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the folder's last checkpoint, if it has one.")] = False,
@@ -43,6 +45,8 @@ def train(
         bf16=bf16,
         compile=compiled,
     )
+    if target:
+        registered_name(target)
     # These import torch, which the other commands may not need.
     from wmgym.training.corpus import Corpus
     from wmgym.training.setup import make_trainer

@@ -65,6 +65,7 @@ def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *,
     A file that is not appended to is replaced only at the end. Until then the episodes are in `PATH.part`.
     """
     growing = Path(path if append else f"{path}.part")
+    growing.parent.mkdir(parents=True, exist_ok=True)
     with growing.open("a" if append else "w", encoding="utf-8", newline="\n") as file:
         for episode in episodes:
             record = {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)

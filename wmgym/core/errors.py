@@ -39,11 +39,11 @@ class ReplayError(WmgymError):
 
 
 @contextmanager
-def reported_as(error: type[WmgymError], context: str) -> Iterator[None]:
-    """Turn whatever foreign code raises into `error`, with the original as its cause."""
+def reported_as(error: type[WmgymError], context: str, *, but: type[WmgymError] = WmgymError) -> Iterator[None]:
+    """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause."""
     try:
         yield
-    except WmgymError:
+    except but:
         raise
     except Exception as cause:
         raise error(f"{context}: {type(cause).__name__}: {' '.join(str(cause).split())}") from cause

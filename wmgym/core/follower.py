@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.core.errors import ConfigError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Turn
 from wmgym.core.twin import TwinEnv, twin_of
@@ -28,6 +27,8 @@ class Follower:
         self.steps = 0
         if self._truth is leader:
             raise ConfigError("real= must be another env than the one that is wrapped")
+        if self._truth.target.name != leader.target.name:
+            raise ConfigError(f"real= is an env of {self._truth.target.name}, not of {leader.target.name}")
         if self._truth.max_steps < leader.max_steps:
             raise ConfigError(f"real= stops after {self._truth.max_steps} steps; give it max_steps={leader.max_steps}")
 
@@ -40,22 +41,15 @@ class Follower:
         return leader.followers[real]
 
     def catch_up(self) -> History:
-        """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier.
-
-        If the real env fails, the leader's last turn is taken back, so that nothing unchecked stands.
-        """
+        """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier."""
         now, truth = self._leader.snapshot(), self._truth
-        try:
-            if not self._on_path(now.scenario.task, now.history):
-                self._real.reset(seed=now.seed, options={"task": now.scenario.task})
-            for turn in now.history.since(len(truth.history)):
-                if truth.ended:
-                    break
-                self._real.step(turn.action)
-                self.steps += 1
-        except WmgymError:
-            self._leader.restore(replace(now, history=now.history.prefix(len(now.history) - 1)))
-            raise
+        if not self._on_path(now.scenario.task, now.history):
+            self._real.reset(seed=now.seed, options={"task": now.scenario.task})
+        for turn in now.history.since(len(truth.history)):
+            if truth.ended:
+                break
+            self._real.step(turn.action)
+            self.steps += 1
         return truth.history.prefix(len(now.history))
 
     def last_turn(self) -> Turn:

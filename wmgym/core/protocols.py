@@ -52,7 +52,7 @@ def name_of(player: object) -> str:
 
 def ask(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
     """Call a world model and hold it to its contract. Any failure is a `ModelError`."""
-    with reported_as(ModelError, f"world model {name_of(model)} failed"):
+    with reported_as(ModelError, f"world model {name_of(model)} failed", but=ModelError):
         predictions = list(model.predict(queries))
     if len(predictions) != len(queries) or not all(isinstance(answer, Prediction) for answer in predictions):
         raise ModelError(f"world model {name_of(model)} must return one wmgym.Prediction per query")

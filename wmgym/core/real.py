@@ -9,9 +9,12 @@ from typing import Any
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError, ReplayError, reported_as
-from wmgym.core.records import History, Scenario, Snapshot, Turn
+from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
 from wmgym.core.target import Target
 from wmgym.core.twin import TwinEnv
+
+_Place = tuple[str, tuple[str, ...]]
+"""A task, and the commands that have been run in it."""
 
 
 class RealEnv(TwinEnv):
@@ -21,19 +24,7 @@ class RealEnv(TwinEnv):
         super().__init__(target, **shared)
         with reported_as(EngineError, f"the {target.name} engine did not start"):
             self.engine = target.engine()
-        self._in_step = False
-
-    def restore(self, snapshot: Snapshot) -> None:
-        """Return to a snapshot of either twin by running its actions from the start."""
-        recorded = snapshot.scenario
-        if recorded.state != self.target.scenario(recorded.task).state:
-            raise ReplayError(f"{recorded.task} was recorded on another version of the game than the one found here")
-        if (steps := len(snapshot.history)) > self.max_steps:
-            raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
-        self._now = None
-        self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
-        for turn in snapshot.history:
-            self.step(turn.action)
+        self._engine_at: _Place | None = None
 
     def replay(self, episode: Episode) -> History:
         """Run a stored episode's actions and return the real turns. Another game or engine version is refused."""
@@ -45,27 +36,46 @@ class RealEnv(TwinEnv):
     def close(self) -> None:
         """Release the engine."""
         super().close()
-        self._in_step = False
+        self._engine_at = None
         self.engine.close()
 
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        # A call that fails leaves the engine in an unknown state, from which only a reset recovers.
-        self._in_step = False
-        with reported_as(EngineError, f"the {self.target.name} engine failed"):
-            yield
-        self._in_step = True
+    def _return_to(self, snapshot: Snapshot) -> None:
+        recorded = snapshot.scenario
+        if digest_of(recorded.state) != digest_of(self.target.scenario(recorded.task).state):
+            raise ReplayError(f"{recorded.task} was recorded on another version of the game than the one found here")
+        self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
+        for turn in snapshot.history:
+            self.step(turn.action)
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
-        with self._running():
+        with self._moving_to((scenario.task, ())):
             return replace(scenario, observation=self.target.normalise(self.engine.reset(scenario.task)), steering=())
 
     def _answer(self, command: str) -> Turn:
-        if not self._in_step:
-            self.restore(self.snapshot())
-        with self._running():
-            return replace(self.engine.step(command), action=command, source="real")
+        task, commands = self._catch_up()
+        with self._moving_to((task, (*commands, command))):
+            turn = self.engine.step(command)
+            if not isinstance(turn.observation, str):
+                raise TypeError(f"an observation is a str, not {type(turn.observation).__name__}")
+            return replace(turn, action=command, outcome=Outcome(turn.outcome), source="real")
 
     def _admissible_actions(self) -> Sequence[str]:
-        with reported_as(EngineError, f"the {self.target.name} engine failed"):
+        with self._moving_to(self._catch_up()):
             return self.engine.admissible_actions()
+
+    def _catch_up(self) -> _Place:
+        """Bring the engine to where the episode is. They part when a call fails or a step is undone."""
+        place = self.scenario.task, tuple(turn.action for turn in self.history if not turn.screened)
+        if self._engine_at != place:
+            with self._moving_to(place):
+                self.engine.reset(place[0])
+                for command in place[1]:
+                    self.engine.step(command)
+        return place
+
+    @contextmanager
+    def _moving_to(self, place: _Place) -> Iterator[None]:
+        self._engine_at = None
+        with reported_as(EngineError, f"the {self.target.name} engine failed"):
+            yield
+        self._engine_at = place

@@ -71,7 +71,9 @@ def make_target(target: str | Target, /, **options: Any) -> Target:
     try:
         signature.bind(**options)
     except TypeError as error:
-        raise ConfigError(f"{name}: {error}; the target's own options are: {', '.join(signature.parameters)}") from None
+        own = ", ".join(signature.parameters)
+        shared = "envs also take split, max_steps and admissible_actions, and only sims take model and steering"
+        raise ConfigError(f"{name}: {error}; the target's own options are {own}; {shared}") from None
     built = build(**options)
     built.name = name
     return built

@@ -26,6 +26,7 @@ class _Play:
     env: gym.Env[str, str]
     transcript: Transcript
     reward: float = 0.0
+    started: bool = False
     over: bool = False
     error: Exception | None = None
 
@@ -35,6 +36,7 @@ class _Play:
         try:
             observation, info = env.reset(seed=seed, options={"task": task})
             play.transcript = replace(play.transcript, first_observation=observation, admissible_actions=_hints(info))
+            play.started = True
         except (ModelError, EngineError) as error:
             play.over, play.error = True, error
         return play
@@ -54,8 +56,8 @@ class _Play:
         twin = twin_of(self.env)
         return Episode(
             target=twin.target.name,
-            scenario=twin.scenario if twin.started else twin.target.scenario(self.transcript.task),
-            turns=tuple(twin.history) if twin.started else (),
+            scenario=twin.scenario if self.started else twin.target.scenario(self.transcript.task),
+            turns=tuple(twin.history) if self.started else (),
             seed=self.transcript.seed,
             reward=self.reward,
             engine=twin.engine.version if isinstance(twin, RealEnv) else None,
@@ -101,7 +103,7 @@ def _moves(agent: AgentLike, plays: Sequence[_Play]) -> list[tuple[_Play, str]]:
     """Each play's next action. If the agent fails on a batch, it is asked one by one, to find whose fault it is."""
     try:
         return list(zip(plays, _act(agent, [play.transcript for play in plays]), strict=True)) if plays else []
-    except (AgentError, ModelError) as error:
+    except AgentError as error:
         if len(plays) > 1:
             return [move for play in plays for move in _moves(agent, [play])]
         plays[0].over, plays[0].error = True, error
@@ -109,7 +111,7 @@ def _moves(agent: AgentLike, plays: Sequence[_Play]) -> list[tuple[_Play, str]]:
 
 
 def _act(agent: AgentLike, transcripts: Sequence[Transcript]) -> list[str]:
-    with reported_as(AgentError, f"agent {name_of(agent)} failed"):
+    with reported_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
         actions = list(agent.act(transcripts) if isinstance(agent, Agent) else map(agent, transcripts))
     if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
         raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")

@@ -28,8 +28,7 @@ class SimEnv(TwinEnv):
         self._steering = _directives(steering)
         self._prefetched: tuple[Snapshot, str, Prediction] | None = None
 
-    def restore(self, snapshot: Snapshot) -> None:
-        """Return to a snapshot, in constant time."""
+    def _return_to(self, snapshot: Snapshot) -> None:
         self._now = snapshot
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:

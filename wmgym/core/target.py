@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import Agent, Engine
 from wmgym.core.records import Scenario, Transcript
 from wmgym.core.rules import Rules
@@ -38,7 +38,8 @@ class Target(ABC):
     prompt: Path | None = None
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
-        self.data = None if data is None else Path(data).expanduser()
+        with reported_as(ConfigError, "data is the path of a folder"):
+            self.data = None if data is None else Path(data).expanduser()
 
     @abstractmethod
     def tasks(self, split: str) -> Sequence[str]:

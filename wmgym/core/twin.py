@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, ReplayError, quoted
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
 from wmgym.core.space import UnicodeText
 from wmgym.core.target import Target
@@ -71,7 +72,6 @@ class TwinEnv(gym.Env[str, str], ABC):
         task = self.task_for(seed) if options.get("task") is None else options["task"]
         if not isinstance(task, str):
             raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
-        self._now = None
         scenario = self._start(self.target.scenario(task), options.get("steering"))
         self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
         return scenario.observation, self._info(Turn(action="", observation="", source="scenario"))
@@ -91,8 +91,9 @@ class TwinEnv(gym.Env[str, str], ABC):
         else:
             score = self.history.last.score if self.history else None
             turn = Turn(action=command, observation=refusal, source="screen", score=score)
-        self._now = replace(self.snapshot(), history=self.history.append(turn))
-        result = self._result()
+        with self.undone_on_error():
+            self._now = replace(self.snapshot(), history=self.history.append(turn))
+            result = self._result()
         if command != action.strip():
             result[4]["translated_action"] = command
         return result
@@ -110,9 +111,24 @@ class TwinEnv(gym.Env[str, str], ABC):
             raise gym.error.ResetNeeded("call reset() first")
         return self._now
 
-    @abstractmethod
     def restore(self, snapshot: Snapshot) -> None:
-        """Return to a snapshot."""
+        """Return to a snapshot of either twin: a sim in constant time, a real env by running its actions again."""
+        if not isinstance(snapshot, Snapshot):
+            raise ConfigError(f"restore takes what snapshot() returned, not {quoted(snapshot)}")
+        if (steps := len(snapshot.history)) > self.max_steps:
+            raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
+        with self.undone_on_error():
+            self._return_to(snapshot)
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """If the block raises, the episode is as it was before it."""
+        before = self._now
+        try:
+            yield
+        except BaseException:
+            self._now = before
+            raise
 
     def close(self) -> None:
         """Close the engines that wrappers opened."""
@@ -121,6 +137,9 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     @abstractmethod
     def _start(self, scenario: Scenario, steering: object) -> Scenario: ...
+
+    @abstractmethod
+    def _return_to(self, snapshot: Snapshot) -> None: ...
 
     @abstractmethod
     def _answer(self, command: str) -> Turn: ...

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium.vector import SyncVectorEnv
 
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.sim import prefetch
+from wmgym.core.twin import twin_of
 
 
 class BatchedVectorEnv(SyncVectorEnv):
@@ -35,9 +37,13 @@ class BatchedVectorEnv(SyncVectorEnv):
         return tuple(self._env_obs), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Run one action in each env."""
+        """Run one action in each env. If one of them raises, all are left as they were."""
         prefetch(zip(self.envs, self._one_each("actions", actions), strict=True))
-        return super().step(actions)
+        with ExitStack() as undoing:
+            for env in self.envs:
+                undoing.enter_context(twin_of(env).undone_on_error())
+            result = super().step(actions)
+        return result
 
     def _one_each(self, name: str, values: Any) -> Sequence[Any]:
         if not isinstance(values, list | tuple | np.ndarray) or len(values) != self.num_envs:

@@ -46,9 +46,14 @@ def guess_steps(model: WorldModel, target: Target, episodes: Iterable[Episode]) 
                 predicted = turn and replace(turn, observation=target.normalise(turn.observation))
                 task, step, refused = query.scenario.task, len(query.history) + 1, target.is_refusal(real.observation)
                 guesses.append(Guess(task=task, step=step, real=real, predicted=predicted, refused=refused))
-    if any(guess.predicted and guess.predicted.source == "model" for guess in guesses):
-        return [guess for guess in guesses if guess.predicted is None or guess.predicted.source == "model"]
-    return guesses
+    sources = scored_sources(guess.predicted for guess in guesses if guess.predicted)
+    return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
+
+
+def scored_sources(turns: Iterable[Turn]) -> set[str]:
+    """The sources whose turns score a model: "model" alone, unless it never answers as such, as `rules` does not."""
+    sources = {turn.source for turn in turns if not turn.screened}
+    return {"model"} if "model" in sources else sources
 
 
 def share(flags: Iterable[bool]) -> float | None:

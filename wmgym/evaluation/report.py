@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from wmgym.evaluation.accuracy import Guess, share
+from wmgym.evaluation.accuracy import Guess, scored_sources, share
 from wmgym.evaluation.trial import Trial
 
 VERSION = 1
@@ -116,9 +116,10 @@ class Report:
 
     @cached_property
     def matches_by_step(self) -> list[list[bool]]:
-        """For each step number, whether sim and replay agree in each episode that got so far and was not screened."""
+        """For each step number, whether sim and replay agree in each episode whose model answered that step."""
+        sources = scored_sources(turn for trial in self.trials for turn in trial.sim.turns)
         scored = (
-            [None if turn.screened else match for turn, match in zip(trial.sim.turns, trial.matches, strict=False)]
+            [match if t.source in sources else None for t, match in zip(trial.sim.turns, trial.matches, strict=False)]
             for trial in self.trials
         )
         return [[match for match in step if match is not None] for step in zip_longest(*scored)]

@@ -27,8 +27,8 @@ class Trial:
 
     @property
     def false_success(self) -> bool:
-        """Whether the sim said won and the replay did not."""
-        return self.sim.success and not self.replay.success
+        """Whether the sim said won and the replay, run to its end, did not."""
+        return self.sim.success and not self.replay.success and self.replay.error is None
 
     @property
     def matches(self) -> list[bool]:

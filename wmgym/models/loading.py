@@ -25,6 +25,8 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         **options: The model's own. Learned ones take `device`; a "python:" class or function is called with them.
     """
     if not isinstance(model, str):
+        if options:
+            raise ConfigError(f"a model that is loaded already takes no options, but was given {', '.join(options)}")
         return _checked(model, quoted(model))
     built = None if target is None else make_target(target)
     scheme, _, rest = model.partition(":")

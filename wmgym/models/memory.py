@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from bisect import bisect_right, insort
+from collections.abc import Container, Hashable, Sequence
+from operator import attrgetter
 
 import torch
 from torch import Tensor
@@ -11,6 +13,7 @@ from wmgym.models.network import Shape
 
 BUDGET_BYTES = 2**30
 _SPARE_TOKENS = 128
+_TOKENS = attrgetter("tokens")
 
 
 class Trace:
@@ -56,10 +59,7 @@ class Memory:
         traces: dict[Trace, None] = {}
         for group, prompt in prompts:
             wanted = prompt[:-1]
-            known = [(trace.shared_with(wanted), trace) for trace in self._groups.get(group, ())]
-            shared, best = max(
-                known, key=lambda m: (m[0], m[0] == len(m[1].tokens) and m[1] not in traces), default=(0, None)
-            )
+            shared, best = _closest(self._groups.get(group, []), wanted, traces)
             if best is None or shared < len(best.tokens) or best in traces:
                 # The original may be another episode's, so this one goes on from a copy.
                 best = Trace(group, wanted[:shared], (best.store if best else self._empty)[..., :shared, :].clone())
@@ -71,7 +71,7 @@ class Memory:
     def check_in(self, traces: Sequence[Trace]) -> None:
         """Keep traces for later steps."""
         for trace in traces:
-            self._groups.setdefault(trace.group, []).append(trace)
+            insort(self._groups.setdefault(trace.group, []), trace, key=_TOKENS)
             self._sizes[trace] = trace.store.nbytes
             self.size += trace.store.nbytes
         while self.size > self._budget:
@@ -83,3 +83,13 @@ class Memory:
             self._groups[trace.group].remove(trace)
             if not self._groups[trace.group]:
                 del self._groups[trace.group]
+
+
+def _closest(known: Sequence[Trace], wanted: list[int], taken: Container[Trace]) -> tuple[int, Trace | None]:
+    """The longest common prefix with any trace, and that trace. In their sorted order it is next to `wanted`."""
+    after = bisect_right(known, wanted, key=_TOKENS)
+    before = after - 1
+    while before > 0 and known[before] in taken and known[before - 1].tokens == known[before].tokens:
+        before -= 1
+    neighbours = [known[i] for i in (before, after) if 0 <= i < len(known)]
+    return max(((trace.shared_with(wanted), trace) for trace in neighbours), key=lambda m: m[0], default=(0, None))

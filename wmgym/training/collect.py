@@ -28,6 +28,7 @@ class Tally:
     steps: int = 0
     successes: int = 0
     errors: int = 0
+    last_error: str | None = None
 
     def plus(self, episode: Episode) -> Tally:
         """The tally with one more episode."""
@@ -37,6 +38,7 @@ class Tally:
             steps=self.steps + len(episode.turns),
             successes=self.successes + episode.success,
             errors=self.errors + (episode.error is not None),
+            last_error=episode.error or self.last_error,
         )
 
 
@@ -55,7 +57,7 @@ class Collection:
             ours = (twin.target.name, name_of(agent), name_of(twin.model) if isinstance(twin, SimEnv) else None)
             for episode in read_episodes(path):
                 self.tally = self.tally.plus(episode)
-                if (episode.target, episode.agent, episode.model) == ours:
+                if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
 
     def done_of(self, seeds: range) -> int:
@@ -63,10 +65,9 @@ class Collection:
         return sum(seed in seeds and task == self._twin.task_for(seed) for task, seed in self._done)
 
     def extend(self, seeds: range, minutes: float | None = None) -> Iterator[Tally]:
-        """Play the seeds that the file lacks, and yield the tally as each episode is written."""
+        """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
         jobs = (job for seed in seeds if (job := (self._twin.task_for(seed), seed)) not in self._done)
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         for episode in rollout(self._envs, self._agent, takewhile(lambda _: time.monotonic() < deadline, jobs)):
             write_episodes(self._path, [episode], append=True)
             self.tally = self.tally.plus(episode)

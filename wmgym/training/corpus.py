@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,8 @@ class Corpus:
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
             rows, held_out = _tokenized(file, target, dialogue, cache)
+            if cut := sum(len(row) == MAX_TOKENS for row in rows):
+                warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
             for row, held in zip(rows, held_out, strict=True):
                 if row.max() >= 0:
                     (corpus.held_out if held else corpus.training).append(row)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from wmgym.core.errors import ConfigError
+from wmgym.core.twin import whole_number
 
 WARM_UP_STEPS = 100
 DECAY_SHARE = 0.6
@@ -31,6 +32,7 @@ class Recipe:
         for name in ("minutes", "steps", "width", "layers", "batch_tokens", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise ConfigError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
+        whole_number("--seed", self.seed, least=0)
         if self.width % 32:
             raise ConfigError(f"--width must be a multiple of 32, not {self.width}")
 

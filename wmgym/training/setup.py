@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import tomllib
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -42,6 +43,8 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
     target = first[0].target
     own = make_target(target).prompt if target in target_names() else None
+    if target not in target_names():
+        warnings.warn(f"using the default prompt; pass --target MODULE:{target} for the target's own", stacklevel=2)
     with reported_as(DataError, f"cannot apply {own or DEFAULT_PROMPT}"):
         prompt = tomllib.loads((own or DEFAULT_PROMPT).read_text(encoding="utf-8-sig"))
         template = ScenarioTemplate(prompt["scenario"])
@@ -64,10 +67,10 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
 def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
-        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)["student"]
-        student = Student(checkpoint.network.shape, state["parts"].tolist(), checkpoint.dialogue.end)
+        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
+        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), checkpoint.dialogue.end)
         trainer = Trainer(student, checkpoint.dialogue, checkpoint.target, recipe, folder)
-        trainer.resume()
+        trainer.resume(state)
     return trainer
 
 

@@ -7,6 +7,7 @@ from collections.abc import Generator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,9 +57,8 @@ class Trainer:
             for block in student.network.blocks:
                 block.compile(dynamic=True)
 
-    def resume(self) -> None:
-        """Take up the weights, optimizers and clock that were last saved."""
-        state = torch.load(self.folder / STATE_FILE, map_location=self.recipe.device, weights_only=True)
+    def resume(self, state: dict[str, Any]) -> None:
+        """Take up the weights, optimizers and clock that `save` wrote."""
         self.student.load_state_dict(state["student"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)

@@ -106,3 +106,11 @@ def test_the_page_marks_differences_and_keeps_text_as_text():
 def test_bad_episode_counts_are_refused(episodes):
     with pytest.raises(wmgym.ConfigError, match="episodes"):
         stairs(true_stairs, episodes=episodes)
+
+
+def test_the_page_folds_a_long_agreement_and_keeps_every_step():
+    def late(query):
+        return always_wins(query) if len(query.history) == 9 else true_stairs(query)
+
+    page = stairs(late, episodes=1, split="many").to_html()
+    assert "Steps 1 to 7 agree" in page and re.findall(r"<td>(\d+)</td>", page) == [str(n) for n in range(1, 11)]

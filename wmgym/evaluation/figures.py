@@ -27,6 +27,7 @@ def figures(report: Report) -> list[Figure]:
     spread = "" if interval is None else f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
     accuracy = f"of {report.exact_match_steps:,} steps, given the real history"
     refusals = f"{_percent(report.refused)} of the steps were refused"
+    timed = "with resets and the agent"
     return [
         Figure("Real", _percent(report.real), "won in the real env"),
         Figure("WM", _percent(report.wm), "won in the world model, by its own word"),
@@ -37,8 +38,8 @@ def figures(report: Report) -> list[Figure]:
         Figure("Exact match", _percent(report.exact_match, 2), accuracy),
         Figure("Without refusals", _percent(report.exact_match_without_refusals, 2), refusals),
         Figure("Free-running match", _percent(report.free_running_match, 2), "given its own predictions"),
-        Figure("Real steps/s", f"{report.real_steps_per_s:,.1f}", "one env, with resets and the agent"),
-        Figure("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} at once, likewise"),
+        Figure("Real steps/s", f"{report.real_steps_per_s:,.1f}", f"one env, {timed}"),
+        Figure("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} envs, {timed}"),
     ]
 
 

@@ -23,5 +23,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld,dev]'
+	$(INSTALL) '.[alfworld,scienceworld,textworld,dev]'
 	touch $@ .venv/demo-installed

@@ -13,6 +13,7 @@ from typing import Any
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
+from wmgym.core.worker import DEADLINE, IsolatedEngine, seconds
 from wmgym.envs.alfworld import engine, official
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
@@ -37,6 +38,7 @@ class ALFWorld(Target):
     Args:
         data: The folder of the official games. The default is `$ALFWORLD_DATA`, or else `~/.cache/alfworld`.
         dialect: How the agent puts things down, "put" or "move". It is translated for games that want the other.
+        deadline: The seconds that the engine may take over one call.
     """
 
     splits = ("generated", "generated_train", *official.SIZES)
@@ -45,8 +47,11 @@ class ALFWorld(Target):
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
 
-    def __init__(self, *, data: str | os.PathLike[str] | None = None, dialect: str | None = None) -> None:
+    def __init__(
+        self, *, data: str | os.PathLike[str] | None = None, dialect: str | None = None, deadline: float = DEADLINE
+    ) -> None:
         super().__init__(data=data)
+        self._deadline = seconds(deadline)
         if dialect not in (None, *_PUTTING):
             raise ConfigError(f"dialect must be 'put' or 'move', not {quoted(dialect)}")
         self.dialect = dialect
@@ -74,9 +79,9 @@ class ALFWorld(Target):
             return engine.game_file(generate(int(match[1])))
         return read_file(official.game_path(self.data, task))
 
-    def engine(self) -> engine.ALFWorldEngine:
+    def engine(self) -> IsolatedEngine:
         """Open the real engine."""
-        return engine.ALFWorldEngine(self.game_file)
+        return IsolatedEngine(engine.ALFWorldEngine, engine.version(), self._deadline, self.game_file)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, and three that make data."""

@@ -1,0 +1,76 @@
+"""An agent written as a generator, which yields actions and is sent their observations."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from itertools import repeat
+from random import Random
+
+from wmgym.core.records import History, Transcript
+
+Play = Generator[str, str, None]
+_MAX_PAUSED = 4096
+_SLOT = re.compile(r"{(\w+)}")
+
+
+class Script:
+    """Makes a function of transcripts out of such a generator, which is run again from its start where it must be.
+
+    Attributes:
+        reads_observations: False for one that is told the hidden state or the gold path.
+        covers: Whether it knows how to play a task, given its id. A check draws only from those.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        start: Callable[[Transcript], Play],
+        *,
+        idle: str,
+        reads_observations: bool = True,
+        covers: Callable[[str], bool] | None = None,
+    ) -> None:
+        self.name, self.reads_observations, self.covers = name, reads_observations, covers
+        self._start, self._idle = start, idle
+        self._paused: dict[Hashable, Play] = {}
+
+    def __call__(self, transcript: Transcript) -> str:
+        """The next action, or the idle one once the generator has ended."""
+        history = transcript.history
+
+        def key(seen: History) -> Hashable:
+            return transcript.task, transcript.seed, transcript.first_observation, seen.digest
+
+        if history and (play := self._paused.pop(key(history.prefix(len(history) - 1)), None)):
+            action = play.send(history.last.observation)
+        else:
+            play = self._endless(transcript)
+            action = next(play)
+            for turn in history:
+                action = play.send(turn.observation)
+        if len(self._paused) >= _MAX_PAUSED:
+            self._paused.clear()
+        self._paused[key(history)] = play
+        return action
+
+    def _endless(self, transcript: Transcript) -> Play:
+        yield from self._start(transcript)
+        yield from recite(repeat(self._idle))
+
+
+def recite(actions: Iterable[str]) -> Play:
+    """Play these actions, whatever the answers."""
+    for action in actions:  # noqa: UP028 - `yield from` would send the answers on to the iterator.
+        yield action
+
+
+def improvise(weights: Mapping[str, float], names: Mapping[str, Sequence[str]], rng: Random) -> str:
+    """Draw an action from weighted patterns such as "open {door}|close {door}", with a name for each word in braces.
+
+    Patterns that have no name to take are passed over.
+    """
+    while True:
+        pattern = rng.choice(rng.choices(list(weights), list(weights.values()))[0].split("|"))
+        if all(names[slot] for slot in _SLOT.findall(pattern)):
+            return _SLOT.sub(lambda slot: rng.choice(names[slot[1]]), pattern)

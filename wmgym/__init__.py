@@ -61,3 +61,5 @@ __all__ = [
 ]
 
 register("ALFWorld", "wmgym.envs.alfworld.target:ALFWorld")
+register("ScienceWorld", "wmgym.envs.scienceworld.target:ScienceWorld")
+register("TextWorld", "wmgym.envs.textworld.target:TextWorld")

@@ -9,6 +9,7 @@ import gymnasium as gym
 from wmgym.core.errors import ConfigError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Turn
+from wmgym.core.target import equivalent, follows
 from wmgym.core.twin import TwinEnv, twin_of
 
 
@@ -45,11 +46,14 @@ class Follower:
         now, truth = self._leader.snapshot(), self._truth
         if not self._on_path(now.scenario.task, now.history):
             self._real.reset(seed=now.seed, options={"task": now.scenario.task})
-        for turn in now.history.since(len(truth.history)):
+        known = now.history.prefix(len(truth.history))
+        before = known.last if known else None
+        for turn in now.history.since(len(known)):
             if truth.ended:
                 break
-            self._real.step(turn.action)
+            self._real.step(equivalent(truth.target, turn.action, before, truth.history.last if before else None))
             self.steps += 1
+            before = turn
         return truth.history.prefix(len(now.history))
 
     def last_turn(self) -> Turn:
@@ -65,4 +69,6 @@ class Follower:
         if not self._truth.started or self._truth.scenario.task != task:
             return False
         shared = min(len(history), len(self._truth.history))
-        return history.prefix(shared).path == self._truth.history.prefix(shared).path
+        if history.prefix(shared).path == self._truth.history.prefix(shared).path:
+            return True
+        return follows(self._truth.target, list(history), list(self._truth.history))

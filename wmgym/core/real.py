@@ -10,7 +10,7 @@ from typing import Any
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError, ReplayError, reported_as
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
-from wmgym.core.target import Target
+from wmgym.core.target import Target, equivalent
 from wmgym.core.twin import TwinEnv
 
 _Place = tuple[str, tuple[str, ...]]
@@ -44,8 +44,10 @@ class RealEnv(TwinEnv):
         if digest_of(recorded.state) != digest_of(self.target.scenario(recorded.task).state):
             raise ReplayError(f"{recorded.task} was recorded on another version of the game than the one found here")
         self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
+        before = None
         for turn in snapshot.history:
-            self.step(turn.action)
+            self.step(equivalent(self.target, turn.action, before, self.history.last if before else None))
+            before = turn
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
         with self._moving_to((scenario.task, ())):

@@ -13,7 +13,7 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import AgentError, EngineError, ModelError, quoted, reported_as
 from wmgym.core.protocols import Agent, name_of
 from wmgym.core.real import RealEnv
-from wmgym.core.records import History, Transcript, Turn
+from wmgym.core.records import History, Scenario, Transcript, Turn
 from wmgym.core.sim import SimEnv, prefetch
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import Info, TwinEnv, twin_of
@@ -56,7 +56,7 @@ class _Play:
         twin = twin_of(self.env)
         return Episode(
             target=twin.target.name,
-            scenario=twin.scenario if self.started else twin.target.scenario(self.transcript.task),
+            scenario=twin.scenario if self.started else _scenario(twin, self.transcript.task),
             turns=tuple(twin.history) if self.started else (),
             seed=self.transcript.seed,
             reward=self.reward,
@@ -93,6 +93,14 @@ def rollout(
 def twins_in(env: gym.Env[str, str] | SyncVectorEnv) -> list[TwinEnv]:
     """The wmgym envs in one env or in a vector of them."""
     return [twin_of(member) for member in _members(env)]
+
+
+def _scenario(twin: TwinEnv, task: str) -> Scenario:
+    """The start of a task that did not start. It is blank if the engine that failed is needed to build it."""
+    try:
+        return twin.target.scenario(task)
+    except EngineError:
+        return Scenario(task=task, observation="")
 
 
 def _members(env: gym.Env[str, str] | SyncVectorEnv) -> list[gym.Env[Any, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import Agent, Engine
-from wmgym.core.records import Scenario, Transcript
+from wmgym.core.records import Scenario, Transcript, Turn
 from wmgym.core.rules import Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
@@ -77,6 +77,16 @@ class Target(ABC):
         """Whether an observation only says that the action did nothing. Reports count these apart."""
         return False
 
+    def translate(self, command: str, shown: str, actual: str) -> str:
+        """The command that means after the real observation `actual` what this one meant after `shown`.
+
+        Replays of a sim's actions use it, for commands that point into the last observation, as menu numbers do.
+        """
+        return command
+
+    def close(self) -> None:  # noqa: B027
+        """Release what was opened to build scenarios. It is opened again if it is needed."""
+
     def split(self, name: str | None) -> tuple[str, Sequence[str]]:
         """The name and tasks of a split, or of the default one."""
         name = self.splits[0] if name is None else name
@@ -86,3 +96,14 @@ class Target(ABC):
         if not tasks:
             raise ConfigError(f"split {name} of {self.name} has no tasks")
         return name, tasks
+
+
+def equivalent(target: Target, command: str, shown: Turn | None, actual: Turn | None) -> str:
+    """The command to run in a replay. The turns are those before it in the two plays; the first command has none."""
+    return target.translate(command, shown.observation, actual.observation) if shown and actual else command
+
+
+def follows(target: Target, played: Sequence[Turn], real: Sequence[Turn]) -> bool:
+    """Whether the real turns, as far as both go, are what a replay of the played ones would run."""
+    steps = zip(played, real, (None, *played), (None, *real), strict=False)
+    return all(equivalent(target, ours.action, *before) == theirs.action for ours, theirs, *before in steps)

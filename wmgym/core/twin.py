@@ -131,7 +131,8 @@ class TwinEnv(gym.Env[str, str], ABC):
             raise
 
     def close(self) -> None:
-        """Close the engines that wrappers opened."""
+        """Close the engines that the target and wrappers opened."""
+        self.target.close()
         for follower in self.followers.values():
             follower.close()
 

@@ -1,0 +1,1 @@
+"""ScienceWorld: elementary science experiments in text (Wang et al., 2022)."""

@@ -1,0 +1,131 @@
+"""Agents that know the hidden state and err on purpose, to make training and test data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Generator, Sequence
+from random import Random
+
+from wmgym.core.records import Json, Scenario, Transcript
+from wmgym.core.script import Play
+from wmgym.envs.scienceworld import strays
+from wmgym.envs.scienceworld.house import NEIGHBOURS, route
+from wmgym.envs.scienceworld.messages import menu
+
+_ARRIVED = re.compile(r"You (?:move|teleport) to the ([a-z ]+)\.")
+_MOVED = re.compile(r"You move the (.+) to the (.+)\.")
+_SWUNG = re.compile(r"The (.+) is now (open|closed)\.")
+
+
+class Walk:
+    """One episode, and a rough idea of where things are, which is enough to choose actions that mostly work."""
+
+    def __init__(self, scenario: Scenario, rng: Random) -> None:
+        self.rng, self.room = rng, scenario.state["start"]
+        self.things = [dict(thing) for thing in scenario.state["things"] if thing["name"] not in ("agent", "inventory")]
+        self.shut = {thing["name"] for thing in self.things if "opened" in thing and "(" not in thing["opened"][:14]}
+        self.goal_names = [value for goal in scenario.state["goals"] for key, value in goal.items() if "Name" in key]
+        self.teleports = "teleportAction" in scenario.state["simplifications"]
+        self.doors_open = "openDoors" in scenario.state["simplifications"]
+        self.opened: set[frozenset[str]] = set()
+        self.touched: list[str] = []
+
+    def held(self) -> list[Json]:
+        """What is in the inventory."""
+        return [thing for thing in self.things if thing.get("within") == "inventory"]
+
+    def in_sight(self) -> list[Json]:
+        """What is held, or is in this room and not shut away."""
+        here = [thing for thing in self.things if thing["room"] == self.room]
+        hidden = self.shut | {thing["name"] for thing in here if thing.get("within") in self.shut}
+        return [thing for thing in here if thing.get("within") not in hidden]
+
+    def do(self, action: str, *, choice: str | None = None) -> Generator[str, str, str]:
+        """Play an action, answer its menu if it has one, and take note of what happened."""
+        observation = yield action
+        if options := menu(observation):
+            observation = yield choice or self.rng.choice([*options] * 4 + ["look around"])
+        if arrived := _ARRIVED.match(observation):
+            carried = {"inventory", *(thing["name"] for thing in self.held())}
+            for thing in self.things:
+                if thing["room"] == self.room and thing.get("within") in carried:
+                    thing["room"] = arrived[1]
+            self.room = arrived[1] if arrived[1] in NEIGHBOURS else self.room
+        elif moved := _MOVED.search(observation):
+            for thing in [thing for thing in self.in_sight() if thing["name"] == moved[1]][:1]:
+                thing["within"] = moved[2]
+            self.touched += moved.groups()
+        elif swung := _SWUNG.match(observation):
+            (self.shut.discard if swung[2] == "open" else self.shut.add)(swung[1])
+            self.touched.append(swung[1])
+        return observation
+
+    def go(self, destination: str) -> Play:
+        """Walk to a room, opening doors on the way."""
+        if self.teleports and destination != self.room and self.rng.random() < 0.7:
+            yield from self.do(f"teleport to {destination}")
+        for room in route(self.room, destination):
+            door = frozenset((self.room, room))
+            if self.doors_open or door in self.opened or self.rng.random() < 0.12:
+                yield from self.do(f"go {self.rng.choice(('to ', 'to ', 'to ', '', 'to the '))}{room}")
+            if self.room != room:
+                yield from self.do(f"open door to {room}")
+                yield from self.do(f"go to {room}")
+            self.opened.add(door)
+
+    def stray(self) -> Play:
+        """Do something that the task does not call for."""
+        if self.rng.random() < 0.11:
+            yield from self.go(self.rng.choice(list(NEIGHBOURS) if self.teleports else NEIGHBOURS[self.room]))
+            if self.rng.random() < 0.8:
+                yield from self.do("look around")
+        else:
+            yield from self.do(strays.action(self))
+
+    def follow(self, gold: Sequence[str], distraction: float) -> Play:
+        """Play the gold path, straying before each action with this chance, and coming back to its room."""
+        room = self.room
+        for action, after in zip(gold, [*gold[1:], ""], strict=True):
+            while self.rng.random() < distraction:
+                yield from self.stray()
+            yield from self.go(room)
+            if not action.isdigit():
+                if (yield from self.do(action, choice=after if after.isdigit() else None)) == "The door is not open.":
+                    yield from self.go(next((other for other in NEIGHBOURS if action.endswith(other)), room))
+                self.opened.add(frozenset((room, self.room)))
+                room = self.room
+
+    def wander(self) -> Play:
+        """Stray for ever."""
+        while True:
+            yield from self.stray()
+
+
+def styles(
+    scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
+) -> dict[str, Callable[[Transcript], Play]]:
+    """The ways to play, by name."""
+
+    def start(transcript: Transcript) -> Walk:
+        return Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+
+    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.4,)) -> Play:
+        walk = start(transcript)
+        yield from walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
+        yield from walk.wander()
+
+    def wanderer(transcript: Transcript) -> Play:
+        """It needs no gold path, which takes the engine as long to find as two episodes take to play."""
+        walk = start(transcript)
+        wanted = [thing["room"] for thing in walk.things if thing["name"] in walk.goal_names or thing.get("alive")]
+        while True:
+            yield from walk.go(walk.rng.choice([*wanted[:12], *NEIGHBOURS]))
+            yield from walk.do("look around")
+            for _ in range(walk.rng.randint(0, 9)):
+                yield from walk.stray()
+
+    return {
+        "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
+        "wanderer": wanderer,
+        "noisy": noisy,
+    }

@@ -1,0 +1,135 @@
+"""ScienceWorld as a wmgym target."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from wmgym.core.bundle import read_bundle
+from wmgym.core.cache import cached_json
+from wmgym.core.errors import ConfigError, MissingExtraError, quoted
+from wmgym.core.records import Json, Scenario, Transcript
+from wmgym.core.script import Play, Script, recite
+from wmgym.core.target import AgentLike, Target
+from wmgym.core.worker import DEADLINE, IsolatedEngine, Worker, seconds
+from wmgym.envs.scienceworld import catalogue, engine, explorer, messages, scripted
+from wmgym.envs.scienceworld.engine import Variation
+
+SIMPLIFICATIONS = (
+    "easy",
+    "noElectricalAction",
+    "openContainers",
+    "openDoors",
+    "selfWateringFlowerPots",
+    "teleportAction",
+)
+BUNDLE = Path(__file__).with_name("scenarios.json.xz")
+_COMMAND = re.compile(r"[ -~]{0,300}")
+_RESET = re.compile(r"\breset\b", re.IGNORECASE)
+_ELECTRICAL = ("power-component", "test-conductivity")
+
+
+class ScienceWorld(Target):
+    """Thirty kinds of science experiment in a house of ten rooms.
+
+    Args:
+        data: Not used, as the tasks come with the engine.
+        simplifications: Names from `SIMPLIFICATIONS`, as a list or with commas between them.
+        deadline: The seconds that the engine may take over one call.
+    """
+
+    splits = ("bundled", "test", "dev", "train", "training", "training_wide")
+    training_split = "training"
+    bundled = Path(__file__).with_name("model")
+    prompt = Path(__file__).with_name("prompt.toml")
+
+    def __init__(
+        self,
+        *,
+        data: str | os.PathLike[str] | None = None,
+        simplifications: str | Sequence[str] = "",
+        deadline: float = DEADLINE,
+    ) -> None:
+        super().__init__(data=data)
+        self.simplifications, self._deadline = _checked(simplifications), seconds(deadline)
+        self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", self._deadline)
+
+    def tasks(self, split: str) -> Sequence[str]:
+        """The task ids of a split."""
+        return catalogue.tasks(split)
+
+    def scenario(self, task: str) -> Scenario:
+        """The start of a task, from the bundle, the cache or the engine."""
+        return Scenario(task=task, task_type=self._variation(task).name, **self._known("start_of", task))
+
+    def gold_path(self, task: str) -> Sequence[str]:
+        """The actions of the engine's own expert."""
+        return self._known("gold_path", task)
+
+    def ask(self, question: str, task: str) -> Json:
+        """What a method of the engine returns for a task. It is asked once, and the answer is cached."""
+        variation = self._variation(task)
+        try:
+            version = engine.version()
+        except MissingExtraError as error:
+            raise MissingExtraError(f"this needs the engine to load {task}, but {error}") from None
+        name = f"{version.split(',')[0].replace(' ', '-')}/{self.key(question, task)}.json"
+        return cached_json(name, lambda: self._surveyor.call(question, variation))
+
+    def key(self, question: str, task: str) -> str:
+        """The name of an answer, in the cache and in the bundle."""
+        return f"{self.simplifications or 'plain'}/{task}.{question}"
+
+    def engine(self) -> IsolatedEngine:
+        """Open the real engine."""
+        return IsolatedEngine(engine.ScienceWorldEngine, engine.version(), self._deadline, self._variation)
+
+    def agents(self) -> Mapping[str, AgentLike]:
+        """One agent that reads the text, the gold path, and three that make data."""
+
+        def expert(transcript: Transcript) -> Play:
+            return recite(self.gold_path(transcript.task))
+
+        knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
+        agents = {
+            name: Script(name, play, idle="look around", reads_observations=False) for name, play in knowing.items()
+        }
+        return {"scripted": Script("scripted", scripted.play, idle="look around", covers=scripted.covers)} | agents
+
+    def screen(self, command: str) -> str | None:
+        """Refuse `reset task`, which would undo a failure, and what is too long or is not plain ASCII."""
+        return None if _COMMAND.fullmatch(command) and not _RESET.search(command) else messages.NO_MATCH
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether the engine did not understand an action or would not do it."""
+        return messages.is_refusal(observation)
+
+    def translate(self, command: str, shown: str, actual: str) -> str:
+        """A menu number as the real menu numbers the same option."""
+        return messages.same_choice(command, shown, actual)
+
+    def close(self) -> None:
+        """Stop the JVM that builds scenarios."""
+        self._surveyor.close()
+
+    def _known(self, question: str, task: str) -> Json:
+        return read_bundle(BUNDLE).get(self.key(question, task)) or self.ask(question, task)
+
+    def _variation(self, task: str) -> Variation:
+        name, number = catalogue.parse(task)
+        if name.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications:
+            raise ConfigError(f"{task} needs electrical actions; leave out the simplification noElectricalAction")
+        return Variation(name, number, self.simplifications)
+
+
+def _checked(simplifications: str | Sequence[str]) -> str:
+    """The simplifications as the engine takes them, in one order and spelling."""
+    given = simplifications.split(",") if isinstance(simplifications, str) else simplifications
+    known = {name.lower(): name for name in SIMPLIFICATIONS}
+    if not isinstance(given, list | tuple) or any(str(name).strip().lower() not in {"", *known} for name in given):
+        raise ConfigError(
+            f"unknown simplifications {quoted(simplifications)}; choose from {', '.join(SIMPLIFICATIONS)}"
+        )
+    return ",".join(sorted({known[name.strip().lower()] for name in given if name.strip()}))

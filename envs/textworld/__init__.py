@@ -1,0 +1,1 @@
+"""TextWorld: generated text adventures (Côté et al., 2018)."""

@@ -1,0 +1,60 @@
+"""The real TextWorld engine: a compiled Inform 7 story in Jericho's Z-machine."""
+
+from __future__ import annotations
+
+from importlib.metadata import version as installed
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from wmgym.core.errors import MissingExtraError
+from wmgym.core.records import Outcome, Turn
+from wmgym.envs.textworld.generator import generate
+
+
+def version() -> str:
+    """The installed engine's. It fails if there is none."""
+    if not all(find_spec(name) for name in ("textworld", "jericho")):
+        remedy = "run `pip install '.[textworld]'` in wmgym's folder"
+        raise MissingExtraError(f"the TextWorld engine is not installed; {remedy}")
+    return f"textworld {installed('textworld')}, jericho {installed('jericho')}"
+
+
+class TextWorldEngine:
+    """Plays story files whose names start with "tw-", which tells Jericho how to read them. It runs in a `Worker`."""
+
+    generate = staticmethod(generate)
+
+    def __init__(self) -> None:
+        from textworld.envs import JerichoEnv
+
+        self._game = JerichoEnv()
+        self._story = ""
+        self._actions: list[str] = []
+        self._tracker: Any = None
+        self._tracked = 0
+
+    def reset(self, story: Path) -> str:
+        """Start a game and return its first observation."""
+        self._story, self._actions, self._tracker = str(story), [], None
+        self._game.load(self._story)
+        return str(self._game.reset().feedback)
+
+    def step(self, action: str) -> Turn:
+        """Run one command."""
+        state, score, _ = self._game.step(action)
+        self._actions.append(action)
+        outcome = Outcome.SUCCESS if state["won"] else Outcome.FAILURE if state["lost"] else Outcome.ONGOING
+        return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
+
+    def admissible_actions(self) -> list[str]:
+        """The commands that TextWorld's logic allows. Tracking them is slow, so a second copy of the game does it."""
+        import textworld
+
+        if self._tracker is None:
+            self._tracker, self._tracked = textworld.start(self._story, textworld.EnvInfos(admissible_commands=True)), 0
+            self._tracker.reset()
+        for action in self._actions[self._tracked :]:
+            self._tracker.step(action)
+        self._tracked = len(self._actions)
+        return list(self._tracker.state["admissible_commands"])

@@ -1,0 +1,125 @@
+"""Agents that know the hidden state and err on purpose, to make training and test data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from random import Random
+
+from wmgym.core.records import Scenario, Transcript
+from wmgym.core.script import Play
+from wmgym.envs.textworld import strays
+
+_HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)
+_TAKEN = re.compile(r"You (?:take|pick up) the (.+?) from ")
+_PUT = re.compile(r"You (?:put|drop) the (.+?) (?:on|into) the (.+?)\.")
+_SWUNG = re.compile(r"You (open|close) (?:the )?(.+?)[.,]")
+_EATEN = re.compile(r"You eat the (.+?)\.")
+
+
+class Walk:
+    """One episode, and where things are, as far as the game's answers have told."""
+
+    def __init__(self, scenario: Scenario, rng: Random) -> None:
+        state = scenario.state
+        self.rng, self.room = rng, state["start"]
+        self.exits = {room["name"]: room["exits"] for room in state["rooms"]}
+        self.things = {thing["name"]: thing for thing in state["things"]}
+        self.places = {name: thing.get("place") for name, thing in self.things.items()}
+        self.open = {name for name, thing in self.things.items() if "open" in thing.get("facts", ())}
+
+    def holds(self, name: str) -> bool:
+        """Whether a thing is in the inventory."""
+        return self.places[name] == "inventory"
+
+    def at_hand(self) -> list[str]:
+        """What is held, or is in this room and not shut away."""
+        fixtures = [name for name, place in self.places.items() if place == self.room]
+        showing = [
+            name for name in fixtures if name in self.open or self.things[name]["kind"] in ("supporter", "stove")
+        ]
+        doors = [way["door"] for way in self.exits[self.room].values() if way["door"]]
+        return fixtures + doors + [name for name, place in self.places.items() if place in ("inventory", *showing)]
+
+    def do(self, action: str) -> Play:
+        """Play an action and take note of what happened."""
+        observation = yield action
+        if heading := _HEADING.search(observation):
+            self.room = next((room for room in self.exits if room.lower() == heading[1].lower()), self.room)
+        elif swung := _SWUNG.search(observation):
+            (self.open.add if swung[1] == "open" else self.open.discard)(swung[2])
+        elif observation.startswith("Adding the meal"):
+            self._place("meal", "inventory")
+        elif taken := _TAKEN.search(observation):
+            self._place(taken[1], "inventory")
+        elif put := _PUT.search(observation):
+            self._place(put[1], self.room if put[2] == "ground" else put[2])
+        elif eaten := _EATEN.search(observation):
+            self._place(eaten[1], None)
+
+    def go(self, destination: str) -> Play:
+        """Walk to a room, opening doors on the way, as far as they let one through."""
+        routes: dict[str, list[tuple[str, str]]] = {self.room: []}
+        for _ in self.exits:
+            further = {
+                way["room"]: [*r, (room, d)] for room, r in routes.items() for d, way in self.exits[room].items()
+            }
+            routes = further | routes
+        for room, direction in routes.get(destination, ()):
+            door = self.exits[room][direction]["door"]
+            if self.room == room and door and door not in self.open:
+                yield from self._open(door)
+            if self.room == room:
+                yield from self.do(f"go {direction}")
+
+    def follow(self, gold: Sequence[str], distraction: float) -> Play:
+        """Play the walkthrough, straying before each action with this chance, and mending what that broke."""
+        room = self.room
+        for action in gold:
+            while self.rng.random() < distraction:
+                yield from self.do(strays.action(self))
+            verb, _, rest = action.partition(" ")
+            named = [name for name in re.split(" (?:from|with|on|into) ", rest) if name in self.things]
+            if verb == "go" and rest in self.exits[room]:
+                room = self.exits[room][rest]["room"]
+                yield from self.go(room)
+                continue
+            for name in named:
+                if self.things[name]["kind"] in ("object", "key", "food") and verb != "examine":
+                    yield from self._fetch(name)
+            yield from self.go(room)
+            if verb == "insert" and named and named[-1] not in self.open:
+                yield from self._open(named[-1])
+            if verb != "take" or not named:
+                yield from self.do(action)
+        while True:
+            yield from self.do(strays.action(self))
+
+    def _fetch(self, name: str) -> Play:
+        if (place := self.places[name]) and not self.holds(name):
+            yield from self.go(self.places.get(place) or place)
+            if name not in self.at_hand() and place in self.things:
+                yield from self._open(place)
+            yield from self.do(f"take {name} from {place}" if place in self.things else f"take {name}")
+
+    def _open(self, name: str) -> Play:
+        yield from self.do(f"open {name}")
+        if name not in self.open and (key := self.things[name].get("key")) and self.holds(key):
+            yield from self.do(f"unlock {name} with {key}")
+            yield from self.do(f"open {name}")
+
+    def _place(self, name: str, place: str | None) -> None:
+        if name in self.places:
+            self.places[name] = place
+
+
+def styles(
+    scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
+) -> dict[str, Callable[[Transcript], Play]]:
+    """The ways to play, by name."""
+
+    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.6,)) -> Play:
+        walk = Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+        return walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
+
+    return {"explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)), "noisy": noisy}

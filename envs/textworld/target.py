@@ -1,0 +1,116 @@
+"""TextWorld as a wmgym target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from wmgym.core.bundle import read_bundle
+from wmgym.core.errors import ConfigError, DataError, MissingExtraError
+from wmgym.core.records import Json, Scenario, Transcript
+from wmgym.core.script import Play, Script, recite
+from wmgym.core.target import AgentLike, Target
+from wmgym.core.worker import DEADLINE, IsolatedEngine, seconds
+from wmgym.envs.textworld import engine, explorer, messages, scripted
+from wmgym.envs.textworld.generator import FAMILIES
+from wmgym.envs.textworld.library import GENERATED, Library, check_id
+
+BUNDLE = Path(__file__).with_name("scenarios.json.xz")
+_PER_FAMILY = 1000
+_BUNDLED_PER_FAMILY = 25
+_TRAINING = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
+_TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
+
+
+class TextWorld(Target):
+    """Text adventures from four generators, or from the user's own files.
+
+    Args:
+        data: A folder of games made by `tw-make`, which the split `files` lists.
+        deadline: The seconds that the engine may take over one call.
+    """
+
+    splits = ("bundled", *FAMILIES, *_TRAINING, "files")
+    training_split = "training"
+    bundled = Path(__file__).with_name("model")
+    prompt = Path(__file__).with_name("prompt.toml")
+
+    def __init__(self, *, data: str | os.PathLike[str] | None = None, deadline: float = DEADLINE) -> None:
+        super().__init__(data=data)
+        self._deadline = seconds(deadline)
+        self.library = Library(self._deadline)
+
+    def tasks(self, split: str) -> Sequence[str]:
+        """The task ids of a split."""
+        if split != "files":
+            return _generated_tasks(split)
+        if self.data is None:
+            raise ConfigError("the split files lists a folder of your own games; pass data= (--data)")
+        if not self.data.is_dir():
+            raise DataError(f"{self.data} is not a folder")
+        return tuple(sorted(str(path) for path in self.data.iterdir() if path.suffix.lower() == ".z8"))
+
+    def scenario(self, task: str) -> Scenario:
+        """The start of a task, from the bundle, the cache or the engine."""
+        start, match = self._start(task), GENERATED.fullmatch(task)
+        task_type = match[1] if match else "file"
+        return Scenario(
+            task=task, task_type=task_type, observation=start["observation"], goal=start["goal"], state=start["state"]
+        )
+
+    def gold_path(self, task: str) -> Sequence[str]:
+        """The game's own walkthrough."""
+        return self._start(task)["walkthrough"]
+
+    def engine(self) -> IsolatedEngine:
+        """Open the real engine."""
+        return IsolatedEngine(engine.TextWorldEngine, engine.version(), self._deadline, self.library.story)
+
+    def agents(self) -> Mapping[str, AgentLike]:
+        """One agent that reads the text, the walkthrough, and two that make data."""
+
+        def expert(transcript: Transcript) -> Play:
+            return recite(self.gold_path(transcript.task))
+
+        knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
+        agents = {name: Script(name, play, idle="look", reads_observations=False) for name, play in knowing.items()}
+        return {"scripted": Script("scripted", scripted.play, idle="look")} | agents
+
+    def command(self, scenario: Scenario, action: str) -> str:
+        """The action without a closing full stop, which the game ignores."""
+        trimmed = action.strip()
+        return trimmed[:-1] if trimmed.endswith(".") and trimmed[-2:-1].isalnum() else trimmed
+
+    def screen(self, command: str) -> str | None:
+        """Refuse what could crash the interpreter, run two actions, or step outside the game."""
+        return messages.screen(command)
+
+    def normalise(self, observation: str) -> str:
+        """The text without banner and status line."""
+        return messages.normalise(observation)
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether the parser or the game turned an action down."""
+        return messages.is_refusal(observation)
+
+    def close(self) -> None:
+        """Stop the process that compiles games."""
+        self.library.close()
+
+    def _start(self, task: str) -> Json:
+        check_id(task)
+        try:
+            return read_bundle(BUNDLE).get(task) or self.library.start(task)
+        except MissingExtraError as error:
+            raise MissingExtraError(f"{task} is not a bundled game, and {error}") from None
+
+
+@cache
+def _generated_tasks(split: str) -> tuple[str, ...]:
+    if split == "bundled":
+        return tuple(f"{family}/{number}" for number in range(_BUNDLED_PER_FAMILY) for family in FAMILIES)
+    if split in _TRAINING:
+        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in _TRAINING[split])
+    return tuple(f"{split}/{number}" for number in range(_PER_FAMILY))

@@ -1,0 +1,36 @@
+"""Rewrite the scenarios that ship with a target, from its real engine. It takes some minutes, and resumes.
+
+python scripts/bundle_scenarios.py ScienceWorld|TextWorld
+"""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+
+from wmgym.core.bundle import write_bundle
+from wmgym.envs.scienceworld import target as scienceworld
+from wmgym.envs.textworld import target as textworld
+
+
+def bundle_scienceworld() -> None:
+    """Each task's start and gold path, and its start with the simplifications that most papers use."""
+    answers = {}
+    for simplifications, questions in (("", ("start_of", "gold_path")), ("easy", ("start_of",))):
+        with closing(scienceworld.ScienceWorld(simplifications=simplifications)) as target:
+            tasks = target.tasks("bundled")
+            answers |= {target.key(asked, task): target.ask(asked, task) for task in tasks for asked in questions}
+    write_bundle(scienceworld.BUNDLE, answers)
+
+
+def bundle_textworld() -> None:
+    """Each game's start and walkthrough."""
+    with closing(textworld.TextWorld()) as target:
+        write_bundle(textworld.BUNDLE, {task: target.library.start(task) for task in target.tasks("bundled")})
+
+
+if __name__ == "__main__":
+    bundlers = {"ScienceWorld": bundle_scienceworld, "TextWorld": bundle_textworld}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("target", choices=bundlers)
+    bundlers[parser.parse_args().target]()

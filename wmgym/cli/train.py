@@ -14,11 +14,14 @@ from wmgym.training.recipe import Recipe
 
 
 def train(
-    files: Annotated[list[Path], Argument(help="Episode files of one target, as `wmgym collect` writes.")],
+    files: Annotated[list[Path], Argument(help="Episode files, of one target or several, from `wmgym collect`.")],
     out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
-    target: Annotated[str | None, Option(help="module:Name, for a target that a module of yours registers.")] = None,
+    target: Annotated[list[str] | None, Option(help="module:Name, for each target that a module registers.")] = None,
     minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
     steps: Annotated[int | None, Option(help="The budget in updates. With both, the first to run out counts.")] = None,
+    episodes_limit: Annotated[
+        int | None, Option(help="Train on only the first this many episodes of each file.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the folder's last checkpoint, if it has one.")] = False,
     width: Annotated[int, Option(help="The hidden size, a multiple of 32.")] = Recipe.width,
     layers: Annotated[int, Option(help="The number of layers.")] = Recipe.layers,
@@ -36,6 +39,7 @@ def train(
     recipe = Recipe(
         minutes=minutes,
         steps=steps,
+        episodes_limit=episodes_limit,
         width=width,
         layers=layers,
         batch_tokens=batch_tokens,
@@ -45,15 +49,15 @@ def train(
         bf16=bf16,
         compile=compiled,
     )
-    if target:
-        registered_name(target)
+    for name in target or ():
+        registered_name(name)
     # These import torch, which the other commands may not need.
     from wmgym.training.corpus import Corpus
     from wmgym.training.setup import make_trainer
 
     trainer = make_trainer(files, out, recipe, resume=resume)
     with console(stderr=True).status("Reading episodes"):
-        corpus = Corpus.read(files, trainer.target, trainer.dialogue, out / "tokens")
+        corpus = Corpus.read(files, trainer.dialogues, out / "tokens", episodes_limit)
     tokens = sum(map(len, corpus.training))
     print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     with progress_bars() as bars, closing(trainer.run(corpus)) as run:

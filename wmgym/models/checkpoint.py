@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -30,16 +31,23 @@ _LLAMA_NAMES = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Checkpoint:
-    """A trained model and the name of the target that it was trained on."""
+    """A trained model.
 
-    target: str
-    dialogue: Dialogue
+    Attributes:
+        dialogues: One for each target that it was trained on, by name. They share a tokenizer.
+    """
+
+    dialogues: Mapping[str, Dialogue]
     network: Network
     embeddings: Tensor
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced in one move."""
-        shape, end = self.network.shape, self.dialogue.end
+        (target, dialogue), *others = self.dialogues.items()
+        own: dict[str, Any] = {"version": VERSION, "target": target, "scenario": dialogue.template.source}
+        if others:
+            own["other_targets"] = {name: other.template.source for name, other in others}
+        shape, end = self.network.shape, dialogue.end
         llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
         documents = {
@@ -53,7 +61,7 @@ class Checkpoint:
                 "model_input_names": ["input_ids", "attention_mask"],
                 "model_max_length": shape.max_position_embeddings,
             },
-            "wmgym.json": {"version": VERSION, "target": self.target, "scenario": self.dialogue.template.source},
+            "wmgym.json": own,
         }
         weights = {_EMBEDDINGS: self.embeddings}
         for name, fused in self.network.state_dict().items():
@@ -61,7 +69,7 @@ class Checkpoint:
             weights.update(zip(parts, fused.split(_rows(shape, len(parts), len(fused))), strict=True))
         contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
             "chat_template.jinja": CHAT_TEMPLATE.encode(),
-            "tokenizer.json": self.dialogue.tokenizer.to_str().encode(),
+            "tokenizer.json": dialogue.tokenizer.to_str().encode(),
             "model.safetensors": save({k: v.detach().cpu().half() for k, v in weights.items()}, {"format": "pt"}),
         }
         folder.mkdir(parents=True, exist_ok=True)
@@ -84,8 +92,10 @@ class Checkpoint:
             network.load_state_dict(
                 {name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()}
             )
-            dialogue = Dialogue(Tokenizer.from_file(str(folder / "tokenizer.json")), ScenarioTemplate(own["scenario"]))
-            return cls(target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS])
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            templates = {own["target"]: own["scenario"]} | own.get("other_targets", {})
+            dialogues = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in templates.items()}
+            return cls(dialogues=dialogues, network=network, embeddings=weights[_EMBEDDINGS])
 
 
 def _shape(config: dict[str, Any]) -> Shape:

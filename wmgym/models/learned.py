@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from wmgym.core.errors import ModelError
+from wmgym.core.errors import ConfigError, ModelError
 from wmgym.core.records import Prediction, Query, Turn
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.decoder import Decoder, Reply
@@ -28,15 +28,21 @@ class LearnedModel:
     """Reads scenario and history, and writes observation and outcome, greedily. No rule checks or corrects it.
 
     Attributes:
-        target: The name of the target that it was trained on.
+        target: The name of the target that it simulates, which is one that it was trained on.
     """
 
-    def __init__(self, folder: Path, name: str, device: str = "cpu") -> None:
+    def __init__(self, folder: Path, name: str, device: str = "cpu", target: str | None = None) -> None:
         checkpoint = Checkpoint.load(folder)
-        self.name, self.target, self.dialogue = name, checkpoint.target, checkpoint.dialogue
+        known = list(checkpoint.dialogues)
+        if target is None and len(known) > 1:
+            raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
+        self.name, self.target = name, target or known[0]
+        if self.target not in known:
+            raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
+        self.dialogue = checkpoint.dialogues[self.target]
         self.decoder = Decoder(checkpoint.network.to(device), checkpoint.embeddings.to(device), self.dialogue.end)
         self._context = checkpoint.network.shape.max_position_embeddings
-        self._arguments = (folder.resolve(), name, device)
+        self._arguments = (folder.resolve(), name, device, target)
         self._lock = threading.Lock()
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:

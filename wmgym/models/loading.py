@@ -59,10 +59,7 @@ def _checked(model: object, shown: str) -> WorldModel:
 def _learned(folder: Path, name: str, target: Target | None, *, device: str = "cpu") -> WorldModel:
     from wmgym.models.learned import LearnedModel  # Imports torch.
 
-    model = LearnedModel(folder, name=name, device=device)
-    if target and model.target != target.name:
-        raise ConfigError(f"{name} was trained on {model.target}, not on {target.name}")
-    return model
+    return LearnedModel(folder, name=name, device=device, target=target.name if target else None)
 
 
 @cache

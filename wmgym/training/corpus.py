@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -36,17 +36,20 @@ class Corpus:
     held_out: list[Row]
 
     @classmethod
-    def read(cls, files: Sequence[Path], target: str, dialogue: Dialogue, cache: Path) -> Corpus:
-        """Tokenize the files, or take their tokens from `cache`."""
+    def read(
+        cls, files: Sequence[Path], dialogues: Mapping[str, Dialogue], cache: Path, limit: int | None = None
+    ) -> Corpus:
+        """Tokenize the files, or take their tokens from `cache`. Of each, the first `limit` episodes are trained on."""
         corpus = cls(training=[], held_out=[])
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
-            rows, held_out = _tokenized(file, target, dialogue, cache)
+            rows, held_out = _tokenized(file, dialogues, cache)
             if cut := sum(len(row) == MAX_TOKENS for row in rows):
                 warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
-            for row, held in zip(rows, held_out, strict=True):
-                if row.max() >= 0:
-                    (corpus.held_out if held else corpus.training).append(row)
+            corpus.training.extend(
+                row for row, held in zip(rows[:limit], held_out, strict=False) if not held and row.max() >= 0
+            )
+            corpus.held_out.extend(row for row, held in zip(rows, held_out, strict=True) if held and row.max() >= 0)
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
         return corpus
@@ -91,18 +94,20 @@ def _padded(row: Row) -> int:
     return -((1 - len(row)) // BAND) * BAND
 
 
-def _tokenized(file: Path, target: str, dialogue: Dialogue, cache: Path) -> tuple[list[Row], list[bool]]:
+def _tokenized(file: Path, dialogues: Mapping[str, Dialogue], cache: Path) -> tuple[list[Row], list[bool]]:
     stat = file.stat()
-    key = digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, dialogue.tokenizer.to_str())
+    key = digest_of(
+        str(file.resolve()), stat.st_size, stat.st_mtime_ns, next(iter(dialogues.values())).tokenizer.to_str()
+    )
     stored = cache / f"{key}.npz"
     if stored.exists():
         with np.load(stored) as arrays:
             return np.split(arrays["tokens"], arrays["ends"])[:-1], arrays["held_out"].tolist()
     rows, held_out = [], []
     for episode in read_episodes(file):
-        if episode.target != target:
-            raise DataError(f"{file} has episodes of {episode.target}, and this model is for {target}")
-        rows.append(tokenize(episode, dialogue))
+        if episode.target not in dialogues:
+            raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(dialogues)}")
+        rows.append(tokenize(episode, dialogues[episode.target]))
         held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
     if rows:
         part = cache / f"{key}.part.npz"

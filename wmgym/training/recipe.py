@@ -17,6 +17,7 @@ class Recipe:
 
     minutes: float | None = None
     steps: int | None = None
+    episodes_limit: int | None = None
     width: int = 96
     layers: int = 6
     batch_tokens: int = 3072
@@ -29,7 +30,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.minutes is None and self.steps is None:
             raise ConfigError("training needs a budget: pass --minutes or --steps")
-        for name in ("minutes", "steps", "width", "layers", "batch_tokens", "learning_rate"):
+        for name in ("minutes", "steps", "episodes_limit", "width", "layers", "batch_tokens", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise ConfigError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
         whole_number("--seed", self.seed, least=0)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import tomllib
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,71 +14,91 @@ import torch
 
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.dialogue import Dialogue, ScenarioTemplate, reply_text
+from wmgym.models.dialogue import Dialogue
 from wmgym.models.network import Shape
+from wmgym.training.copying import find_swaps
+from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
 from wmgym.training.recipe import Recipe
 from wmgym.training.student import Student
 from wmgym.training.trainer import STATE_FILE, Trainer
-from wmgym.training.vocabulary import part_numbers, train_tokenizer
+from wmgym.training.vocabulary import count_pieces, part_numbers, train_tokenizer
 
 VOCABULARY_EPISODES = 10_000
 """The tokenizer is made from this many episodes of each file."""
-DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
+ROPE_BASE = 2e6
+"""So high that half of a head hardly turns over an episode, and can find a name wherever it stands."""
 
 
 def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False) -> Trainer:
-    """A trainer for the target that the files' episodes are of."""
+    """A trainer for the targets that the files' episodes are of."""
     with reported_as(ConfigError, f"cannot use device {quoted(recipe.device)}"):
         torch.zeros(1, device=recipe.device)
-    first = [episode for file in files for episode in islice(read_episodes(file), 1)]
-    if not first:
-        raise DataError(f"no episodes in {', '.join(map(str, files))}")
     torch.manual_seed(recipe.seed)
     if resume and (folder / STATE_FILE).exists():
         return _resumed(folder, recipe)
     if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
         remedy = "pass --resume to go on with it, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
-    target = first[0].target
-    own = make_target(target).prompt if target in target_names() else None
-    if target not in target_names():
-        warnings.warn(f"using the default prompt; pass --target MODULE:{target} for the target's own", stacklevel=2)
-    with reported_as(DataError, f"cannot apply {own or DEFAULT_PROMPT}"):
-        prompt = tomllib.loads((own or DEFAULT_PROMPT).read_text(encoding="utf-8-sig"))
-        template = ScenarioTemplate(prompt["scenario"])
-        sample = (episode for file in files for episode in islice(read_episodes(file), VOCABULARY_EPISODES))
-        tokenizer = train_tokenizer(*_texts(sample, template), prompt["names"])
+    samples = _samples(files, min(recipe.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
+    prompts, pieces = {}, Counter[str]()
+    for target, episodes in samples.items():
+        path = _prompt_file(target)
+        with reported_as(DataError, f"cannot apply {path}"):
+            prompts[target] = Prompt.read(path).fitted({id(e.scenario): e.scenario for e in episodes}.values())
+            pieces += count_pieces(episodes, prompts[target])
+    names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
+    tokenizer = train_tokenizer(pieces, names)
+    dialogues = {target: Dialogue(tokenizer, prompt.scenario) for target, prompt in prompts.items()}
+    swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
+    student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), _end(dialogues))
+    return Trainer(student, dialogues, swaps, recipe, folder)
+
+
+def _samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
+    """The first episodes of each file, by target. Those of one task share their scenario, to save memory."""
+    samples: dict[str, list[Episode]] = defaultdict(list)
+    scenarios: dict[str, Scenario] = {}
+    for file in files:
+        for episode in islice(read_episodes(file), size):
+            scenario = scenarios.setdefault(episode.scenario.digest, episode.scenario)
+            samples[episode.target].append(replace(episode, scenario=scenario))
+    if not samples:
+        raise DataError(f"no episodes in {', '.join(map(str, files))}")
+    return samples
+
+
+def _prompt_file(target: str) -> Path:
+    if target in target_names():
+        return make_target(target).prompt or DEFAULT_PROMPT
+    warnings.warn(f"using the default prompt; pass --target MODULE:{target} for the target's own", stacklevel=3)
+    return DEFAULT_PROMPT
+
+
+def _shape(recipe: Recipe, vocabulary: int) -> Shape:
     shared_heads = math.ceil(recipe.width / 64)
-    shape = Shape(
-        vocab_size=tokenizer.get_vocab_size(),
+    return Shape(
+        vocab_size=vocabulary,
         hidden_size=recipe.width,
         intermediate_size=2 * recipe.width,
         num_hidden_layers=recipe.layers,
         num_attention_heads=2 * shared_heads,
         num_key_value_heads=shared_heads,
+        rope_theta=ROPE_BASE,
     )
-    dialogue = Dialogue(tokenizer, template)
-    student = Student(shape, part_numbers(tokenizer, prompt["names"]), dialogue.end)
-    return Trainer(student, dialogue, target, recipe, folder)
 
 
 def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
-        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), checkpoint.dialogue.end)
-        trainer = Trainer(student, checkpoint.dialogue, checkpoint.target, recipe, folder)
+        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), _end(checkpoint.dialogues))
+        trainer = Trainer(student, checkpoint.dialogues, state.get("swaps", []), recipe, folder)
         trainer.resume(state)
     return trainer
 
 
-def _texts(episodes: Iterable[Episode], template: ScenarioTemplate) -> tuple[Counter[str], Counter[str]]:
-    """What the environment wrote and what the agents typed."""
-    written, typed = Counter[str](), Counter[str]()
-    for episode in episodes:
-        turns = [turn for turn in episode.turns if not turn.screened]
-        written.update([template.render(episode.scenario), *map(reply_text, turns)])
-        typed.update(turn.action for turn in turns)
-    return written, typed
+def _end(dialogues: Mapping[str, Dialogue]) -> int:
+    return next(iter(dialogues.values())).end

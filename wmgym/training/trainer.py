@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -15,6 +15,7 @@ import torch
 from wmgym.core.errors import ModelError
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.dialogue import Dialogue
+from wmgym.training.copying import Swaps, for_copying
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
 from wmgym.training.muon import Muon
 from wmgym.training.recipe import Recipe
@@ -44,9 +45,11 @@ class Status:
 class Trainer:
     """Trains the blocks with Muon and the rest with AdamW at twice the rate, with a loss on answers only."""
 
-    def __init__(self, student: Student, dialogue: Dialogue, target: str, recipe: Recipe, folder: Path) -> None:
+    def __init__(
+        self, student: Student, dialogues: Mapping[str, Dialogue], swaps: Swaps, recipe: Recipe, folder: Path
+    ) -> None:
         self.student = student.to(recipe.device)
-        self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
+        self.dialogues, self.swaps, self.recipe, self.folder = dialogues, swaps, recipe, folder
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
         self.optimizers = (
@@ -67,7 +70,11 @@ class Trainer:
     def run(self, corpus: Corpus) -> Generator[Status, None, None]:
         """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
         recipe, saved_at = self.recipe, self.status.seconds
-        stream = islice(endless(corpus.training, recipe.batch_tokens, recipe.seed), self.status.step, None)
+        stream = endless(corpus.training, recipe.batch_tokens, recipe.seed)
+        if self.swaps:
+            vocabulary = self.student.network.shape.vocab_size
+            stream = for_copying(stream, self.swaps, vocabulary, recipe.batch_tokens, recipe.seed)
+        stream = islice(stream, self.status.step, None)
         try:
             while recipe.spent(self.status.step, self.status.seconds) < 1:
                 self._update(next(stream))
@@ -86,12 +93,11 @@ class Trainer:
     def save(self) -> None:
         """Write the model as it stands, and what `resume` needs."""
         network, embeddings = self.student.network, self.student.embed(slice(None))
-        Checkpoint(target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings).save(self.folder)
+        Checkpoint(dialogues=self.dialogues, network=network, embeddings=embeddings).save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
-        torch.save(
-            {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}, part
-        )
+        state = {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
+        torch.save(state | {"swaps": self.swaps}, part)
         part.replace(self.folder / STATE_FILE)
 
     @torch.no_grad()

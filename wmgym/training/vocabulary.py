@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import json
+import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from wmgym.models.dialogue import END, MARKERS, REPLY
+from wmgym.core.episode import Episode
+from wmgym.models.dialogue import END, REPLY, reply_text
+from wmgym.training.prompt import Prompt
 
-SUBWORDS = 400
+SUBWORDS = 500
 MAX_PHRASES = 16_000
 _COMMON = 12
 """How often a phrase must be typed by agents to get a token. Once is enough for one that the environment wrote."""
@@ -32,38 +35,44 @@ class Parts(NamedTuple):
         return cls(text[: name.start()], *words.groups()) if name and words else cls(text)
 
 
-def train_tokenizer(written: Counter[str], typed: Counter[str], names: str) -> Tokenizer:
-    """Cut texts after each match of `names`. Common pieces become tokens; the rest falls to subwords and bytes.
-
-    Args:
-        written: How often the environment wrote each scenario and answer.
-        typed: How often agents typed each action.
-        names: A regular expression.
-    """
-    markers = "|".join(re.escape(marker) for marker in MARKERS.values() if marker)
-    cuts = [
-        pre_tokenizers.Split(Regex(markers), "isolated"),
-        pre_tokenizers.Split(Regex(names), "merged_with_previous"),
-    ]
-    cutter, as_bytes = pre_tokenizers.Sequence(cuts), pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+def count_pieces(episodes: Iterable[Episode], prompt: Prompt) -> Counter[str]:
+    """The weight of each piece of the scenarios, answers and actions."""
+    texts: Counter[str] = Counter()
+    openings: dict[str, str] = {}
+    for episode in episodes:
+        if (digest := episode.scenario.digest) not in openings:
+            openings[digest] = prompt.scenario.render(episode.scenario)
+        texts[openings[digest]] += _COMMON
+        for turn in episode.turns:
+            if not turn.screened:
+                texts[reply_text(turn)] += _COMMON
+                texts[turn.action] += 1
     pieces: Counter[str] = Counter()
-    for texts, weight in ((written, _COMMON), (typed, 1)):
-        for text, count in texts.items():
-            for piece, _ in cutter.pre_tokenize_str(text.encode(errors="replace").decode()):
-                pieces[piece] += count * weight
-    phrases = _phrases(pieces, names)
+    for text, weight in texts.items():
+        for piece in prompt.pieces(text.encode(errors="replace").decode()):
+            pieces[piece] += weight
+    return pieces
 
+
+def train_tokenizer(pieces: Counter[str], names: str) -> Tokenizer:
+    """Make tokens of the common pieces, and subwords and bytes for the rest. A text gets the fewest that spell it.
+
+    So a stock phrase keeps its token beside a name that training never saw.
+    """
+    phrases = _phrases(pieces, names)
     subwords = Tokenizer(models.BPE())
     subwords.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=SUBWORDS, initial_alphabet=alphabet, show_progress=False)
-    subwords.train_from_iterator((piece for piece in pieces if piece not in phrases), trainer)
-    learned = json.loads(subwords.to_str())["model"]
+    subwords.train_from_iterator(sorted(pieces), trainer)
 
-    whole = [as_bytes.pre_tokenize_str(phrase)[0][0] for phrase in sorted(phrases)]
-    vocabulary = {token: i for i, token in enumerate(dict.fromkeys([*learned["vocab"], *whole]))}
-    tokenizer = Tokenizer(models.BPE(vocabulary, [tuple(pair) for pair in learned["merges"]], ignore_merges=True))
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*cuts, as_bytes])
+    as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    # Scores only break ties: for a phrase against a subword, and for the commoner of two phrases.
+    scores = dict.fromkeys(sorted(subwords.get_vocab()), -1.1)
+    for phrase in sorted(phrases):
+        scores[as_bytes.pre_tokenize_str(phrase)[0][0]] = -1 - 0.1 / math.log(3 + pieces[phrase])
+    tokenizer = Tokenizer(models.Unigram(list(scores.items())))
+    tokenizer.pre_tokenizer = as_bytes
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens([AddedToken(token, special=True) for token in (END, REPLY)])
     return tokenizer

@@ -1,0 +1,86 @@
+"""Makes a model copy from the scenario, where it has so few tasks that it could learn them by heart.
+
+Names are swapped for others all through an episode, and drills of random tokens teach copying itself.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+import numpy as np
+
+from wmgym.core.episode import Episode
+from wmgym.models.dialogue import Dialogue, ScenarioTemplate
+from wmgym.training.corpus import Row
+
+SWAPPED_SHARE = 0.6
+"""Of the episodes. The others keep what real names tell, such as their place in a sorted list."""
+_COMMON_SHARE = 0.25
+_SHORTEST = 3
+_FIRST_DRILLS = 150
+_DRILL_EVERY = 30
+_DRILL_TEXT, _DRILL_QUOTES, _QUOTE = 33, 8, 8
+
+Swaps = list[list[int]]
+"""Groups of tokens that can stand in for each other."""
+Sample = tuple[Sequence[Episode], Dialogue, Sequence[ScenarioTemplate]]
+
+
+def find_swaps(samples: Sequence[Sample]) -> Swaps:
+    """Group tokens by the first of a target's templates that writes them, and by whether they take "a" or "an".
+
+    A token is left alone if it is a letter or two, if a quarter of a target's tasks have it, or if an answer has it and
+    that episode's scenario does not.
+    """
+    if not any(templates for _, _, templates in samples):
+        return []
+    groups: dict[int, tuple[int, int]] = {}
+    fixed: set[int] = set()
+    for place, (episodes, dialogue, templates) in enumerate(samples):
+        scenarios = {episode.scenario.digest: episode.scenario for episode in episodes}
+        openings = {digest: set(dialogue.opening(scenario)) for digest, scenario in scenarios.items()}
+        tasks = Counter(token for opening in openings.values() for token in opening)
+        for rank, template in enumerate(templates):
+            for scenario in scenarios.values():
+                for token in openings[scenario.digest].intersection(dialogue.question(template.render(scenario))):
+                    groups.setdefault(token, (place, rank))
+        fixed.update(token for token, seen in tasks.items() if seen > _COMMON_SHARE * len(scenarios) or not templates)
+        for episode in episodes:
+            told = openings[episode.scenario.digest]
+            fixed.update(token for turn in episode.turns for token in dialogue.answer(turn) if token not in told)
+    alike = defaultdict(list)
+    for token in sorted(groups.keys() - fixed):
+        text = samples[0][1].tokenizer.decode([token])
+        if len(word := text.lstrip()) >= _SHORTEST:
+            alike[groups[token], text.removesuffix(word), word[0].lower() in "aeiou"].append(token)
+    return [tokens for tokens in alike.values() if len(tokens) > 1]
+
+
+def for_copying(
+    stream: Iterator[list[Row]], swaps: Swaps, vocabulary: int, tokens: int, seed: int
+) -> Iterator[list[Row]]:
+    """The batches with their tokens swapped, after a course of drills and with a drill among them now and then."""
+    rng = np.random.default_rng(seed)
+    groups = [np.array(group) for group in swaps]
+
+    def swapped(row: Row) -> Row:
+        table = np.arange(vocabulary, dtype=np.int16)
+        for group in groups:
+            table[group] = rng.permutation(group)
+        return np.where(row < 0, ~table[np.maximum(row, ~row)], table[np.maximum(row, ~row)])
+
+    for step in count():
+        if step < _FIRST_DRILLS or step % _DRILL_EVERY == 0:
+            yield [_drill(rng, vocabulary) for _ in range(max(1, tokens // (_DRILL_TEXT + _DRILL_QUOTES * _QUOTE)))]
+        else:
+            yield [swapped(row) if rng.random() < SWAPPED_SHARE else row for row in next(stream)]
+
+
+def _drill(rng: np.random.Generator, vocabulary: int) -> Row:
+    """Random tokens, then quotes from them, each to be written from its first token."""
+    text = rng.integers(vocabulary, size=_DRILL_TEXT, dtype=np.int16)
+    quotes = text[rng.integers(_DRILL_TEXT - _QUOTE + 1, size=(_DRILL_QUOTES, 1)) + np.arange(_QUOTE)]
+    quotes[:, 0] = ~quotes[:, 0]
+    return np.concatenate((~text, quotes.ravel()))

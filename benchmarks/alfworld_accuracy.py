@@ -8,43 +8,17 @@ Real episodes are recorded once into a folder, which takes up to an hour and res
 from __future__ import annotations
 
 import argparse
-import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import gymnasium as gym
+from recording import jobs, logged_jobs, recorded
 
 import wmgym
-from wmgym.core.target import AgentLike
 from wmgym.envs.alfworld.errand import shortest_plan
 from wmgym.envs.alfworld.rules import RULES
 from wmgym.evaluation.accuracy import guess_steps, share
-
-Job = tuple[str, int, str | AgentLike, int]
-"""A task, a seed, an agent and a step limit."""
-
-
-def jobs(split: str, agent: str, *, repeats: int = 1, limit: int | None = None) -> list[Job]:
-    """Each task of a split, `repeats` times."""
-    return [(task, seed, agent, 50) for task in wmgym.tasks("ALFWorld", split)[:limit] for seed in range(repeats)]
-
-
-def logged_jobs(path: Path) -> Iterator[Job]:
-    """The action lists of a JSON Lines file whose rows have `task` and `actions`."""
-    for seed, line in enumerate(path.read_text(encoding="utf-8").splitlines()):
-        row = json.loads(line)
-        yield row["task"], seed, lambda seen, actions=row["actions"]: actions[len(seen.history)], len(row["actions"])
-
-
-def recorded(path: Path, wanted: list[Job]) -> list[wmgym.Episode]:
-    """The jobs' episodes in the real engine, playing those that the file lacks."""
-    done = len(list(wmgym.read_episodes(path))) if path.exists() else 0
-    with gym.make("wmgym/ALFWorld-Real-v0") as real:
-        for task, seed, agent, limit in wanted[done:]:
-            real.unwrapped.max_steps = limit
-            wmgym.write_episodes(path, wmgym.rollout(real, agent, tasks=[task], seed=seed), append=True)
-    return list(wmgym.read_episodes(path))
 
 
 def off_path(episode: wmgym.Episode) -> Iterator[bool]:
@@ -76,17 +50,16 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="SET", help="The test sets to run. The default is all.")
     arguments = parser.parse_args()
     sets = {
-        "valid_unseen-noisy": jobs("valid_unseen", "noisy", repeats=2),
-        "valid_seen-noisy": jobs("valid_seen", "noisy"),
-        "generated-explorer": jobs("generated", "explorer", limit=100),
+        "valid_unseen-noisy": jobs("ALFWorld", "valid_unseen", "noisy", repeats=2),
+        "valid_seen-noisy": jobs("ALFWorld", "valid_seen", "noisy"),
+        "generated-explorer": jobs("ALFWorld", "generated", "explorer", limit=100),
     }
     if arguments.agent_actions:
         sets["agent-actions"] = list(logged_jobs(arguments.agent_actions))
-    arguments.folder.mkdir(parents=True, exist_ok=True)
     target = gym.make("wmgym/ALFWorld-Sim-v0", model="rules").unwrapped.target
     model = wmgym.load_model(arguments.model, target=target)
     for name in arguments.only or sets:
-        episodes = recorded(arguments.folder / f"{name}.jsonl", sets[name])
+        episodes = recorded(arguments.folder / f"{name}.jsonl", "ALFWorld", sets[name])
         guesses = guess_steps(model, target, episodes)
         misses = Counter(guess.real.action.split()[0] for guess in guesses if not guess.right)
         print(

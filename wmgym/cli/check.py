@@ -5,19 +5,30 @@ from __future__ import annotations
 import json
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
-from rich import box
-from rich.progress import TaskID
-from rich.table import Column, Table
 from typer import Option
 
-from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
-from wmgym.cli.terminal import console, printable, progress_bars
-from wmgym.core.errors import ConfigError, WmgymError, quoted
-from wmgym.evaluation.check import EPISODES, consistency
-from wmgym.evaluation.figures import figures, heading
+from wmgym.cli.options import (
+    Data,
+    Episodes,
+    JsonFile,
+    MaxSteps,
+    Model,
+    Seed,
+    Settings,
+    Split,
+    TargetName,
+    chosen_target,
+    episode_count,
+    make_room,
+)
+from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
+from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.evaluation.check import consistency
+from wmgym.evaluation.drawing import EPISODES
+from wmgym.evaluation.figures import figures, heading, task_type_rows
 from wmgym.evaluation.report import Report
 
 
@@ -26,9 +37,9 @@ def check(
     model: Model = "bundled",
     agent: Annotated[str, Option(help="An agent from `wmgym list`, or python:module:name.")] = "scripted",
     split: Split = None,
-    episodes: Annotated[str, Option(metavar="N|all", help="How many tasks to draw from the split.")] = str(EPISODES),
-    seed: Annotated[int, Option(help="Which tasks are drawn.")] = 0,
-    json_file: Annotated[Path | None, Option("--json", help="Write the figures to this file.")] = None,
+    episodes: Episodes = str(EPISODES),
+    seed: Seed = 0,
+    json_file: JsonFile = None,
     html_file: Annotated[Path | None, Option("--html", help="Write a page with every divergence to this file.")] = None,
     min_ratio: Annotated[float | None, Option(help="Exit with 1 if the ratio is lower, or undefined.")] = None,
     max_steps: MaxSteps = 50,
@@ -44,33 +55,19 @@ def check(
         raise ConfigError(f"--min-ratio must be a number, not {min_ratio}")
     if json_file and html_file and json_file.resolve() == html_file.resolve():
         raise ConfigError("--json and --html name the same file")
-    for path in filter(None, (json_file, html_file)):
-        if path.is_dir():
-            raise ConfigError(f"{path} is a folder; name a file")
-        path.parent.mkdir(parents=True, exist_ok=True)
-    bars, stages = progress_bars(), dict[str, TaskID]()
-
-    def advance(stage: str, done: int, total: int) -> None:
-        if stage not in stages:
-            bars.start()
-            stages[stage] = bars.add_task(stage, total=total, detail="")
-        bars.update(stages[stage], completed=done, detail=f"{done}/{total}")
-
-    try:
+    make_room(json_file, html_file)
+    with stage_bars() as advance:
         report = consistency(
             chosen_target(target, data, settings),
             agent,
             model,
-            _count(episodes),
+            episode_count(episodes),
             split=split,
             seed=seed,
             max_steps=max_steps,
             admissible_actions=admissible_actions,
             progress=advance,
         )
-    finally:
-        if stages:
-            bars.stop()
     _show(report)
     if json_file:
         json_file.write_text(json.dumps(report.to_json(), indent=2) + "\n", encoding="utf-8")
@@ -87,19 +84,11 @@ def check(
         raise typer.Exit(1)
 
 
-def _count(episodes: str) -> int | Literal["all"]:
-    try:
-        return "all" if episodes.lower() == "all" else int(episodes)
-    except ValueError:
-        raise ConfigError(f"--episodes takes a number or 'all', not {quoted(episodes)}") from None
-
-
 def _show(report: Report) -> None:
-    table = Table("", Column(justify="right", style="bold"), Column(style="dim"), box=box.SIMPLE, show_header=False)
-    for figure in figures(report):
-        table.add_row(figure.name, figure.value, figure.meaning)
     out = console()
     out.print(printable(heading(report)), style="bold", soft_wrap=True)
-    out.print(table)
+    out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in figures(report)))
+    if len(report.task_types) > 1:
+        out.print(figure_table(task_type_rows(report)))
     for note in report.notes:
         out.print(printable(note), soft_wrap=True)

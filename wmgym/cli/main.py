@@ -10,6 +10,7 @@ import typer
 
 from wmgym.cli.check import check
 from wmgym.cli.collect import collect
+from wmgym.cli.evaluate import evaluate
 from wmgym.cli.listing import list_targets
 from wmgym.cli.play import play
 from wmgym.cli.terminal import printable
@@ -24,6 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(check)
+app.command("eval")(evaluate)
 app.command("list")(list_targets)
 app.command()(play)
 app.command()(collect)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -19,6 +19,9 @@ Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
 Split = Annotated[str | None, Option(help="A split from `wmgym list`. The default is the first.")]
 Data = Annotated[Path | None, Option(help="The folder of the official data.")]
 MaxSteps = Annotated[int, Option(help="The step limit of an episode.")]
+Episodes = Annotated[str, Option(metavar="N|all", help="How many tasks to draw from the split.")]
+Seed = Annotated[int, Option(help="Which tasks are drawn.")]
+JsonFile = Annotated[Path | None, Option("--json", help="Write the figures to this file.")]
 Settings = Annotated[
     list[str] | None, Option("--option", "-o", metavar="NAME=VALUE", help="One of the target's own, e.g. dialect=put.")
 ]
@@ -33,3 +36,19 @@ def chosen_target(target: str, data: Path | None, settings: list[str] | None = N
             raise ConfigError(f"--option takes NAME=VALUE, not {quoted(setting)}")
         options[name] = value
     return make_target(target, **options)
+
+
+def episode_count(episodes: str) -> int | Literal["all"]:
+    """The value of `--episodes`."""
+    try:
+        return "all" if episodes.lower() == "all" else int(episodes)
+    except ValueError:
+        raise ConfigError(f"--episodes takes a number or 'all', not {quoted(episodes)}") from None
+
+
+def make_room(*outputs: Path | None) -> None:
+    """Make the folders of the files that will be written, so that a bad path fails before the long wait."""
+    for path in filter(None, outputs):
+        if path.is_dir():
+            raise ConfigError(f"{path} is a folder; name a file")
+        path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -24,6 +24,7 @@ class Guess:
     real: Turn
     predicted: Turn | None
     refused: bool
+    task_type: str = ""
 
     @property
     def right(self) -> bool:
@@ -31,21 +32,37 @@ class Guess:
         return self.predicted is not None and self.predicted.matches(self.real)
 
 
-def guess_steps(model: WorldModel, target: Target, episodes: Iterable[Episode]) -> list[Guess]:
+def guess_steps(model: WorldModel, target: Target, episodes: Iterable[Episode], *, free: bool = False) -> list[Guess]:
     """Ask a model for each step of real episodes that screening let through.
 
-    Where a model leaves some steps to other sources, such as rules, only its own answers are returned.
+    It is given the real history or, if `free`, its own answers to the same actions. Where a model leaves some steps to
+    other sources, such as rules, only its own answers are returned.
     """
     guesses: list[Guess] = []
     waiting = iter(episodes)
     while batch := list(islice(waiting, BATCH)):
-        walks = [_steps(episode) for episode in batch]
+        histories: list[History | None] = [History() for _ in batch]
         # One step of every episode at a time, so that a model's cache is of use.
-        while steps := [step for walk in walks for step in islice(walk, 1)]:
-            for (query, real), turn in zip(steps, _answers(model, [query for query, _ in steps]), strict=True):
-                predicted = turn and replace(turn, observation=target.normalise(turn.observation))
-                task, step, refused = query.scenario.task, len(query.history) + 1, target.is_refusal(real.observation)
-                guesses.append(Guess(task=task, step=step, real=real, predicted=predicted, refused=refused))
+        for step in range(max(len(episode.turns) for episode in batch)):
+            reals = {i: episode.turns[step] for i, episode in enumerate(batch) if step < len(episode.turns)}
+            queries = {
+                i: Query(
+                    scenario=batch[i].scenario, history=history, action=real.action, seed=step_seed(batch[i].seed, step)
+                )
+                for i, real in reals.items()
+                if not real.screened and (history := histories[i]) is not None
+            }
+            answers = dict(zip(queries, _answers(model, list(queries.values())), strict=True))
+            for i, real in reals.items():
+                answer, scenario, history = answers.get(i), batch[i].scenario, histories[i]
+                predicted = answer and replace(answer, observation=target.normalise(answer.observation))
+                # A model that runs free has nothing to go on from after a failure, so the rest are misses.
+                heard = predicted if free and not real.screened else real
+                histories[i] = None if history is None or heard is None else history.append(heard)
+                if not real.screened:
+                    place = {"task": scenario.task, "task_type": scenario.task_type}
+                    refused = target.is_refusal(real.observation)
+                    guesses.append(Guess(**place, step=step + 1, real=real, predicted=predicted, refused=refused))
     sources = scored_sources(guess.predicted for guess in guesses if guess.predicted)
     return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
 
@@ -62,16 +79,9 @@ def share(flags: Iterable[bool]) -> float | None:
     return sum(counted) / len(counted) if counted else None
 
 
-def _steps(episode: Episode) -> Iterator[tuple[Query, Turn]]:
-    history = History()
-    for turn in episode.turns:
-        if not turn.screened:
-            seed = step_seed(episode.seed, len(history))
-            yield Query(scenario=episode.scenario, history=history, action=turn.action, seed=seed), turn
-        history = history.append(turn)
-
-
 def _answers(model: WorldModel, queries: Sequence[Query]) -> list[Turn | None]:
+    if not queries:
+        return []
     try:
         return [answer.as_turn(query.action) for query, answer in zip(queries, ask(model, queries), strict=True)]
     except ModelError:

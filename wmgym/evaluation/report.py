@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any
@@ -14,10 +15,11 @@ from wmgym.evaluation.accuracy import Guess, scored_sources, share
 from wmgym.evaluation.trial import Trial
 
 VERSION = 1
+_BY_TYPE = ("episodes", "real", "wm", "w2r", "false_success")
 _IN_JSON = """
     target split model agent engine episodes real wm w2r consistency_ratio consistency_interval false_success errored
     exact_match exact_match_steps exact_match_without_refusals refused free_running_match real_steps_per_s
-    sim_steps_per_s sim_envs notes
+    sim_steps_per_s sim_envs real_vs_real task_types notes
 """
 
 
@@ -39,6 +41,7 @@ class Report:
     sim_steps_per_s: float
     sim_envs: int
     agent_reads: bool = True
+    agent_covers: float = 1.0
 
     @property
     def episodes(self) -> int:
@@ -85,8 +88,22 @@ class Report:
         return self._rate(trial.false_success for trial in self.trials)
 
     @property
+    def real_vs_real(self) -> float:
+        """The control: the share of real episodes whose actions gave the same turns in a second real env."""
+        return self._rate(trial.repeated for trial in self.trials)
+
+    @property
+    def task_types(self) -> dict[str, dict[str, float]]:
+        """For each task type that was played, its `episodes`, `real`, `wm`, `w2r` and `false_success`."""
+        groups = defaultdict(list)
+        for trial in self.trials:
+            groups[trial.real.scenario.task_type].append(trial)
+        parts = {name: replace(self, trials=tuple(groups[name])) for name in sorted(groups)}
+        return {name: {key: getattr(part, key) for key in _BY_TYPE} for name, part in parts.items()}
+
+    @property
     def errored(self) -> int:
-        """How many tasks had an error in any of their three episodes."""
+        """How many tasks had an error in any of their episodes."""
         return sum(bool(trial.errors) for trial in self.trials)
 
     @property
@@ -129,7 +146,15 @@ class Report:
         """What to bear in mind when reading the figures."""
         notes = []
         if not self.agent_reads:
-            notes.append(f"Agent {self.agent} does not read its observations, so its ratio proves nothing.")
+            notes.append(f"Agent {self.agent} knows the answer without reading, so its ratio proves nothing.")
+        if self.agent_covers < 1:
+            notes.append(
+                f"Agent {self.agent} can play {self.agent_covers:.0%} of the split's tasks, and only those were drawn."
+            )
+        if self.real_vs_real < 1:
+            notes.append(
+                "The real env did not always repeat itself, so W2R can fall short through no fault of the model."
+            )
         if not self.real:
             notes.append("The agent won nothing in the real env, so the ratio is undefined.")
         elif all(trial.transferred == trial.real.success for trial in self.trials):

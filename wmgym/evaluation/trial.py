@@ -1,4 +1,4 @@
-"""One task, played three times."""
+"""One task, played in both twins."""
 
 from __future__ import annotations
 
@@ -9,16 +9,27 @@ from wmgym.core.episode import Episode
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
-    """The agent's play in the real env, its play in the sim env, and those sim actions replayed in the real env."""
+    """The agent's play in the real env, its play in the sim env, and those sim actions replayed in the real env.
+
+    Attributes:
+        control: The actions of its real play, replayed in a second real env.
+    """
 
     real: Episode
     sim: Episode
     replay: Episode
+    control: Episode | None = None
 
     @property
     def errors(self) -> list[str]:
-        """What went wrong in any of the three."""
-        return [episode.error for episode in (self.real, self.sim, self.replay) if episode.error]
+        """What went wrong in any of them."""
+        plays = (self.real, self.sim, self.replay, self.control)
+        return [episode.error for episode in plays if episode and episode.error]
+
+    @property
+    def repeated(self) -> bool:
+        """Whether the real env gave the same turns a second time."""
+        return self.control is not None and self.control.error is None and self.control.turns == self.real.turns
 
     @property
     def transferred(self) -> bool:

@@ -1,0 +1,64 @@
+"""Score a model against the real ScienceWorld or TextWorld engine, on noisy play of the bundled tasks.
+
+Real episodes are recorded once into a folder, which resumes. `wmgym eval TARGET --file` breaks their scores down.
+
+    python benchmarks/gold_path_accuracy.py TARGET runs/real [--model hf:FOLDER] [--agent-actions FILE]
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from rapidfuzz.distance import LCSseq
+from recording import jobs, logged_jobs, recorded
+
+import wmgym
+from wmgym.core.registry import make_target
+from wmgym.evaluation.accuracy import guess_steps
+from wmgym.evaluation.scores import Scores
+
+REPEATS = {"ScienceWorld": 1, "TextWorld": 3}
+"""How often each task is played, for over 3,000 steps."""
+
+
+def off_gold(episodes: list[wmgym.Episode], target: wmgym.Target) -> float:
+    """The share of actions outside the longest sequence that an episode has in common with its gold path."""
+    common = sum(LCSseq.similarity(episode.actions, target.gold_path(episode.task)) for episode in episodes)
+    return 1 - common / sum(len(episode.turns) for episode in episodes)
+
+
+def summary(episodes: list[wmgym.Episode], model: wmgym.WorldModel, target: wmgym.Target) -> str:
+    """The size of a test set and a model's scores on it."""
+    scores = Scores.of(guess_steps(model, target, episodes), ())
+    return (
+        f"{len(episodes)} episodes ({sum(episode.error is not None for episode in episodes)} errored),"
+        f" {scores.steps} steps, {scores.refused:.1%} refused, {scores.failed_predictions} failed predictions\n"
+        f"  exact match {scores.exact_match:.2%}, {scores.exact_match_without_refusals:.2%} without refusals,"
+        f" {scores.match_in_any_order:.2%} in any order\n  success: {scores.success}\n  failure: {scores.failure}"
+    )
+
+
+def main() -> None:
+    """Print the figures of each test set."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("target", choices=REPEATS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="bundled")
+    parser.add_argument("--agent-actions", type=Path, help="JSON Lines of ScienceWorld actions, played with `easy`")
+    arguments = parser.parse_args()
+    name, target = arguments.target, make_target(arguments.target)
+    noisy = jobs(name, "bundled", "noisy", repeats=REPEATS[name])
+    sets = {"noisy": recorded(arguments.folder / f"{name}-noisy.jsonl", name, noisy)}
+    print(f"noisy: {off_gold(sets['noisy'], target):.1%} off the gold path", flush=True)
+    if arguments.agent_actions:
+        logged = list(logged_jobs(arguments.agent_actions, lambda task: f"{task['name']}/{task['variation']}"))
+        path = arguments.folder / f"{name}-agent-actions.jsonl"
+        sets["agent-actions"] = recorded(path, name, logged, simplifications="easy")
+    model = wmgym.load_model(arguments.model, target=target)
+    for label, episodes in sets.items():
+        print(f"{label}: {summary(episodes, model, target)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

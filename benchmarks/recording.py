@@ -1,0 +1,39 @@
+"""Test episodes of a real engine, recorded once so that any model can be scored on them in a minute."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+import wmgym
+from wmgym.core.target import AgentLike
+
+Job = tuple[str, int, str | AgentLike, int]
+"""A task, a seed, an agent and a step limit."""
+
+
+def jobs(target: str, split: str, agent: str, *, repeats: int = 1, limit: int | None = None) -> list[Job]:
+    """Each task of a split, `repeats` times."""
+    return [(task, seed, agent, 50) for task in wmgym.tasks(target, split)[:limit] for seed in range(repeats)]
+
+
+def logged_jobs(path: Path, task_id: Callable[[Any], str] = str) -> Iterator[Job]:
+    """The action lists of a JSON Lines file whose rows have `task` and `actions`."""
+    for seed, row in enumerate(map(json.loads, path.read_text(encoding="utf-8").splitlines())):
+        actions = row["actions"]
+        yield task_id(row["task"]), seed, lambda seen, actions=actions: actions[len(seen.history)], len(actions)
+
+
+def recorded(path: Path, target: str, wanted: list[Job], **options: Any) -> list[wmgym.Episode]:
+    """The jobs' episodes in the real engine, playing those that the file lacks."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    done = len(list(wmgym.read_episodes(path))) if path.exists() else 0
+    with gym.make(f"wmgym/{target}-Real-v0", **options) as real:
+        for task, seed, agent, limit in wanted[done:]:
+            real.unwrapped.max_steps = limit
+            wmgym.write_episodes(path, wmgym.rollout(real, agent, tasks=[task], seed=seed), append=True)
+    return list(wmgym.read_episodes(path))

@@ -1,5 +1,6 @@
 import os
 import tarfile
+import tempfile
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,6 +11,14 @@ from tests.doubles import REAL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Give the run an empty cache, which its worker processes inherit. They have a core each, so one thread."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ.update(WMGYM_CACHE=cache.name, OMP_NUM_THREADS="1")
 
 
 @pytest.fixture(scope="session")

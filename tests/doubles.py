@@ -5,6 +5,7 @@ from dataclasses import replace
 import wmgym
 from wmgym import Outcome, Prediction, Scenario, Turn
 
+TARGETS = ("ALFWorld", "ScienceWorld", "TextWorld")
 SIM, REAL = "wmgym/ALFWorld-Sim-v0", "wmgym/ALFWorld-Real-v0"
 STAIRS_SIM, STAIRS_REAL = "wmgym/Stairs-Sim-v0", "wmgym/Stairs-Real-v0"
 

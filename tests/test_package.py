@@ -54,6 +54,11 @@ def test_layers_import_only_what_is_below_them(folder, allowed):
     assert ours and not {name for name in ours if not re.match(allowed, name)}
 
 
+def test_only_the_registration_names_a_target():
+    sources = [path for folder in ("wmgym/core", "wrappers") for path in (ROOT / folder).glob("*.py")]
+    assert sources and not [path for path in sources if re.search("ScienceWorld|TextWorld", path.read_text())]
+
+
 def test_docstring_examples_run():
     results = [doctest.testmod(import_module(name), extraglobs={"gym": gym}) for name in MODULES]
     assert sum(result.attempted for result in results) > 20 and not any(result.failed for result in results)
@@ -77,17 +82,23 @@ def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     without_extra = """
 import sys
-sys.modules.update(alfworld=None, textworld=None, fast_downward=None, transformers=None)
+sys.modules.update(dict.fromkeys("alfworld textworld scienceworld jericho fast_downward transformers".split()))
 import gymnasium as gym, wmgym
 env = gym.make("wmgym/ALFWorld-Sim-v0")
 env.reset(seed=0)
 print(wmgym.__file__, env.step("inventory")[0])
-try:
-    gym.make("wmgym/ALFWorld-Real-v0")
-except wmgym.MissingExtraError as error:
-    print(error)
+for name in ("ALFWorld", "ScienceWorld", "TextWorld"):
+    sim = gym.make(f"wmgym/{name}-Sim-v0")
+    for seed in range(100):
+        sim.reset(seed=seed)
+    sim.step("inventory")
+    try:
+        gym.make(f"wmgym/{name}-Real-v0")
+    except wmgym.MissingExtraError as error:
+        print(error)
 """
     printed = python("-c", without_extra, **outside)
-    assert str(tmp_path / "site") in printed and "not carrying anything" in printed and "[alfworld]" in printed
+    assert str(tmp_path / "site") in printed and "not carrying anything" in printed
+    assert all(f"[{extra}]" in printed for extra in ("alfworld", "scienceworld", "textworld"))
     python("-m", "wmgym", "check", "ALFWorld", "--episodes", "1", "--html", "report.html", **outside)
     assert "Consistency ratio" in (tmp_path / "report.html").read_text()

@@ -13,7 +13,7 @@ from typing import Any
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
-from wmgym.core.worker import DEADLINE, IsolatedEngine, seconds
+from wmgym.core.worker import DEADLINE, seconds
 from wmgym.envs.alfworld import engine, official
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
@@ -79,9 +79,9 @@ class ALFWorld(Target):
             return engine.game_file(generate(int(match[1])))
         return read_file(official.game_path(self.data, task))
 
-    def engine(self) -> IsolatedEngine:
+    def engine(self) -> engine.ALFWorldEngine:
         """Open the real engine."""
-        return IsolatedEngine(engine.ALFWorldEngine, engine.version(), self._deadline, self.game_file)
+        return engine.ALFWorldEngine(self.game_file, self._deadline)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, and three that make data."""

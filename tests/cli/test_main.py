@@ -28,6 +28,25 @@ def test_check_prints_a_table_and_writes_both_files(tmp_path):
     assert "Drift by step" in (tmp_path / "r.html").read_text()
 
 
+@pytest.mark.parametrize(("target", "task_type"), [("ScienceWorld", "find-"), ("TextWorld", "quest")])
+def test_check_runs_on_the_other_games_and_names_the_task_types(tmp_path, target, task_type):
+    done = run(f"check {target} --episodes 4 --json r.json --html r.html", tmp_path)
+    assert done.returncode == 0, done.stderr
+    stored = json.loads((tmp_path / "r.json").read_text())
+    assert (stored["errored"], stored["real_vs_real"]) == (0, 1) and stored["real"] >= 0.5
+    assert task_type in done.stdout and task_type in (tmp_path / "r.html").read_text()
+
+
+def test_eval_scores_a_file_as_it_scores_fresh_play(tmp_path):
+    run(f"collect own_target:Guess --model real --episodes 10 --out {tmp_path / 'e.jsonl'}", EXAMPLES)
+    line = "eval own_target:Guess --model python:own_target:OffByOne"
+    done = run(f"{line} --file {tmp_path / 'e.jsonl'} --json {tmp_path / 'stored.json'}", EXAMPLES)
+    assert all(name in done.stdout for name in ("Exact match", "Word F1", "Success recall", "verb", "  model: "))
+    run(f"{line} --episodes 10 --json {tmp_path / 'fresh.json'}", EXAMPLES)
+    stored, fresh = (json.loads((tmp_path / name).read_text()) for name in ("stored.json", "fresh.json"))
+    assert stored["episodes"] == fresh["episodes"] == 10 and 0 < stored["exact_match"] < 1 > fresh["exact_match"] > 0
+
+
 @pytest.mark.parametrize(("least", "status"), [(0.8, 0), (0.81, 1)])
 def test_min_ratio_sets_the_exit_status(least, status):
     line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {least}"
@@ -46,6 +65,8 @@ def test_min_ratio_sets_the_exit_status(least, status):
         ("check ALFWorld -o accent=put", "'accent'"),
         ("check ALFWorld -o seed=3", "'seed'"),
         ("check ALFWorld --html bad.jsonl/report.html", "bad.jsonl"),
+        ("check ScienceWorld -o simplifications=simple", "unknown simplifications 'simple'"),
+        ("eval TextWorld --file bad.jsonl", "bad.jsonl, line 1 is not an episode"),
         ("play ALFWorld --model rules --task kitchen", "unknown ALFWorld task 'kitchen'"),
         ("collect ALFWorld --out bad.jsonl", "--resume"),
         ("train bad.jsonl --out model --steps 1", "bad.jsonl, line 1 is not an episode"),

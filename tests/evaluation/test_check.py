@@ -1,11 +1,12 @@
 import json
 import re
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
 import wmgym
-from tests.doubles import Scripted, altered_rules, always_wins, never_wins, true_stairs
+from tests.doubles import Scripted, Stairs, altered_rules, always_wins, never_wins, true_stairs
 from wmgym import Prediction
 
 
@@ -114,3 +115,31 @@ def test_the_page_folds_a_long_agreement_and_keeps_every_step():
 
     page = stairs(late, episodes=1, split="many").to_html()
     assert "Steps 1 to 7 agree" in page and re.findall(r"<td>(\d+)</td>", page) == [str(n) for n in range(1, 11)]
+
+
+def test_the_control_catches_an_engine_that_does_not_repeat_itself():
+    class Fickle(Stairs):
+        def engine(self):
+            engine = super().engine()
+            step = engine.step
+            engine.step = lambda action: replace(step(action), observation=str(next(draws)))
+            return engine
+
+    draws, fickle = count(), Fickle()
+    fickle.name = "Stairs"
+    report = wmgym.consistency(fickle, model=Scripted(true_stairs), episodes="all")
+    assert (stairs(true_stairs).real_vs_real, report.real_vs_real) == (1, 0)
+    assert "did not always repeat itself" in report.notes[0]
+
+
+def test_only_tasks_that_the_agent_covers_are_drawn():
+    def climber(seen):
+        return "up"
+
+    climber.covers = lambda task: task == "3"
+    report = stairs(true_stairs, climber)
+    assert [trial.real.task for trial in report.trials] == ["3"] and "can play 25%" in report.notes[0]
+    assert report.task_types == {"climb": {"episodes": 1, "real": 1, "wm": 1, "w2r": 1, "false_success": 0}}
+    climber.covers = lambda task: False
+    with pytest.raises(wmgym.ConfigError, match="can play no task"):
+        stairs(true_stairs, climber)

@@ -27,7 +27,8 @@ def files(tmp_path_factory):
 
 def train(files, folder, stop_after=None, resume=False, **recipe):
     trainer = make_trainer(files, folder, Recipe(**SMALL | recipe), resume=resume)
-    with closing(trainer.run(Corpus.read(files, trainer.target, trainer.dialogue, folder / "tokens"))) as run:
+    corpus = Corpus.read(files, trainer.target, trainer.dialogue, folder / "tokens", others=trainer.others)
+    with closing(trainer.run(corpus)) as run:
         return list(islice(run, stop_after))
 
 
@@ -63,10 +64,41 @@ def test_only_answers_carry_a_loss():
     assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
 
 
-def test_two_targets_are_refused(files, tmp_path):
-    wmgym.write_episodes(tmp_path / "other.jsonl", wmgym.rollout(gym.make(SIM, model="rules"), "scripted"))
+@pytest.fixture(scope="module")
+def household(tmp_path_factory):
+    path = tmp_path_factory.mktemp("episodes") / "household.jsonl"
+    wmgym.write_episodes(path, wmgym.rollout(gym.make(SIM, model="rules"), lambda seen: "inventory", 3))
+    return path
+
+
+def test_one_model_learns_two_targets(files, household, tmp_path):
+    train([*files, household], tmp_path, stop_after=5, steps=200)
+    train([*files, household], tmp_path, resume=True, steps=200)
+    sims = [gym.make(env_id, model=f"hf:{tmp_path}") for env_id in (STAIRS_SIM, SIM)]
+    for sim in sims:
+        sim.reset(seed=1)
+    assert (sims[0].step("up")[0], sims[1].step("inventory")[0]) == (
+        "You are on step 1.",
+        "You are not carrying anything.",
+    )
+    with pytest.raises(wmgym.ConfigError, match="Stairs, ALFWorld; say which"):
+        wmgym.load_model(f"hf:{tmp_path}")
+    with pytest.raises(wmgym.ConfigError, match="not on TextWorld"):
+        wmgym.load_model(f"hf:{tmp_path}", target="TextWorld")
+
+
+def test_a_resumed_run_takes_no_new_target(files, household, tmp_path):
+    train(files, tmp_path, steps=1)
     with pytest.raises(wmgym.DataError, match="episodes of ALFWorld, and this model is for Stairs"):
-        train([*files, tmp_path / "other.jsonl"], tmp_path / "model", steps=1)
+        train([*files, household], tmp_path, resume=True, steps=2)
+
+
+def test_a_limit_cuts_the_training_episodes_and_not_the_held_out_ones(tmp_path):
+    path = tmp_path / "many.jsonl"
+    wmgym.write_episodes(path, wmgym.rollout(gym.make(STAIRS_REAL, split="many", max_steps=2), "scripted", 298))
+    trainer = make_trainer([path], tmp_path, Recipe(**SMALL, steps=1))
+    whole, cut = (Corpus.read([path], "Stairs", trainer.dialogue, tmp_path, limit=limit) for limit in (None, 10))
+    assert len(cut.training) == 10 < len(whole.training) and len(cut.held_out) == len(whole.held_out) > 0
 
 
 @pytest.mark.parametrize(("length", "heads", "shared"), [(32, 4, 2), (160, 4, 2), (96, 3, 3)])

@@ -12,7 +12,9 @@ from typer import Option
 from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, chosen_target
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.core.rollout import twins_in
 from wmgym.core.twin import whole_number
+from wmgym.evaluation.drawing import playable_seeds
 from wmgym.playing import load_agent
 from wmgym.training.collect import Collection, Tally
 from wmgym.twins import make_real_vector, make_sim_vector
@@ -39,7 +41,7 @@ def collect(
     settings: Settings = None,
 ) -> None:
     """Play episodes into a file, for `wmgym train`."""
-    seeds = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
+    counted = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
     if minutes is not None and not minutes > 0:
         raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
     built = chosen_target(target, data, settings)
@@ -50,6 +52,7 @@ def collect(
     else:
         envs = make_sim_vector(built, min(episodes, SIM_ENVS), model=model, split=split, max_steps=max_steps)
     with closing(envs):
+        seeds = playable_seeds(twins_in(envs)[0], player, counted)
         collection = Collection(envs, player, out, resume=resume)
         with progress_bars() as bars:
             bar = bars.add_task("Collecting", total=episodes, detail="")

@@ -57,7 +57,9 @@ def train(
 
     trainer = make_trainer(files, out, recipe, resume=resume)
     with console(stderr=True).status("Reading episodes"):
-        corpus = Corpus.read(files, trainer.dialogues, out / "tokens", episodes_limit)
+        corpus = Corpus.read(
+            files, trainer.target, trainer.dialogue, out / "tokens", others=trainer.others, limit=episodes_limit
+        )
     tokens = sum(map(len, corpus.training))
     print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     with progress_bars() as bars, closing(trainer.run(corpus)) as run:

@@ -1,7 +1,9 @@
-"""Which tasks a measurement plays."""
+"""Which tasks of a split are played."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+from itertools import count, islice
 from random import Random
 from typing import Literal
 
@@ -21,10 +23,7 @@ def draw_jobs(
 
     The sample is random, as a split's first tasks may all be of one type. No task repeats before one must.
     """
-    covers = getattr(agent, "covers", None)
-    places = [place for place, task in enumerate(env.tasks) if covers is None or covers(task)]
-    if not (size := len(places)):
-        raise ConfigError(f"agent {name_of(agent)} can play no task of split {env.split}")
+    size = len(places := _covered(env, agent))
     wanted = size if episodes == "all" else whole_number("episodes", episodes)
     if wanted > MAX_EPISODES:
         raise ConfigError(f"a measurement plays at most {MAX_EPISODES:,} episodes, not {wanted:,}")
@@ -32,3 +31,20 @@ def draw_jobs(
     drawn = [*range(whole), *sorted(Random(seed).sample(range(whole, whole + size), wanted - whole))]
     seeds = [number // size * len(env.tasks) + places[number % size] for number in drawn]
     return [(env.task_for(own), own) for own in seeds], size / len(env.tasks)
+
+
+def playable_seeds(env: TwinEnv, agent: AgentLike, seeds: range) -> Collection[int]:
+    """As many seeds from the same start, passing over those whose task the agent cannot play."""
+    if len(places := _covered(env, agent)) == len(env.tasks):
+        return seeds
+    covered = set(places)
+    return dict.fromkeys(islice((seed for seed in count(seeds.start) if seed % len(env.tasks) in covered), len(seeds)))
+
+
+def _covered(env: TwinEnv, agent: AgentLike) -> Sequence[int]:
+    """The places in the split of the tasks that the agent can play."""
+    if (covers := getattr(agent, "covers", None)) is None:
+        return range(len(env.tasks))
+    if places := [place for place, task in enumerate(env.tasks) if covers(task)]:
+        return places
+    raise ConfigError(f"agent {name_of(agent)} can play no task of split {env.split}")

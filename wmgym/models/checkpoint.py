@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +34,21 @@ class Checkpoint:
     """A trained model.
 
     Attributes:
-        dialogues: One for each target that it was trained on, by name. They share a tokenizer.
+        others: The dialogues of any further targets that it was trained on, by name. All share a tokenizer.
     """
 
-    dialogues: Mapping[str, Dialogue]
+    target: str
+    dialogue: Dialogue
     network: Network
     embeddings: Tensor
+    others: Mapping[str, Dialogue] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced in one move."""
-        (target, dialogue), *others = self.dialogues.items()
-        own: dict[str, Any] = {"version": VERSION, "target": target, "scenario": dialogue.template.source}
-        if others:
-            own["other_targets"] = {name: other.template.source for name, other in others}
+        dialogue = self.dialogue
+        own: dict[str, Any] = {"version": VERSION, "target": self.target, "scenario": dialogue.template.source}
+        if self.others:
+            own["other_targets"] = {name: other.template.source for name, other in self.others.items()}
         shape, end = self.network.shape, dialogue.end
         llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
@@ -93,14 +95,16 @@ class Checkpoint:
                 {name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()}
             )
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-            templates = {own["target"]: own["scenario"]} | own.get("other_targets", {})
-            dialogues = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in templates.items()}
-            return cls(dialogues=dialogues, network=network, embeddings=weights[_EMBEDDINGS])
+            dialogue, sources = Dialogue(tokenizer, ScenarioTemplate(own["scenario"])), own.get("other_targets", {})
+            others = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in sources.items()}
+            return cls(
+                target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS], others=others
+            )
 
 
 def _shape(config: dict[str, Any]) -> Shape:
     settings = config | config.get("rope_parameters", {})
-    return Shape(**{field.name: settings[field.name] for field in fields(Shape)})
+    return Shape(**{own.name: settings[own.name] for own in fields(Shape)})
 
 
 def _parts(name: str) -> list[str]:

@@ -33,13 +33,13 @@ class LearnedModel:
 
     def __init__(self, folder: Path, name: str, device: str = "cpu", target: str | None = None) -> None:
         checkpoint = Checkpoint.load(folder)
-        known = list(checkpoint.dialogues)
+        known = [checkpoint.target, *checkpoint.others]
         if target is None and len(known) > 1:
             raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
         self.name, self.target = name, target or known[0]
         if self.target not in known:
             raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
-        self.dialogue = checkpoint.dialogues[self.target]
+        self.dialogue = checkpoint.others.get(self.target, checkpoint.dialogue)
         self.decoder = Decoder(checkpoint.network.to(device), checkpoint.embeddings.to(device), self.dialogue.end)
         self._context = checkpoint.network.shape.max_position_embeddings
         self._arguments = (folder.resolve(), name, device, target)

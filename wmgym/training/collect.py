@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -60,11 +60,11 @@ class Collection:
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
 
-    def done_of(self, seeds: range) -> int:
+    def done_of(self, seeds: Container[int]) -> int:
         """How many of these seeds the file had when it was opened."""
         return sum(seed in seeds and task == self._twin.task_for(seed) for task, seed in self._done)
 
-    def extend(self, seeds: range, minutes: float | None = None) -> Iterator[Tally]:
+    def extend(self, seeds: Iterable[int], minutes: float | None = None) -> Iterator[Tally]:
         """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
         jobs = (job for seed in seeds if (job := (self._twin.task_for(seed), seed)) not in self._done)

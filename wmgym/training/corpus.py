@@ -37,10 +37,22 @@ class Corpus:
 
     @classmethod
     def read(
-        cls, files: Sequence[Path], dialogues: Mapping[str, Dialogue], cache: Path, limit: int | None = None
+        cls,
+        files: Sequence[Path],
+        target: str,
+        dialogue: Dialogue,
+        cache: Path,
+        *,
+        others: Mapping[str, Dialogue] | None = None,
+        limit: int | None = None,
     ) -> Corpus:
-        """Tokenize the files, or take their tokens from `cache`. Of each, the first `limit` episodes are trained on."""
-        corpus = cls(training=[], held_out=[])
+        """Tokenize the files, or take their tokens from `cache`.
+
+        Args:
+            others: The dialogues of further targets, by name.
+            limit: How many episodes of each file are trained on. Those held out come from the whole file.
+        """
+        corpus, dialogues = cls(training=[], held_out=[]), {target: dialogue, **(others or {})}
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
             rows, held_out = _tokenized(file, dialogues, cache)

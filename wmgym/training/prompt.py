@@ -47,8 +47,13 @@ class Prompt:
         return replace(self, names=names, apart=self.apart and self.apart.replace("{names}", f"(?:{names})"))
 
     def pieces(self, text: str) -> list[str]:
-        """The text, cut on both sides of each match of `apart`, or without that, after each name."""
-        cuts = {0, len(text), *(cut for marker in _MARKER.finditer(text) for cut in marker.span())}
-        for match in re.finditer(self.apart or self.names, text):
-            cuts.update(match.span() if self.apart else (match.end(),))
-        return [text[start:end] for start, end in pairwise(sorted(cuts))]
+        """The text, cut into what may become tokens."""
+        return pieces_of(text, self.names, self.apart)
+
+
+def pieces_of(text: str, names: str, apart: str | None = None) -> list[str]:
+    """The text, cut on both sides of each match of `apart`, or without that, after each name."""
+    cuts = {0, len(text), *(cut for marker in _MARKER.finditer(text) for cut in marker.span())}
+    for match in re.finditer(apart or names, text):
+        cuts.update(match.span() if apart else (match.end(),))
+    return [text[start:end] for start, end in pairwise(sorted(cuts))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -24,7 +24,7 @@ from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
 from wmgym.training.recipe import Recipe
 from wmgym.training.student import Student
 from wmgym.training.trainer import STATE_FILE, Trainer
-from wmgym.training.vocabulary import count_pieces, part_numbers, train_tokenizer
+from wmgym.training.vocabulary import count_texts, part_numbers, train_tokenizer
 
 VOCABULARY_EPISODES = 10_000
 """The tokenizer is made from this many episodes of each file."""
@@ -43,18 +43,21 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         remedy = "pass --resume to go on with it, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
     samples = _samples(files, min(recipe.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
-    prompts, pieces = {}, Counter[str]()
+    prompts, owners, written, typed = {}, dict[str, Prompt](), Counter[str](), Counter[str]()
     for target, episodes in samples.items():
         path = _prompt_file(target)
         with reported_as(DataError, f"cannot apply {path}"):
             prompts[target] = Prompt.read(path).fitted({id(e.scenario): e.scenario for e in episodes}.values())
-            pieces += count_pieces(episodes, prompts[target])
+            answers, actions = count_texts(episodes, prompts[target].scenario)
+        owners |= dict.fromkeys(answers + actions, prompts[target])
+        written, typed = written + answers, typed + actions
     names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
-    tokenizer = train_tokenizer(pieces, names)
+    tokenizer = train_tokenizer(written, typed, names, lambda text: owners[text].pieces(text))
     dialogues = {target: Dialogue(tokenizer, prompt.scenario) for target, prompt in prompts.items()}
     swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
-    student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), _end(dialogues))
-    return Trainer(student, dialogues, swaps, recipe, folder)
+    (first, dialogue), *others = dialogues.items()
+    student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), dialogue.end)
+    return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps)
 
 
 def _samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
@@ -94,11 +97,15 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
-        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), _end(checkpoint.dialogues))
-        trainer = Trainer(student, checkpoint.dialogues, state.get("swaps", []), recipe, folder)
+        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), checkpoint.dialogue.end)
+        trainer = Trainer(
+            student,
+            checkpoint.dialogue,
+            checkpoint.target,
+            recipe,
+            folder,
+            others=checkpoint.others,
+            swaps=state.get("swaps"),
+        )
         trainer.resume(state)
     return trainer
-
-
-def _end(dialogues: Mapping[str, Dialogue]) -> int:
-    return next(iter(dialogues.values())).end

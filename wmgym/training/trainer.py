@@ -46,10 +46,19 @@ class Trainer:
     """Trains the blocks with Muon and the rest with AdamW at twice the rate, with a loss on answers only."""
 
     def __init__(
-        self, student: Student, dialogues: Mapping[str, Dialogue], swaps: Swaps, recipe: Recipe, folder: Path
+        self,
+        student: Student,
+        dialogue: Dialogue,
+        target: str,
+        recipe: Recipe,
+        folder: Path,
+        *,
+        others: Mapping[str, Dialogue] | None = None,
+        swaps: Swaps | None = None,
     ) -> None:
         self.student = student.to(recipe.device)
-        self.dialogues, self.swaps, self.recipe, self.folder = dialogues, swaps, recipe, folder
+        self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
+        self.others, self.swaps = others or {}, swaps or []
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
         self.optimizers = (
@@ -93,7 +102,9 @@ class Trainer:
     def save(self) -> None:
         """Write the model as it stands, and what `resume` needs."""
         network, embeddings = self.student.network, self.student.embed(slice(None))
-        Checkpoint(dialogues=self.dialogues, network=network, embeddings=embeddings).save(self.folder)
+        Checkpoint(
+            target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings, others=self.others
+        ).save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
         state = {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from wmgym.core.episode import Episode
-from wmgym.models.dialogue import END, REPLY, reply_text
-from wmgym.training.prompt import Prompt
+from wmgym.models.dialogue import END, REPLY, ScenarioTemplate, reply_text
+from wmgym.training.prompt import pieces_of
 
 SUBWORDS = 500
 MAX_PHRASES = 16_000
@@ -35,30 +35,36 @@ class Parts(NamedTuple):
         return cls(text[: name.start()], *words.groups()) if name and words else cls(text)
 
 
-def count_pieces(episodes: Iterable[Episode], prompt: Prompt) -> Counter[str]:
-    """The weight of each piece of the scenarios, answers and actions."""
-    texts: Counter[str] = Counter()
-    openings: dict[str, str] = {}
+def count_texts(episodes: Iterable[Episode], template: ScenarioTemplate) -> tuple[Counter[str], Counter[str]]:
+    """How often each scenario and answer was written, and how often each action was typed."""
+    written, typed, openings = Counter[str](), Counter[str](), dict[str, str]()
     for episode in episodes:
         if (digest := episode.scenario.digest) not in openings:
-            openings[digest] = prompt.scenario.render(episode.scenario)
-        texts[openings[digest]] += _COMMON
-        for turn in episode.turns:
-            if not turn.screened:
-                texts[reply_text(turn)] += _COMMON
-                texts[turn.action] += 1
-    pieces: Counter[str] = Counter()
-    for text, weight in texts.items():
-        for piece in prompt.pieces(text.encode(errors="replace").decode()):
-            pieces[piece] += weight
-    return pieces
+            openings[digest] = template.render(episode.scenario)
+        turns = [turn for turn in episode.turns if not turn.screened]
+        written.update([openings[digest], *map(reply_text, turns)])
+        typed.update(turn.action for turn in turns)
+    return written, typed
 
 
-def train_tokenizer(pieces: Counter[str], names: str) -> Tokenizer:
-    """Make tokens of the common pieces, and subwords and bytes for the rest. A text gets the fewest that spell it.
+def train_tokenizer(
+    written: Counter[str], typed: Counter[str], names: str, cut: Callable[[str], list[str]] | None = None
+) -> Tokenizer:
+    """Make tokens of the texts' common pieces, and subwords and bytes for the rest.
 
-    So a stock phrase keeps its token beside a name that training never saw.
+    A text is spelled with the fewest tokens, so a stock phrase keeps its own beside a name that training never saw.
+
+    Args:
+        written: How often the environment wrote each scenario and answer.
+        typed: How often agents typed each action.
+        names: A regular expression.
+        cut: Gives the pieces of a text. The default cuts after each name.
     """
+    pieces: Counter[str] = Counter()
+    for texts, weight in ((written, _COMMON), (typed, 1)):
+        for text, count in texts.items():
+            for piece in cut(text) if cut else pieces_of(text, names):
+                pieces[piece.encode(errors="replace").decode()] += count * weight
     phrases = _phrases(pieces, names)
     subwords = Tokenizer(models.BPE())
     subwords.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

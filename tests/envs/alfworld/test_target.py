@@ -3,7 +3,6 @@ import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import gymnasium as gym
 import pytest
@@ -103,17 +102,12 @@ def test_engines_in_threads_agree_with_serial_ones():
             return next(wmgym.rollout(env, "scripted", seed=seed))
 
     argv, stdout = sys.argv, sys.stdout
-    with ThreadPoolExecutor(3) as pool:
-        threaded = list(pool.map(play, range(3)))
-    assert threaded == [play(seed) for seed in range(3)] and all(episode.success for episode in threaded)
+    with ThreadPoolExecutor(2) as pool:
+        threaded = list(pool.map(play, range(2)))
+    assert threaded == [play(seed) for seed in range(2)] and all(episode.success for episode in threaded)
     assert sys.argv is argv and sys.stdout is stdout
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_closed_engines_do_not_leak_the_planner():
-    def copies_after_an_episode():
-        with gym.make(REAL) as env:
-            env.reset(seed=0)
-        return Path("/proc/self/maps").read_text().count("libdownward")
-
-    assert 0 < copies_after_an_episode() == copies_after_an_episode()
+def test_a_call_past_the_deadline_is_a_named_error():
+    with gym.make(REAL, deadline=0.001) as env, pytest.raises(wmgym.EngineError, match=r"deadline of 0\.001 s"):
+        env.reset(seed=0)

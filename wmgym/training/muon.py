@@ -1,4 +1,4 @@
-"""The Muon optimizer in 32 bits. `torch.optim.Muon` works in bfloat16, which most CPUs only emulate."""
+"""The Muon optimizer. `torch.optim.Muon` always works in bfloat16, which most CPUs only emulate."""
 
 from __future__ import annotations
 

@@ -125,7 +125,8 @@ class Trainer:
     def _update(self, batch: Sequence[Row]) -> None:
         started, before = time.perf_counter(), self.status
         inputs, targets = stack(batch, self.recipe.device)
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16):
+        precision = torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16)
+        with precision:
             loss, total = self.student.loss(inputs, targets)
         if not loss.isfinite():
             raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
@@ -134,7 +135,8 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self.student.parameters(), 1.0)
         for optimizer, boost in zip(self.optimizers, (1, 2), strict=True):
             optimizer.param_groups[0]["lr"] = boost * self.recipe.rate(before.step, before.seconds)
-            optimizer.step()
+            with precision:
+                optimizer.step()
         self.status = Status(
             step=before.step + 1,
             seconds=before.seconds + time.perf_counter() - started,

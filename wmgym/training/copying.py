@@ -1,6 +1,6 @@
 """Makes a model copy from the scenario, where it has so few tasks that it could learn them by heart.
 
-Names are swapped for others all through an episode, and drills of random tokens teach copying itself.
+Names are swapped for others or for invented ones all through an episode, and drills teach copying itself.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
 from wmgym.models.dialogue import Dialogue, ScenarioTemplate
@@ -17,6 +18,8 @@ from wmgym.training.corpus import Row
 
 SWAPPED_SHARE = 0.6
 """Of the episodes. The others keep what real names tell, such as their place in a sorted list."""
+INVENTED_SHARE = 0.1
+"""Of the names in such an episode. An invented one takes several tokens, as does any name that training never saw."""
 _COMMON_SHARE = 0.25
 _SHORTEST = 3
 _FIRST_DRILLS = 150
@@ -59,23 +62,32 @@ def find_swaps(samples: Sequence[Sample]) -> Swaps:
 
 
 def for_copying(
-    stream: Iterator[list[Row]], swaps: Swaps, vocabulary: int, tokens: int, seed: int
+    stream: Iterator[list[Row]], swaps: Swaps, tokenizer: Tokenizer, tokens: int, seed: int
 ) -> Iterator[list[Row]]:
     """The batches with their tokens swapped, after a course of drills and with a drill among them now and then."""
     rng = np.random.default_rng(seed)
-    groups = [np.array(group) for group in swaps]
+    vocabulary = tokenizer.get_vocab_size()
 
     def swapped(row: Row) -> Row:
-        table = np.arange(vocabulary, dtype=np.int16)
-        for group in groups:
-            table[group] = rng.permutation(group)
-        return np.where(row < 0, ~table[np.maximum(row, ~row)], table[np.maximum(row, ~row)])
+        present, table = set(np.maximum(row, ~row).tolist()), {}
+        for group in swaps:
+            for token, other in zip(group, rng.permutation(group).tolist(), strict=True):
+                if token in present:
+                    table[token] = _blend(tokenizer, other, token) if rng.random() < INVENTED_SHARE else [other]
+        table |= {~token: [~part for part in parts] for token, parts in table.items()}
+        return np.array([part for token in row.tolist() for part in table.get(token, (token,))], dtype=np.int16)
 
     for step in count():
         if step < _FIRST_DRILLS or step % _DRILL_EVERY == 0:
             yield [_drill(rng, vocabulary) for _ in range(max(1, tokens // (_DRILL_TEXT + _DRILL_QUOTES * _QUOTE)))]
         else:
             yield [swapped(row) if rng.random() < SWAPPED_SHARE else row for row in next(stream)]
+
+
+def _blend(tokenizer: Tokenizer, first: int, second: int) -> list[int]:
+    """The tokens of a word that starts as one token does and ends as another."""
+    start, end = tokenizer.decode([first]), tokenizer.decode([second])
+    return list(tokenizer.encode(start[: len(start) // 2 + 1] + end[len(end) // 2 :]).ids)
 
 
 def _drill(rng: np.random.Generator, vocabulary: int) -> Row:

@@ -81,8 +81,7 @@ class Trainer:
         recipe, saved_at = self.recipe, self.status.seconds
         stream = endless(corpus.training, recipe.batch_tokens, recipe.seed)
         if self.swaps:
-            vocabulary = self.student.network.shape.vocab_size
-            stream = for_copying(stream, self.swaps, vocabulary, recipe.batch_tokens, recipe.seed)
+            stream = for_copying(stream, self.swaps, self.dialogue.tokenizer, recipe.batch_tokens, recipe.seed)
         stream = islice(stream, self.status.step, None)
         try:
             while recipe.spent(self.status.step, self.status.seconds) < 1:

@@ -112,3 +112,15 @@ def test_the_names_to_come_stop_at_the_end_of_each_answer():
     ends = torch.tensor([False, False, True, True, False, False])
     means = _mean_of_rest(torch.tensor([[1.0], [2], [6], [5], [8], [4]]), ends)
     assert means.flatten().tolist() == [3, 4, 6, 5, 6, 4]
+
+
+def test_wired_heads_learn_to_copy_within_the_first_drills(files, tmp_path):
+    def loss(wired):
+        trainer = make_trainer(files, tmp_path / str(wired), Recipe(**SMALL, steps=1000))
+        trainer.swaps = [[0, 1]]
+        if wired:
+            trainer.student.wire_for_copying()
+        with closing(trainer.run(Corpus(training=[], held_out=[]))) as run:
+            return [*islice(run, 149)][-1].loss
+
+    assert loss(wired=True) < 0.7 * loss(wired=False)

@@ -57,6 +57,8 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
     swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
     (first, dialogue), *others = dialogues.items()
     student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), dialogue.end)
+    if swaps:
+        student.wire_for_copying()
     return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps)
 
 

@@ -13,6 +13,7 @@ from wmgym.models.network import Network, Shape, attend_causally
 FORESIGHT = 0.5
 """The weight of the loss on the names still to come."""
 _QUERIES_AT_ONCE = 64
+_CONSTANT, _GAIN, _MATCH = 0.8, 0.5, 1.5
 
 
 class Student(nn.Module):
@@ -43,6 +44,37 @@ class Student(nn.Module):
     def matrices(self) -> list[nn.Parameter]:
         """The weights that Muon trains."""
         return [weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.vectors]
+
+    @torch.no_grad()
+    def wire_for_copying(self) -> None:
+        """Start with an induction circuit (Olsson et al., 2022), which so small a model takes long to find by itself.
+
+        A head of the first layer notes each token's predecessor. One of the second finds where the current token was
+        the predecessor, and repeats what stands there. Training is free to change both.
+        """
+        shape, frequencies = self.network.shape, self.network.frequencies
+        size, half = shape.head_dim, shape.head_dim // 2
+        if shape.hidden_size < 2 * size or shape.num_hidden_layers < 2:
+            return
+        # The stream's first dimension is constant, the next few hold the predecessor, and the last the token itself.
+        noted, own = torch.arange(1, half + 1), torch.arange(-size, 0)
+        self.vectors[:, : half + 1] = 0
+        self.vectors[: self.counts[0], 0] = _CONSTANT
+        rows = (0, shape.num_attention_heads, shape.num_attention_heads + shape.num_key_value_heads)
+        first, second = self.network.blocks[:2]
+        fast = torch.arange(half // 2)
+        slow = torch.cat((fast + half // 2, fast + half + half // 2))
+
+        query, key, value = (first.qkv.weight[row * size :] for row in rows)
+        query[fast, 0], query[fast + half, 0] = frequencies[fast].cos(), -frequencies[fast].sin()
+        key[fast, 0] = 1
+        value[torch.arange(half), own[:half]] = _GAIN
+        first.out.weight[noted, torch.arange(half)] = _GAIN
+
+        query, key, value = (second.qkv.weight[row * size :] for row in rows)
+        query[slow, own[:half]] = key[slow, noted] = _MATCH
+        value[torch.arange(size), own] = _GAIN
+        second.out.weight[own, torch.arange(size)] = _GAIN
 
     def embed(self, tokens: Tensor | slice) -> Tensor:
         """The vectors of some tokens."""

@@ -87,12 +87,14 @@ class Student(nn.Module):
         That one asks what a whole listing holds before its first word, which is what taking and moving change.
         """
         hidden, tokens = self._read(inputs, targets)
-        leads, names = self._tables()
+        # Centring changes no probability. Without it, rounding in 16 bits lets all vectors drift off together.
+        leads, names = (table - table.mean(0) for table in self._tables())
         lead, name = self.lead_and_name[tokens].unbind(-1)
         plain = functional.cross_entropy(hidden @ leads.T, lead) + functional.cross_entropy(hidden @ names.T, name)
         ahead = self.foresight(hidden)
         coming = _mean_of_rest(functional.embedding(name, names), tokens == self.end)
-        return plain, plain + FORESIGHT * ((ahead @ names.T).logsumexp(-1) - (ahead * coming).sum(-1)).mean()
+        surprise = (ahead @ names.T).float().logsumexp(-1) - (ahead * coming).sum(-1)
+        return plain, plain + FORESIGHT * surprise.mean()
 
     def misses(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
         """How many answers greedy decoding would get wrong, and how many there are."""

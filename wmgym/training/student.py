@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.models.network import Network, Shape, attend_causally
+from wmgym.models.network import Block, Network, Shape, attend_causally
 
 FORESIGHT = 0.5
 """The weight of the loss on the names still to come."""
@@ -61,7 +61,7 @@ class Student(nn.Module):
         self.vectors[:, : half + 1] = 0
         self.vectors[: self.counts[0], 0] = _CONSTANT
         rows = (0, shape.num_attention_heads, shape.num_attention_heads + shape.num_key_value_heads)
-        first, second = self.network.blocks[:2]
+        first, second = (block for block in self.network.blocks[:2] if isinstance(block, Block))
         fast = torch.arange(half // 2)
         slow = torch.cat((fast + half // 2, fast + half + half // 2))
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from tests.doubles import REAL
+from tests.servers import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -19,6 +20,7 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ.update(WMGYM_CACHE=cache.name, OMP_NUM_THREADS="1")
+        os.environ.pop("OPENAI_API_KEY", None)
 
 
 @pytest.fixture(scope="session")
@@ -42,3 +44,9 @@ def official(test_data, tmp_path_factory):
 def real():
     with gym.make(REAL, admissible_actions=True) as env:
         yield env
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as own:
+        yield own

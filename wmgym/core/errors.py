@@ -15,7 +15,7 @@ class ConfigError(WmgymError, ValueError):
 
 
 class MissingExtraError(WmgymError, ImportError):
-    """An engine is not installed."""
+    """An engine, or a library for language models, is not installed."""
 
 
 class DataError(WmgymError):
@@ -47,6 +47,16 @@ def reported_as(error: type[WmgymError], context: str, *, but: type[WmgymError] 
         raise
     except Exception as cause:
         raise error(f"{context}: {type(cause).__name__}: {' '.join(str(cause).split())}") from cause
+
+
+@contextmanager
+def needing_extra(extra: str, user: str) -> Iterator[None]:
+    """Turn a failed import into the advice to install an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        remedy = f"run `pip install '.[{extra}]'` in wmgym's folder"
+        raise MissingExtraError(f"{user} needs {error.name}, which is not installed; {remedy}") from None
 
 
 def quoted(text: object) -> str:

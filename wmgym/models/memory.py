@@ -45,9 +45,11 @@ class Trace:
 class Memory:
     """Finds traces by their tokens, so it needs no notion of envs, forks or corrections. The least recent go first."""
 
-    def __init__(self, shape: Shape, device: torch.device, budget: int = BUDGET_BYTES) -> None:
+    def __init__(
+        self, shape: Shape, device: torch.device, budget: int = BUDGET_BYTES, *, dtype: torch.dtype = torch.float32
+    ) -> None:
         self._empty = torch.empty(
-            shape.num_hidden_layers, 2, shape.num_key_value_heads, 0, shape.head_dim, device=device
+            shape.num_hidden_layers, 2, shape.num_key_value_heads, 0, shape.head_dim, device=device, dtype=dtype
         )
         self._budget = budget
         self._groups: dict[Hashable, list[Trace]] = {}

@@ -1,0 +1,1 @@
+"""Chat models, served or in process, as world models, agents and grounding all use them."""

@@ -1,0 +1,95 @@
+"""Any causal checkpoint, run in this process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmgym.chat.prefixes import Prefixes
+from wmgym.chat.pretrained import NEXT_TURN, Pretrained
+from wmgym.chat.records import Completion, Request, TooLongError
+from wmgym.chat.settings import LocalSettings
+from wmgym.core.errors import ModelError
+
+
+class Local:
+    """Writes replies in batches of similar length. Each is sampled from its own seed, whatever else is in its batch."""
+
+    def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
+        self._model, self._settings = Pretrained(checkpoint, settings), settings
+        self.prefixes = Prefixes.of(self._model.network, int(settings.memory_gib * 2**30))
+        self.varies = settings.temperature > 0
+        self._lock = threading.Lock()
+
+    @torch.inference_mode()
+    def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
+        """One result per request."""
+        model, room, size = self._model, self._settings.max_tokens, self._settings.batch
+        results: dict[int, Completion | ModelError] = {}
+        with self._lock:
+            prompts = [model.tokens(model.text(request.messages)) for request in requests]
+            for i, prompt in enumerate(prompts):
+                if model.context and len(prompt) + room > model.context:
+                    results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
+            fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
+            for start in range(0, len(fitting), size):
+                batch = fitting[start : start + size]
+                replies = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
+                results.update(zip(batch, replies, strict=True))
+        return [results[i] for i in range(len(requests))]
+
+    def _generate(self, prompts: Sequence[list[int]], seeds: Sequence[int]) -> list[Completion]:
+        model, width, end = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
+        tokens = torch.tensor([[end] * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
+        chooser = _Chooser(seeds, self._settings.temperature)
+        optional: dict[str, Any] = {"cache": self.prefixes.cache(prompts)} if self.prefixes else {}
+        if model.plain:
+            optional |= {"stop_strings": [NEXT_TURN], "tokenizer": model.tokenizer}
+        written = model.network.generate(
+            tokens.to(model.network.device),
+            attention_mask=mask.long().to(model.network.device),
+            logits_processor=[chooser],
+            max_new_tokens=self._settings.max_tokens,
+            eos_token_id=sorted(model.ends) or None,
+            pad_token_id=end,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,
+            **optional,
+        )
+        chances = torch.stack(chooser.chances, dim=1)
+        return [self._completion(*own) for own in zip(prompts, written[:, width:].tolist(), chances, strict=True)]
+
+    def _completion(self, prompt: list[int], reply: list[int], chances: Tensor) -> Completion:
+        length = next((i for i, token in enumerate(reply) if token in self._model.ends), len(reply))
+        text = self._model.tokenizer.decode(reply[:length], clean_up_tokenization_spaces=False)
+        text, stopped, _ = text.partition(NEXT_TURN) if self._model.plain else (text, "", "")
+        return Completion(
+            text=text,
+            cut_off=None if stopped or length < len(reply) else f"at max_tokens={self._settings.max_tokens}",
+            prompt_tokens=len(prompt),
+            completion_tokens=min(length + 1, len(reply)),
+            probability=chances[: length + 1].prod().item(),
+        )
+
+
+class _Chooser:
+    """A logits processor after which the greedy choice is a seeded sample. It notes each choice's probability."""
+
+    def __init__(self, seeds: Sequence[int], temperature: float) -> None:
+        self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        self._temperature = temperature
+        self.chances: list[Tensor] = []
+
+    def __call__(self, tokens: Tensor, logits: Tensor) -> Tensor:
+        scores = logits
+        if self._temperature:  # The Gumbel-max trick.
+            noise = torch.stack([torch.empty(logits.shape[1]).exponential_(generator=own) for own in self._generators])
+            scores = logits / self._temperature - noise.log().to(logits.device)
+        self.chances.append(logits.softmax(-1).gather(1, scores.argmax(-1, keepdim=True))[:, 0])
+        return scores

@@ -1,0 +1,67 @@
+"""The options of a chat model. `docs/models.md` explains them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.records import Json
+
+
+class Settings(BaseModel):
+    """Those of every chat model."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    _SHAPING: ClassVar[set[str]] = {"temperature", "max_tokens", "context", "extra", "reasoning_field", "template"}
+
+    temperature: float = Field(default=0.0, ge=0)
+    max_tokens: int = Field(default=512, gt=0)
+    context: int | None = Field(default=None, gt=0)
+    retries: int = Field(default=3, ge=0, le=100)
+    cache: Path | None = None
+    replay: bool = False
+
+    @classmethod
+    def of(cls, name: str, options: Mapping[str, Any]) -> Self:
+        """Check the options that a model was given."""
+        try:
+            settings = cls(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "extra_forbidden":
+                own = ", ".join(cls.model_fields)
+                raise ConfigError(f"{name} has no option {quoted(first['loc'][0])}; it takes {own}") from None
+            raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
+        if settings.replay and settings.cache is None:
+            raise ConfigError("replay needs the file of recorded replies; pass cache=")
+        return settings
+
+    def shaping(self) -> Json:
+        """The settings that change what the model writes."""
+        return self.model_dump(mode="json", include=self._SHAPING)
+
+
+class ServedSettings(Settings):
+    """Those of `openai:`."""
+
+    concurrency: int = Field(default=64, gt=0, le=1000)
+    timeout: float = Field(default=120.0, gt=0)
+    deadline: float = Field(default=900.0, gt=0)
+    key_env: str | None = None
+    extra: dict[str, JsonValue] = {}
+    reasoning_field: bool = False
+
+
+class LocalSettings(Settings):
+    """Those of `hf:`."""
+
+    device: str = "cpu"
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None
+    batch: int = Field(default=16, gt=0)
+    memory_gib: float = Field(default=2.0, ge=0)
+    template: dict[str, JsonValue] = {}
+    trust_remote_code: bool = False

@@ -12,9 +12,9 @@ from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
-from wmgym.core.target import AgentLike, Target
+from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, seconds
-from wmgym.envs.alfworld import engine, official
+from wmgym.envs.alfworld import briefing, engine, official
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
 from wmgym.envs.alfworld.generator import EVALUATION, TRAINING, generate
@@ -55,6 +55,7 @@ class ALFWorld(Target):
         if dialect not in (None, *_PUTTING):
             raise ConfigError(f"dialect must be 'put' or 'move', not {quoted(dialect)}")
         self.dialect = dialect
+        self.manual = briefing.MANUAL.format(putting=briefing.PUTTING[dialect or "move"])
         self._listed: dict[str, Sequence[str]] = {}
         self._warned = False
 
@@ -92,6 +93,10 @@ class ALFWorld(Target):
 
         data_makers = [OpenLoopAgent(style, peek) for style in (explorer, rummager, noisy)]
         return {"scripted": scripted} | {agent.name: agent for agent in data_makers}
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """What each receptacle holds."""
+        return (briefing.for_word2world if prompt == "word2world" else briefing.in_words)(scenario)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The trimmed action, in the game's dialect if the user asked for translation."""

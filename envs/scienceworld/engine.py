@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version as installed
 from importlib.resources import files
 from importlib.util import find_spec
@@ -89,6 +89,18 @@ class ScienceWorldEngine:
         """A task's first observation, description and hidden state."""
         observation = self.reset(variation)
         return {"observation": observation, "goal": self._server.getTaskDescription(), "state": survey(self._server)}
+
+    def tour(self, variation: Variation) -> Json:
+        """The goals and action templates, and each room's listing and objects, as seen by teleporting there."""
+        self.reset(replace(variation, simplifications=f"{variation.simplifications},teleportAction".lstrip(",")))
+        server, rooms = self._server, []
+        found = {"progress": server.getGoalProgressStr(), "actions": list(server.getPossibleActions())}
+        for name in (room["name"] for room in survey(server)["rooms"]):
+            self.step(f"teleport to {name}")
+            if self._simulator.agent().getContainer().get().name() != name:
+                raise EngineError(f"cannot teleport to the {name} in {variation.name}/{variation.number}")
+            rooms.append({"name": name, "look": server.freeActionLook(), "objects": list(server.getPossibleObjects())})
+        return found | {"rooms": rooms}
 
     def gold_path(self, variation: Variation) -> list[str]:
         """The actions of the engine's own expert."""

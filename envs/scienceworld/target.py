@@ -12,9 +12,9 @@ from wmgym.core.cache import cached_json
 from wmgym.core.errors import ConfigError, MissingExtraError, quoted
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.script import Play, Script, recite
-from wmgym.core.target import AgentLike, Target
+from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, IsolatedEngine, Worker, seconds
-from wmgym.envs.scienceworld import catalogue, engine, explorer, messages, scripted
+from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import Variation
 
 SIMPLIFICATIONS = (
@@ -44,6 +44,7 @@ class ScienceWorld(Target):
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
+    manual = briefing.MANUAL
 
     def __init__(
         self,
@@ -97,6 +98,12 @@ class ScienceWorld(Target):
             name: Script(name, play, idle="look around", reads_observations=False) for name, play in knowing.items()
         }
         return {"scripted": Script("scripted", scripted.play, idle="look around", covers=scripted.covers)} | agents
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """For `word2world`, a tour of the rooms, which needs the engine once."""
+        if prompt == "word2world":
+            return briefing.for_word2world(scenario, self.ask("tour", scenario.task))
+        return super().briefing(scenario, prompt)
 
     def screen(self, command: str) -> str | None:
         """Refuse `reset task`, which would undo a failure, and what is too long or is not plain ASCII."""

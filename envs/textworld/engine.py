@@ -47,6 +47,11 @@ class TextWorldEngine:
         outcome = Outcome.SUCCESS if state["won"] else Outcome.FAILURE if state["lost"] else Outcome.ONGOING
         return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
 
+    def first_actions(self, story: Path) -> list[str]:
+        """The admissible actions at a game's start."""
+        self.reset(story)
+        return self.admissible_actions()
+
     def admissible_actions(self) -> list[str]:
         """The commands that TextWorld's logic allows. Tracking them is slow, so a second copy of the game does it."""
         import textworld

@@ -49,6 +49,12 @@ class Library:
 
         return cached_json(f"{story.parent.name}/{story.stem}.start.json", read)
 
+    def first_actions(self, task: str) -> list[str]:
+        """The admissible actions at a game's start."""
+        story = self.story(task)
+        name = f"{story.parent.name}/{story.stem}.actions.json"
+        return cached_json(name, lambda: self._worker.call("first_actions", story))
+
     def close(self) -> None:
         """Stop the process that compiles."""
         self._worker.close()

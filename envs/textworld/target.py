@@ -11,7 +11,7 @@ from wmgym.core.bundle import read_bundle
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.script import Play, Script, recite
-from wmgym.core.target import AgentLike, Target
+from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, IsolatedEngine, seconds
 from wmgym.envs.textworld import engine, explorer, messages, scripted
 from wmgym.envs.textworld.generator import FAMILIES
@@ -22,6 +22,11 @@ _PER_FAMILY = 1000
 _BUNDLED_PER_FAMILY = 25
 _TRAINING = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
 _TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
+_MANUAL = """You play a text adventure. Give one command at a time:
+look, inventory, go north (or south, east, west), examine THING, open THING, close THING, take THING,
+take THING from THING, drop THING, put THING on THING, insert THING into THING, lock THING with KEY,
+unlock THING with KEY, eat THING, and in a kitchen: examine cookbook, slice (or dice, chop) FOOD with knife,
+cook FOOD with stove (to fry), oven (to roast) or BBQ (to grill), prepare meal."""
 
 
 class TextWorld(Target):
@@ -36,6 +41,7 @@ class TextWorld(Target):
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
+    manual = _MANUAL
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None, deadline: float = DEADLINE) -> None:
         super().__init__(data=data)
@@ -77,6 +83,13 @@ class TextWorld(Target):
         knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
         agents = {name: Script(name, play, idle="look", reads_observations=False) for name, play in knowing.items()}
         return {"scripted": Script("scripted", scripted.play, idle="look")} | agents
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """For `word2world`, no hidden state and the first admissible actions, which need the engine once."""
+        if prompt == "word2world":
+            actions = ", ".join(self.library.first_actions(scenario.task))
+            return Briefing(hidden="", shown=f"{scenario.observation}\nAVAILABLE ACTIONS: {actions}")
+        return super().briefing(scenario, prompt)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The action without a closing full stop, which the game ignores."""

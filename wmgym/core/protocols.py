@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
-from wmgym.core.errors import ModelError, reported_as
+from wmgym.core.errors import AgentError, ModelError, quoted, reported_as
 from wmgym.core.records import Prediction, Query, Transcript, Turn
 
 
@@ -57,3 +57,12 @@ def ask(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
     if len(predictions) != len(queries) or not all(isinstance(answer, Prediction) for answer in predictions):
         raise ModelError(f"world model {name_of(model)} must return one wmgym.Prediction per query")
     return predictions
+
+
+def act(agent: Agent | Callable[[Transcript], str], transcripts: Sequence[Transcript]) -> list[str]:
+    """Call an agent and hold it to its contract. Any failure is an `AgentError`."""
+    with reported_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
+        actions = list(agent.act(transcripts) if isinstance(agent, Agent) else map(agent, transcripts))
+    if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
+        raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")
+    return actions

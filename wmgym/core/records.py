@@ -73,6 +73,7 @@ class Turn:
         confidence: The world model's own estimate that it is right, from 0 to 1.
         score: The engine's own score, where it has one.
         replaced: The turn that a wrapper corrected to make this one.
+        dropped: How many earlier turns the world model was not shown, for lack of room.
     """
 
     action: str
@@ -83,6 +84,7 @@ class Turn:
     confidence: float = 1.0
     score: float | None = None
     replaced: Turn | None = None
+    dropped: int = 0
 
     @property
     def original(self) -> Turn:
@@ -225,6 +227,7 @@ class Prediction:
     confidence: float = 1.0
     source: str = "model"
     patch: tuple[Json, ...] = ()
+    dropped: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.observation, str):
@@ -243,6 +246,7 @@ class Prediction:
             source=self.source,
             patch=self.patch,
             confidence=round(self.confidence, 3),
+            dropped=self.dropped,
         )
 
 

@@ -52,7 +52,12 @@ class SimEnv(TwinEnv):
         return rules.admissible_actions(rules.state(self.scenario, self.history))
 
     def _info(self, turn: Turn) -> Info:
-        return super()._info(turn) | {"confidence": turn.original.confidence}
+        own = turn.original
+        return (
+            super()._info(turn)
+            | {"confidence": own.confidence}
+            | ({"dropped_turns": own.dropped} if own.dropped else {})
+        )
 
 
 def prefetch(moves: Iterable[tuple[gym.Env[Any, Any], str]]) -> None:

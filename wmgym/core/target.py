@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,19 @@ from wmgym.core.records import Scenario, Transcript, Turn
 from wmgym.core.rules import Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Briefing:
+    """The start of an episode in words, for a language model.
+
+    Attributes:
+        hidden: The hidden state. `None` stands for what the target's `prompt` file shows, or else for JSON.
+        shown: The first observation.
+    """
+
+    hidden: str | None = None
+    shown: str
 
 
 class Target(ABC):
@@ -28,6 +42,7 @@ class Target(ABC):
         rules: Its code world model.
         bundled: The folder of the learned model that ships with it.
         prompt: The file that says how `wmgym train` shows its scenarios to a model.
+        manual: Its commands in words, for language models that play or simulate it.
     """
 
     name: str = ""
@@ -36,6 +51,7 @@ class Target(ABC):
     rules: Rules[Any] | None = None
     bundled: Path | None = None
     prompt: Path | None = None
+    manual: str = ""
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
         with reported_as(ConfigError, "data is the path of a folder"):
@@ -56,6 +72,10 @@ class Target(ABC):
     def agents(self) -> Mapping[str, AgentLike]:
         """The agents that can be asked for by name. One called "scripted" reads nothing but the text."""
         return {}
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """The scenario as the prompt format of this name wants it."""
+        return Briefing(shown=scenario.observation)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The action as both twins run and record it. Applying this twice changes nothing more."""

@@ -7,10 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from wmgym.chat.chat import SCHEMES
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
 from wmgym.core.target import Target
+from wmgym.models.prompted import PromptedModel
+
+FORMS = ("hf:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
 
 
 def load_model(model: str | WorldModel, *, target: str | Target | None = None, **options: Any) -> WorldModel:
@@ -20,22 +24,27 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
     'rules'
 
     Args:
-        model: "bundled", "rules", "hf:FOLDER" (written by `wmgym train`) or "python:module:name".
-        target: Whose "bundled" or "rules" is meant.
-        **options: The model's own. Learned ones take `device`; a "python:" class or function is called with them.
+        model: "bundled", "rules", "hf:ID_OR_FOLDER", "openai:MODEL@URL" or "python:module:name".
+        target: Whose "bundled" or "rules" is meant. A language model learns its target from `gym.make` too.
+        **options: The model's own, as in `docs/models.md`. A "python:" class or function is called with them.
     """
     if not isinstance(model, str):
         if options:
             raise ConfigError(f"a model that is loaded already takes no options, but was given {', '.join(options)}")
+        if isinstance(model, PromptedModel) and target is not None:
+            return model.for_target(make_target(target))
         return _checked(model, quoted(model))
     built = None if target is None else make_target(target)
     scheme, _, rest = model.partition(":")
+    small = scheme == "hf" and (Path(rest).expanduser() / "wmgym.json").is_file() and options.keys() <= {"device"}
+    if model.startswith(SCHEMES) and not small:
+        return PromptedModel(model, built, options)
     with reported_as(ConfigError, f"cannot load model {quoted(model)}"):
         if scheme == "python" and rest:
             found = pkgutil.resolve_name(rest)
             ready = isinstance(found, WorldModel) and not isinstance(found, type) and not options
             return _checked(found if ready else found(**options), quoted(model))
-        if scheme == "hf" and rest:
+        if small:
             return _learned(Path(rest).expanduser(), model, built, **options)
         if model == "bundled" and built and built.bundled:
             return _bundled(built.bundled, **options)
@@ -47,7 +56,7 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         raise ConfigError(f"model {model!r} belongs to a target; pass target=")
     own = [name for name in ("bundled", "rules") if built is None or getattr(built, name)]
     problem = f"{built.name} has no model" if built and model in ("bundled", "rules") else "unknown model"
-    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*own, 'hf:FOLDER', 'python:module:name'])}")
+    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*own, *FORMS])}")
 
 
 def _checked(model: object, shown: str) -> WorldModel:

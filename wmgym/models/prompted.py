@@ -1,0 +1,107 @@
+"""A world model that is a chat model with a prompt."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from copy import copy
+from pathlib import Path
+from typing import Any
+
+from wmgym.chat.chat import Chat, checkpoint_of
+from wmgym.chat.markup import defused
+from wmgym.chat.records import Answer, Usage
+from wmgym.core.episode import read_episodes
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.records import Json, Outcome, Prediction, Query
+from wmgym.core.target import Target
+from wmgym.core.twin import whole_number
+from wmgym.prompts.format import load_format
+from wmgym.prompts.prompter import Prompter
+from wmgym.prompts.shots import Shots
+
+MAX_SHOTS = 100
+
+
+class PromptedModel:
+    """Asks a chat model for each observation. The options are in `docs/models.md`."""
+
+    def __init__(self, name: str, target: Target | None, options: Mapping[str, Any]) -> None:
+        self.name, self._target, self._options = name, target, dict(options)
+        self._shots = _shots(options)
+        self.prompter = self._prompter()
+        own = {key: value for key, value in options.items() if key not in ("prompt", "shots", "examples")}
+        self._chat = Chat(name, self.prompter.format.settings | own)
+
+    @property
+    def usage(self) -> Usage:
+        """Its replies and tokens so far."""
+        return self._chat.usage
+
+    @property
+    def settings(self) -> Json:
+        """All that shapes its answers, besides its name."""
+        shots = {key: str(self._options[key]) for key in ("shots", "examples") if self._shots}
+        return self._chat.settings.shaping() | {"prompt": self.prompter.format.model_dump(mode="json")} | shots
+
+    def for_target(self, target: Target) -> PromptedModel:
+        """The same model, with this target's words in its prompts."""
+        if target is self._target:
+            return self
+        bound = copy(self)
+        bound._target = target
+        bound.prompter = bound._prompter()
+        return bound
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        """One prediction per query."""
+        answers = self._chat.ask([self.prompter.question(query) for query in queries])
+        return [self._prediction(*pair) for pair in zip(queries, answers, strict=True)]
+
+    def _prediction(self, query: Query, answer: Answer) -> Prediction:
+        observation, outcome = self.prompter.format.read(answer.text)
+        if outcome == Outcome.SUCCESS and defused(query.action) != query.action:
+            outcome = Outcome.ONGOING  # An action with a tag in it is an attempt on the model, not on the task.
+        return Prediction(
+            observation=observation, outcome=outcome, confidence=answer.probability, dropped=answer.dropped
+        )
+
+    def _prompter(self) -> Prompter:
+        return _checked_prompter(self.name, self._target, self._options, self._shots)
+
+    def __copy__(self) -> PromptedModel:
+        twin = object.__new__(PromptedModel)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> PromptedModel:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PromptedModel, (self.name, self._target, self._options)
+
+
+def make_prompter(name: str | None, target: Target, options: Mapping[str, Any]) -> Prompter:
+    """The prompter of a model with these options, without loading the model."""
+    return _checked_prompter(name, target, options, _shots(options))
+
+
+def _checked_prompter(
+    name: str | None, target: Target | None, options: Mapping[str, Any], shots: Shots | None
+) -> Prompter:
+    if not isinstance(prompt := options.get("prompt"), str | Path | None):
+        raise ConfigError(f"prompt is the name or the file of a format, not {quoted(prompt)}")
+    if shots and target and shots.targets != {target.name}:
+        raise ConfigError(f"the examples are of {', '.join(sorted(shots.targets))}, and the target is {target.name}")
+    return Prompter(load_format(prompt, checkpoint_of(name) if name else "", target), target, shots)
+
+
+def _shots(options: Mapping[str, Any]) -> Shots | None:
+    count, examples = whole_number("shots", options.get("shots", 0), least=0), options.get("examples")
+    if count > MAX_SHOTS:
+        raise ConfigError(f"shots is at most {MAX_SHOTS}, not {count}")
+    if count and not isinstance(examples, str | os.PathLike):
+        raise ConfigError("shots are drawn from an episode file; pass examples=FILE")
+    if examples is not None and "shots" not in options:
+        raise ConfigError("say how many of the examples to show at each step; pass shots=")
+    return Shots(read_episodes(Path(examples).expanduser()), count) if count and examples else None

@@ -1,0 +1,85 @@
+"""A format applied to a target's episodes."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+from wmgym.chat.records import Message, Question, without_middle
+from wmgym.core.episode import Episode
+from wmgym.core.errors import ConfigError
+from wmgym.core.records import History, Json, Outcome, Query, Scenario, Turn
+from wmgym.core.target import Briefing, Target
+from wmgym.prompts.format import Format, render
+from wmgym.prompts.shots import Shots
+from wmgym.training.prompt import Prompt
+
+_OPENINGS = 256
+
+
+class Prompter:
+    """Writes the messages for a query. Without a target it has only the scenario, and shows its state as JSON."""
+
+    def __init__(self, form: Format, target: Target | None, shots: Shots | None = None) -> None:
+        if shots and "shots" not in form.variables:
+            raise ConfigError(f"prompt format {form.name} has no place for shots; choose another with prompt=")
+        self.format, self._target, self._shots = form, target, shots
+        self._state = Prompt.read(target.prompt).scenario if target and target.prompt else None
+        self._openings: dict[str, dict[str, Any]] = {}
+        self._exchange = lru_cache(maxsize=2**16)(self._exchange_afresh)
+
+    def question(self, query: Query) -> Question:
+        """What the model is asked. Screened turns never reached the environment, so they are left out."""
+        form, turns = self.format, [turn for turn in query.history if not turn.screened]
+        shots = self._shots.like(query) if self._shots else ()
+        opening = self._opening(query.scenario) | {"shots": shots}
+
+        @lru_cache(maxsize=1)
+        def messages(dropped: int) -> list[Message]:
+            kept = without_middle(len(turns), dropped)
+            now = opening | _asked(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
+            earlier = [] if form.single_turn else [(i + 1, turns[i]) for i in kept]
+            past = [own for i, turn in earlier for own in self._exchange(i, turn.action, turn.observation)]
+            system = Message(role="system", content=render(form.system, now))
+            return [system, *past, Message(role="user", content=render(form.user, now))]
+
+        return Question(messages=messages, turns=len(turns), seed=query.seed, check=form.read)
+
+    def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
+        """For each step that a model would answer: the question, the right reply, and the turn."""
+        history, source = History(), self.format.reply or self.format.assistant
+        for turn in episode.turns:
+            if not turn.screened:
+                query = Query(scenario=episode.scenario, history=history, action=turn.action)
+                yield self.question(query), Message(role="assistant", content=render(source, vars(turn))), turn
+            history = history.append(turn)
+
+    def _exchange_afresh(self, number: int, action: str, observation: str) -> Sequence[Message]:
+        asked = render(self.format.user, _asked(action, number) | {"shots": ()})
+        answered = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
+        return Message(role="user", content=asked), Message(role="assistant", content=answered)
+
+    def _opening(self, scenario: Scenario) -> dict[str, Any]:
+        if (known := self._openings.get(scenario.digest)) is None:
+            briefing = Briefing(shown=scenario.observation)
+            if self._target and self.format.variables & {"hidden", "shown"}:
+                briefing = self._target.briefing(scenario, self.format.name)
+            hidden = briefing.hidden
+            if hidden is None and self._state:
+                hidden = self._state.render(scenario).strip()
+            elif hidden is None:
+                hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
+            manual = self._target.manual if self._target else ""
+            known = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
+            self._openings = (self._openings if len(self._openings) < _OPENINGS else {}) | {scenario.digest: known}
+        return known
+
+
+def _asked(action: str, number: int) -> dict[str, Json]:
+    call = {"command": action}
+    with suppress(ValueError, RecursionError):
+        call = json.loads(action) if action.startswith("{") else call
+    return {"action": action, "call": call, "number": number}

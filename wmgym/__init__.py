@@ -4,6 +4,7 @@ Importing this package registers the `wmgym/...` ids with Gymnasium. It loads ne
 The public names are those below and those in `wmgym.wrappers`.
 """
 
+from wmgym.agents.parsing import parse_action
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import (
     AgentError,
@@ -19,16 +20,19 @@ from wmgym.core.protocols import Agent, Engine, WorldModel
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
 from wmgym.core.registry import register
 from wmgym.core.rules import Rules
-from wmgym.core.target import Target
-from wmgym.evaluation.check import consistency
+from wmgym.core.target import Briefing, Target
+from wmgym.evaluation.check import compare, consistency
+from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.report import Report
 from wmgym.models.loading import load_model
-from wmgym.playing import rollout, tasks
+from wmgym.playing import load_agent, rollout, tasks
 from wmgym.twins import make_vec
 
 __all__ = [
     "Agent",
     "AgentError",
+    "Briefing",
+    "Comparison",
     "ConfigError",
     "DataError",
     "Engine",
@@ -50,9 +54,12 @@ __all__ = [
     "Turn",
     "WmgymError",
     "WorldModel",
+    "compare",
     "consistency",
+    "load_agent",
     "load_model",
     "make_vec",
+    "parse_action",
     "read_episodes",
     "register",
     "rollout",
@@ -63,3 +70,4 @@ __all__ = [
 register("ALFWorld", "wmgym.envs.alfworld.target:ALFWorld")
 register("ScienceWorld", "wmgym.envs.scienceworld.target:ScienceWorld")
 register("TextWorld", "wmgym.envs.textworld.target:TextWorld")
+register("Logs", "wmgym.envs.logs.target:Logs")

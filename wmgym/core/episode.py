@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -90,6 +91,23 @@ def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
                     yield _parse(text)
             except (ValueError, RecursionError) as error:
                 raise DataError(f"{path}, line {number} is not an episode: {_reason(error)}") from error
+
+
+def mend_last_line(path: Path) -> None:
+    """Remove the half episode that a killed run leaves, and end any other last line."""
+    with path.open("r+b") as file:
+        with mmap.mmap(file.fileno(), 0) as content:
+            start = content.rfind(b"\n") + 1
+            tail = content[start:]
+        opening = b'{"version":'
+        try:
+            json.loads(tail)
+        except ValueError:
+            if opening.startswith(tail[: len(opening)]):
+                file.truncate(start)
+        else:
+            file.seek(0, 2)
+            file.write(b"\n")
 
 
 def _parse(line: str) -> Episode:

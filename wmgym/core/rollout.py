@@ -10,8 +10,9 @@ import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import AgentError, EngineError, ModelError, quoted, reported_as
-from wmgym.core.protocols import Agent, name_of
+from wmgym.core.errors import AgentError, EngineError, ModelError
+from wmgym.core.mixture import player_name
+from wmgym.core.protocols import act, name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Scenario, Transcript, Turn
 from wmgym.core.sim import SimEnv, prefetch
@@ -53,18 +54,28 @@ class _Play:
         self.over = terminated or truncated
 
     def episode(self, agent: AgentLike) -> Episode:
-        twin = twin_of(self.env)
-        return Episode(
-            target=twin.target.name,
-            scenario=twin.scenario if self.started else _scenario(twin, self.transcript.task),
-            turns=tuple(twin.history) if self.started else (),
-            seed=self.transcript.seed,
-            reward=self.reward,
-            engine=twin.engine.version if isinstance(twin, RealEnv) else None,
-            model=name_of(twin.model) if isinstance(twin, SimEnv) else None,
-            agent=name_of(agent),
-            error=None if self.error is None else f"{type(self.error).__name__}: {self.error}",
+        task, seed = self.transcript.task, self.transcript.seed
+        name = player_name(agent, task, seed)
+        return replace(
+            episode_in(self.env, task, seed, name, started=self.started, error=self.error), reward=self.reward
         )
+
+
+def episode_in(
+    env: gym.Env[str, str], task: str, seed: int, agent: str, *, started: bool, error: Exception | None
+) -> Episode:
+    """What has been played in an env, without its reward."""
+    twin = twin_of(env)
+    return Episode(
+        target=twin.target.name,
+        scenario=twin.scenario if started else _scenario(twin, task),
+        turns=tuple(twin.history) if started else (),
+        seed=seed,
+        engine=twin.engine.version if isinstance(twin, RealEnv) else None,
+        model=name_of(twin.model) if isinstance(twin, SimEnv) else None,
+        agent=agent,
+        error=None if error is None else f"{type(error).__name__}: {error}",
+    )
 
 
 def rollout(
@@ -110,20 +121,12 @@ def _members(env: gym.Env[str, str] | SyncVectorEnv) -> list[gym.Env[Any, Any]]:
 def _moves(agent: AgentLike, plays: Sequence[_Play]) -> list[tuple[_Play, str]]:
     """Each play's next action. If the agent fails on a batch, it is asked one by one, to find whose fault it is."""
     try:
-        return list(zip(plays, _act(agent, [play.transcript for play in plays]), strict=True)) if plays else []
+        return list(zip(plays, act(agent, [play.transcript for play in plays]), strict=True)) if plays else []
     except AgentError as error:
         if len(plays) > 1:
             return [move for play in plays for move in _moves(agent, [play])]
         plays[0].over, plays[0].error = True, error
         return []
-
-
-def _act(agent: AgentLike, transcripts: Sequence[Transcript]) -> list[str]:
-    with reported_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
-        actions = list(agent.act(transcripts) if isinstance(agent, Agent) else map(agent, transcripts))
-    if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
-        raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")
-    return actions
 
 
 def _hints(info: Info) -> tuple[str, ...] | None:

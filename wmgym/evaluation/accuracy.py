@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import count
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
-from wmgym.core.protocols import WorldModel, ask
+from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
+from wmgym.evaluation.journal import Journal
 
 BATCH = 64
+_FAILED = "failed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,39 +34,77 @@ class Guess:
         return self.predicted is not None and self.predicted.matches(self.real)
 
 
-def guess_steps(model: WorldModel, target: Target, episodes: Iterable[Episode], *, free: bool = False) -> list[Guess]:
+def guess_steps(
+    model: WorldModel,
+    target: Target,
+    episodes: Iterable[Episode],
+    *,
+    free: bool = False,
+    journal: Journal | None = None,
+    stage: tuple[str, str] = ("guesses", "Scoring steps"),
+) -> list[Guess]:
     """Ask a model for each step of real episodes that screening let through.
 
     It is given the real history or, if `free`, its own answers to the same actions. Where a model leaves some steps to
     other sources, such as rules, only its own answers are returned.
+
+    Args:
+        stage: The name and label under which the journal keeps the answers.
     """
-    guesses: list[Guess] = []
-    waiting = iter(episodes)
-    while batch := list(islice(waiting, BATCH)):
-        histories: list[History | None] = [History() for _ in batch]
-        # One step of every episode at a time, so that a model's cache is of use.
-        for step in range(max(len(episode.turns) for episode in batch)):
-            reals = {i: episode.turns[step] for i, episode in enumerate(batch) if step < len(episode.turns)}
-            queries = {
-                i: Query(
-                    scenario=batch[i].scenario, history=history, action=real.action, seed=step_seed(batch[i].seed, step)
-                )
-                for i, real in reals.items()
-                if not real.screened and (history := histories[i]) is not None
-            }
-            answers = dict(zip(queries, _answers(model, list(queries.values())), strict=True))
-            for i, real in reals.items():
-                answer, scenario, history = answers.get(i), batch[i].scenario, histories[i]
-                predicted = answer and replace(answer, observation=target.normalise(answer.observation))
-                # A model that runs free has nothing to go on from after a failure, so the rest are misses.
-                heard = predicted if free and not real.screened else real
-                histories[i] = None if history is None or heard is None else history.append(heard)
-                if not real.screened:
-                    place = {"task": scenario.task, "task_type": scenario.task_type}
-                    refused = target.is_refusal(real.observation)
-                    guesses.append(Guess(**place, step=step + 1, real=real, predicted=predicted, refused=refused))
+    # The answers are kept as episodes, with their place in the list for a seed.
+    reals = list(episodes)
+
+    def predict(places: list[int]) -> Iterator[Episode]:
+        for start in range(0, len(places), BATCH):
+            yield from _predicted(model, target, {i: reals[i] for i in places[start : start + BATCH]}, free)
+
+    errored = {i for i, episode in enumerate(reals) if episode.error}
+    answers = (journal or Journal(None)).stage(*stage, range(len(reals)), predict, errored).episodes
+    guesses = [
+        Guess(
+            task=episode.task,
+            task_type=episode.scenario.task_type,
+            step=step,
+            real=real,
+            predicted=None if turn.source == _FAILED else turn,
+            refused=target.is_refusal(real.observation),
+        )
+        for episode, answer in zip(reals, answers, strict=True)
+        for step, (real, turn) in enumerate(zip(episode.turns, answer.turns, strict=True), start=1)
+        if not real.screened
+    ]
     sources = scored_sources(guess.predicted for guess in guesses if guess.predicted)
     return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
+
+
+def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], free: bool) -> Iterator[Episode]:
+    """One step of every episode at a time, so that a model's cache is of use."""
+    histories: dict[int, History | None] = dict.fromkeys(reals, History())
+    answered: dict[int, list[Turn]] = {i: [] for i in reals}
+    for step in count():
+        for i in [i for i in histories if step == len(reals[i].turns)]:
+            del histories[i]
+            error = "the model failed" if any(turn.source == _FAILED for turn in answered[i]) else None
+            yield replace(reals[i], seed=i, turns=tuple(answered[i]), engine=None, model=name_of(model), error=error)
+        if not histories:
+            return
+        queries = {
+            i: Query(
+                scenario=reals[i].scenario, history=history, action=real.action, seed=step_seed(reals[i].seed, step)
+            )
+            for i, history in histories.items()
+            if history is not None and not (real := reals[i].turns[step]).screened
+        }
+        answers = dict(zip(queries, _answers(model, list(queries.values())), strict=True))
+        for i, history in histories.items():
+            real, answer = reals[i].turns[step], answers.get(i)
+            own = (
+                real if real.screened else answer and replace(answer, observation=target.normalise(answer.observation))
+            )
+            answered[i].append(own or Turn(action=real.action, observation="", source=_FAILED))
+            # A model that runs free has nothing to go on from after a failure, so the rest are misses.
+            heard = own if free else real
+            histories[i] = None if history is None or heard is None else history.append(heard)
 
 
 def scored_sources(turns: Iterable[Turn]) -> set[str]:

@@ -1,29 +1,26 @@
-"""The main job: play an agent in both twins, replay its sim actions for real, and compare."""
+"""The main job: play agents in both twins, replay their sim actions for real, and compare."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
-from dataclasses import replace
-from functools import partial
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, Literal
 
-from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError
-from wmgym.core.protocols import WorldModel, name_of
-from wmgym.core.real import RealEnv
-from wmgym.core.rollout import rollout
-from wmgym.core.target import AgentLike, Target, follows
-from wmgym.evaluation.accuracy import BATCH, guess_steps
-from wmgym.evaluation.drawing import EPISODES, draw_jobs
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.loop import Loop
+from wmgym.core.protocols import WorldModel
+from wmgym.core.target import AgentLike, Target
+from wmgym.evaluation.comparison import Comparison
+from wmgym.evaluation.drawing import EPISODES
+from wmgym.evaluation.journal import Journal, Progress
 from wmgym.evaluation.report import Report
-from wmgym.evaluation.trial import Trial
+from wmgym.evaluation.run import Run
 from wmgym.models.loading import load_model
 from wmgym.playing import load_agent
-from wmgym.twins import make_real, make_sim_vector
-
-Progress = Callable[[str, int, int], None]
+from wmgym.twins import make_real
 
 
 def consistency(
@@ -37,6 +34,7 @@ def consistency(
     max_steps: int = 50,
     admissible_actions: bool = False,
     progress: Progress | None = None,
+    play: Callable[[gym.Env[str, str]], object] | None = None,
     **options: Any,
 ) -> Report:
     """Measure how far a world model can be trusted.
@@ -51,64 +49,52 @@ def consistency(
         episodes: How many tasks to draw from the split, or "all".
         seed: Which tasks are drawn.
         progress: Called with the name of a stage, the episodes done in it and their total.
+        play: In the place of an agent, a function that plays one episode in the env that it is given.
+        **options: `out` and `resume` as for `compare`, and the target's own, such as `data`.
+    """
+    if play is not None and agent != "scripted":
+        raise ConfigError("pass either agent= or play=")
+    options |= {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
+    player = agent if play is None else Loop(play)
+    return compare(target, [player], [model], episodes, seed=seed, progress=progress, **options).reports[0]
+
+
+def compare(
+    target: str | Target,
+    agents: Sequence[str | AgentLike | Loop] = ("scripted",),
+    models: Sequence[str | WorldModel] = ("bundled",),
+    episodes: int | Literal["all"] = EPISODES,
+    *,
+    split: str | None = None,
+    seed: int = 0,
+    max_steps: int = 50,
+    admissible_actions: bool = False,
+    progress: Progress | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    **options: Any,
+) -> Comparison:
+    """Measure each model with each agent, on the same tasks. The other arguments are those of `consistency`.
+
+    >>> comparison = compare("TextWorld", ["scripted", "expert"], episodes=1)
+    >>> [report.agent for report in comparison.reports]
+    ['scripted', 'expert']
+
+    Args:
+        out: A folder, to which each episode is written as it ends.
+        resume: Whether to go on with the run in that folder.
         **options: The target's own, such as `data`.
     """
+    for name, given in (("agents", agents), ("models", models)):
+        if not isinstance(given, list | tuple) or not given:
+            raise ConfigError(f"{name} is a list of at least one, not {quoted(given)}")
     shared: dict[str, Any] = {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
-    with closing(make_real(target, **shared, **options)) as real:
-        player = load_agent(agent, real.target)
-        jobs, covered = draw_jobs(real, player, episodes, seed)
-        loaded, width = load_model(model, target=real.target), min(len(jobs), BATCH)
-        # A damaged game is better found before the long wait.
-        for done, (task, _) in enumerate(jobs, start=1):
-            with suppress(EngineError):
-                real.target.scenario(task)
-            if progress:
-                progress("Loading the tasks", done, len(jobs))
-
-        def stage(name: str, stream: Iterable[Episode]) -> tuple[list[Episode], float]:
-            """The episodes in the order of their seeds, and the steps per second."""
-            played: list[Episode] = []
-            started = time.perf_counter()
-            for episode in stream:
-                played.append(episode)
-                if progress:
-                    progress(name, len(played), len(jobs))
-            speed = sum(len(episode.turns) for episode in played) / (time.perf_counter() - started)
-            return sorted(played, key=lambda episode: episode.seed), speed
-
-        with closing(make_sim_vector(real.target, width, model=loaded, **shared)) as sims:
-            simulated, sim_speed = stage("Playing the sim", rollout(sims, player, jobs))
-        actual, real_speed = stage("Playing for real", rollout(real, player, jobs))
-    with closing(make_real(real.target, **shared)) as second:
-        controls, _ = stage("Replaying real play", map(partial(_replay, second), actual))
-        replayed, _ = stage("Replaying the sim", map(partial(_replay, second), simulated, controls))
-    plays = zip(actual, simulated, replayed, controls, strict=True)
-    return Report(
-        target=real.target.name,
-        split=real.split,
-        model=name_of(loaded),
-        agent=name_of(player),
-        engine=real.engine.version,
-        trials=tuple(Trial(real=r, sim=s, replay=p, control=c) for r, s, p, c in plays),
-        guesses=tuple(guess_steps(loaded, real.target, actual)),
-        real_steps_per_s=real_speed,
-        sim_steps_per_s=sim_speed,
-        sim_envs=width,
-        agent_reads=getattr(player, "reads_observations", True),
-        agent_covers=covered,
-    )
-
-
-def _replay(real: RealEnv, played: Episode, known: Episode | None = None) -> Episode:
-    """The real answers to an episode's actions. Those of a `known` replay are taken if it ran the same ones."""
-    blank = replace(played, turns=(), reward=0.0, model=None, engine=real.engine.version, error=None)
-    steps = len(played.turns)
-    try:
-        if not steps or (known and len(known.turns) >= steps and follows(real.target, played.turns, known.turns)):
-            turns = known.turns[:steps] if known else ()
-        else:
-            turns = tuple(real.replay(played))
-    except EngineError as error:
-        return replace(blank, error=f"EngineError: {error}")
-    replayed = replace(blank, turns=turns)
-    return replace(replayed, reward=float(replayed.success))
+    with (
+        closing(make_real(target, **shared, **options)) as real,
+        closing(Journal(out, resume=resume, progress=progress)) as journal,
+    ):
+        players = [agent if isinstance(agent, Loop) else load_agent(agent, real.target) for agent in agents]
+        run = Run(real, shared, players, episodes, seed, journal)
+        return Comparison(
+            reports=run.reports([load_model(model, target=real.target) for model in models]), agents=len(agents)
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.report import Report
 
 
@@ -52,6 +53,43 @@ def task_type_rows(report: Report) -> list[tuple[str, ...]]:
         for name, own in report.task_types.items()
     ]
     return [("task type", "episodes", "Real", "WM", "W2R", "false successes"), *rows]
+
+
+def comparison_heading(comparison: Comparison) -> str:
+    """What was compared."""
+    first = comparison.reports[0]
+    return f"{first.target} ({first.split}): the same {first.episodes} episodes for each agent and model"
+
+
+def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
+    """The table of a comparison, with its header first."""
+    rows = [
+        (
+            f"{report.agent} in {report.model}",
+            *(percent(rate, 0) for rate in (report.real, report.wm, report.w2r)),
+            _number(report.consistency_ratio),
+            " to ".join(map(_number, report.consistency_interval or (None,))),
+            percent(report.false_success, 0),
+            percent(report.exact_match),
+            str(report.errored),
+        )
+        for report in comparison.reports
+    ]
+    return [("agent in model", "Real", "WM", "W2R", "ratio", "95%", "false", "exact", "errored"), *rows]
+
+
+def comparison_remarks(comparison: Comparison) -> list[str]:
+    """How each model ranks the agents, and the reports' notes."""
+    rankings = [
+        f"Ranking of the agents in {own.model} against Real (Kendall's tau): {_number(own.wm)} by WM,"
+        f" {_number(own.w2r)} by W2R."
+        for own in comparison.rankings
+    ]
+    return rankings + [f"{own.agent} in {own.model}: {note}" for own in comparison.reports for note in own.notes]
+
+
+def _number(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2f}"
 
 
 def percent(fraction: float | None, digits: int = 1) -> str:

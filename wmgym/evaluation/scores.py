@@ -16,6 +16,7 @@ from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.evaluation.accuracy import Guess, guess_steps, share
+from wmgym.evaluation.journal import Journal
 
 VERSION = 1
 VERBS = 20
@@ -97,7 +98,9 @@ class Evaluation:
     free: Sequence[Guess]
 
     @classmethod
-    def of(cls, model: WorldModel, target: Target, episodes: Sequence[Episode]) -> Evaluation:
+    def of(
+        cls, model: WorldModel, target: Target, episodes: Sequence[Episode], journal: Journal | None = None
+    ) -> Evaluation:
         """Ask the model for every step, given the real history and given its own."""
         if other := next((episode.target for episode in episodes if episode.target != target.name), None):
             raise DataError(f"there are episodes of {other}, and the target is {target.name}")
@@ -107,8 +110,8 @@ class Evaluation:
             answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in episodes})),
             episodes=len(episodes),
             errors=tuple(episode.error for episode in episodes if episode.error),
-            guesses=guess_steps(model, target, episodes),
-            free=guess_steps(model, target, episodes, free=True),
+            guesses=guess_steps(model, target, episodes, journal=journal),
+            free=guess_steps(model, target, episodes, free=True, journal=journal, stage=("free", "Running free")),
         )
 
     def total(self) -> Scores:

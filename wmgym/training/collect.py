@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import mmap
 import time
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,8 +10,9 @@ from pathlib import Path
 
 from gymnasium.vector import SyncVectorEnv
 
-from wmgym.core.episode import Episode, read_episodes, write_episodes
+from wmgym.core.episode import Episode, mend_last_line, read_episodes, write_episodes
 from wmgym.core.errors import ConfigError
+from wmgym.core.mixture import player_name
 from wmgym.core.protocols import name_of
 from wmgym.core.rollout import rollout, twins_in
 from wmgym.core.sim import SimEnv
@@ -53,10 +52,11 @@ class Collection:
         if path.exists() and path.stat().st_size:
             if not resume:
                 raise ConfigError(f"{path} exists; pass --resume to add to it, or choose another file")
-            _mend_last_line(path)
-            ours = (twin.target.name, name_of(agent), name_of(twin.model) if isinstance(twin, SimEnv) else None)
+            mend_last_line(path)
+            model = name_of(twin.model) if isinstance(twin, SimEnv) else None
             for episode in read_episodes(path):
                 self.tally = self.tally.plus(episode)
+                ours = (twin.target.name, player_name(agent, episode.task, episode.seed), model)
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
 
@@ -72,20 +72,3 @@ class Collection:
             write_episodes(self._path, [episode], append=True)
             self.tally = self.tally.plus(episode)
             yield self.tally
-
-
-def _mend_last_line(path: Path) -> None:
-    """Remove the half episode that a killed run leaves, and end any other last line."""
-    with path.open("r+b") as file:
-        with mmap.mmap(file.fileno(), 0) as content:
-            start = content.rfind(b"\n") + 1
-            tail = content[start:]
-        opening = b'{"version":'
-        try:
-            json.loads(tail)
-        except ValueError:
-            if opening.startswith(tail[: len(opening)]):
-                file.truncate(start)
-        else:
-            file.seek(0, 2)
-            file.write(b"\n")

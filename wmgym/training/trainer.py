@@ -41,6 +41,11 @@ class Status:
     exact_match: float | None = None
     scored_steps: int = 0
 
+    def after(self, seconds: float, tokens: int, loss: float) -> Status:
+        """The status after one more update. Its loss is a running mean."""
+        mean = self.loss + (loss - self.loss) / min(self.step + 1, 100)
+        return Status(step=self.step + 1, seconds=self.seconds + seconds, tokens=self.tokens + tokens, loss=mean)
+
 
 class Trainer:
     """Trains the blocks with Muon and the rest with AdamW at twice the rate, with a loss on answers only."""
@@ -136,9 +141,4 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = boost * self.recipe.rate(before.step, before.seconds)
             with precision:
                 optimizer.step()
-        self.status = Status(
-            step=before.step + 1,
-            seconds=before.seconds + time.perf_counter() - started,
-            tokens=before.tokens + sum(map(len, batch)),
-            loss=before.loss + (loss.item() - before.loss) / min(before.step + 1, 100),
-        )
+        self.status = before.after(time.perf_counter() - started, sum(map(len, batch)), loss.item())

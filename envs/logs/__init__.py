@@ -1,0 +1,1 @@
+"""Any environment that is known only from its logs."""

@@ -1,0 +1,1 @@
+"""Chat logs in, and chat-format training files out."""

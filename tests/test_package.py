@@ -18,11 +18,14 @@ import wmgym
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.") if "__main__" not in module.name]
+LAYERS = ("chat", "prompts", "models", "agents", "logs", "training", "evaluation", "cli")
 EXAMPLES = {
     "swap.py": "[real] You arrive at countertop 1.",
     "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",
     "consistency_check.py": "Blindfold: Real 1.00, W2R 0.00, ratio 0.00",
     "own_target.py": "WM 1.00, but ratio 0.80 and false successes 0.20",
+    "logs_to_simulator.py": "[('Clink.', 0.0), ('Pay first.', 0.0), ('Clink.', 0.0), ('Tea!', 1.0)]",
+    "llm_agent.py": "own_loop: Real 0.00, W2R 0.00, 0 errored",
 }
 
 
@@ -34,7 +37,7 @@ def python(*arguments, **options):
 
 def test_import_loads_neither_torch_nor_an_engine():
     loaded = python("-c", "import sys, wmgym, wmgym.wrappers, wmgym.cli.main; print(*sys.modules)").split()
-    assert "wmgym" in loaded and not {"torch", "textworld", "alfworld", "wmgym.envs.alfworld"} & set(loaded)
+    assert "wmgym" in loaded and not {"torch", "openai", "textworld", "alfworld", "wmgym.envs.alfworld"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,7 @@ def test_import_loads_neither_torch_nor_an_engine():
         ("wmgym/core", r"wmgym\.core"),
         ("envs", r"wmgym\.(core|envs)"),
         ("wrappers", r"wmgym\.(core|wrappers)"),
-        *((f"wmgym/{name}", r"wmgym\.(?!envs)") for name in ("models", "training", "evaluation", "cli")),
+        *((f"wmgym/{name}", r"wmgym\.(?!envs)") for name in LAYERS),
     ],
 )
 def test_layers_import_only_what_is_below_them(folder, allowed):
@@ -65,8 +68,9 @@ def test_docstring_examples_run():
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_examples_run(path, tmp_path):
-    assert EXAMPLES[path.name] in python(path, cwd=tmp_path)
+def test_examples_run(path, tmp_path, server):
+    server.answer = lambda body: "Action: wait"
+    assert EXAMPLES[path.name] in python(path, *server.model.removeprefix("openai:").split("@"), cwd=tmp_path)
 
 
 def test_the_readmes_code_runs(tmp_path):
@@ -82,7 +86,7 @@ def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     without_extra = """
 import sys
-sys.modules.update(dict.fromkeys("alfworld textworld scienceworld jericho fast_downward transformers".split()))
+sys.modules.update(dict.fromkeys("alfworld textworld scienceworld jericho fast_downward transformers openai".split()))
 import gymnasium as gym, wmgym
 env = gym.make("wmgym/ALFWorld-Sim-v0")
 env.reset(seed=0)
@@ -96,9 +100,14 @@ for name in ("ALFWorld", "ScienceWorld", "TextWorld"):
         gym.make(f"wmgym/{name}-Real-v0")
     except wmgym.MissingExtraError as error:
         print(error)
+for model in ("hf:some/model", "openai:model@http://127.0.0.1:1/v1"):
+    try:
+        wmgym.load_model(model)
+    except wmgym.MissingExtraError as error:
+        print(error)
 """
     printed = python("-c", without_extra, **outside)
     assert str(tmp_path / "site") in printed and "not carrying anything" in printed
-    assert all(f"[{extra}]" in printed for extra in ("alfworld", "scienceworld", "textworld"))
+    assert all(f"[{extra}]" in printed for extra in ("alfworld", "scienceworld", "textworld", "hf", "openai"))
     python("-m", "wmgym", "check", "ALFWorld", "--episodes", "1", "--html", "report.html", **outside)
     assert "Consistency ratio" in (tmp_path / "report.html").read_text()

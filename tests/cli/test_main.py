@@ -6,6 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import wmgym
@@ -122,3 +123,29 @@ def test_a_run_in_which_every_episode_errs_fails(tmp_path, command):
     players = "--agent python:builtins:abs --model python:own_target:OffByOne"
     done = run(f"{command} {tmp_path / 'out'} own_target:Guess {players} --episodes 2", EXAMPLES)
     assert done.returncode == 2 and "every episode errored" in done.stderr and (tmp_path / "out").exists()
+
+
+def test_prompt_prints_what_a_model_and_an_agent_are_sent(server, tmp_path):
+    server.answer = lambda body: "You are not carrying anything."
+    env = gym.make("wmgym/ALFWorld-Sim-v0", model=wmgym.load_model(server.model, prompt="five-part"))
+    env.reset(seed=3)
+    env.step("inventory"), env.step("look")
+    printed = run("prompt alfworld --seed 3 --prompt Five-Part --action inventory --action look --json", tmp_path)
+    assert json.loads(printed.stdout) == server.requests[-1]["messages"]
+    list(wmgym.rollout(gym.make("wmgym/ALFWorld-Sim-v0", model="rules", max_steps=1), server.model))
+    assert json.loads(run("prompt ALFWorld --agent --json", tmp_path).stdout) == server.requests[-1]["messages"]
+
+
+def test_several_agents_are_compared_and_mixed(server, tmp_path):
+    server.answer = lambda body: "Action: 0"
+    players = f"own_target:Guess --agent scripted --agent {server.model} -a temperature=0.5"
+    done = run(
+        f"check {players} --model python:own_target:OffByOne --episodes 3 --json {tmp_path / 'r.json'}", EXAMPLES
+    )
+    assert "Kendall" in done.stdout and len(json.loads((tmp_path / "r.json").read_text())["reports"]) == 2
+    assert server.requests[0]["temperature"] == 0.5
+    for count in (6, 12):
+        run(f"collect {players} --episodes {count} --resume --out {tmp_path / 'e.jsonl'}", EXAMPLES)
+    episodes = list(wmgym.read_episodes(tmp_path / "e.jsonl"))
+    assert len(episodes) == 12 and len({episode.agent for episode in episodes}) == 2
+    assert all((set(episode.actions) == {"0"}) == (episode.agent == server.model) for episode in episodes)

@@ -11,11 +11,13 @@ import typer
 from typer import Option
 
 from wmgym.cli.options import (
+    MODELS,
     Data,
     Episodes,
     JsonFile,
     MaxSteps,
-    Model,
+    ResumeRun,
+    RunFolder,
     Seed,
     Settings,
     Split,
@@ -24,18 +26,20 @@ from wmgym.cli.options import (
     episode_count,
     make_room,
 )
+from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
 from wmgym.core.errors import ConfigError, WmgymError
-from wmgym.evaluation.check import consistency
+from wmgym.evaluation import figures
+from wmgym.evaluation.check import compare
+from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.drawing import EPISODES
-from wmgym.evaluation.figures import figures, heading, task_type_rows
 from wmgym.evaluation.report import Report
 
 
 def check(
     target: TargetName,
-    model: Model = "bundled",
-    agent: Annotated[str, Option(help="An agent from `wmgym list`, or python:module:name.")] = "scripted",
+    model: Annotated[list[str] | None, Option(help=f"The world model: {MODELS}. The default is bundled.")] = None,
+    agent: Annotated[list[str] | None, Option(help=f"Who plays: {AGENTS}. The default is scripted.")] = None,
     split: Split = None,
     episodes: Episodes = str(EPISODES),
     seed: Seed = 0,
@@ -46,49 +50,72 @@ def check(
     admissible_actions: Annotated[bool, Option("--admissible-actions", help="Show them to the agent.")] = False,
     data: Data = None,
     settings: Settings = None,
+    model_options: ModelOptions = None,
+    agent_options: AgentOptions = None,
+    out: RunFolder = None,
+    resume: ResumeRun = False,
 ) -> None:
     """Say how far a world model can be trusted.
 
     An agent plays the real env and the world model, and its simulated actions are replayed in the real env.
+    Repeat --agent or --model to compare several.
     """
     if min_ratio is not None and not math.isfinite(min_ratio):
         raise ConfigError(f"--min-ratio must be a number, not {min_ratio}")
     if json_file and html_file and json_file.resolve() == html_file.resolve():
         raise ConfigError("--json and --html name the same file")
     make_room(json_file, html_file)
+    built, count = chosen_target(target, data, settings), episode_count(episodes)
+    built.split(split)  # A wrong split fails before the slow load of a model.
+    agents = chosen_agents(agent or ["scripted"], built, agent_options)
+    models = chosen_models(model or ["bundled"], built, model_options)
     with stage_bars() as advance:
-        report = consistency(
-            chosen_target(target, data, settings),
-            agent,
-            model,
-            episode_count(episodes),
+        comparison = compare(
+            built,
+            agents,
+            models,
+            count,
             split=split,
             seed=seed,
             max_steps=max_steps,
             admissible_actions=admissible_actions,
             progress=advance,
+            out=out,
+            resume=resume,
         )
-    _show(report)
+    result = comparison.reports[0] if len(comparison.reports) == 1 else comparison
+    _show(result)
+    show_usage([*agents, *models])
     if json_file:
-        json_file.write_text(json.dumps(report.to_json(), indent=2) + "\n", encoding="utf-8")
+        json_file.write_text(json.dumps(result.to_json(), indent=2) + "\n", encoding="utf-8")
         print(f"Wrote {json_file}")
     if html_file:
-        html_file.write_text(report.to_html(), encoding="utf-8")
+        html_file.write_text(result.to_html(), encoding="utf-8")
         print(f"Wrote {html_file}")
-    if report.errored == report.episodes:
-        raise WmgymError(f"every episode errored; the first: {report.trials[0].errors[0]}")
-    ratio = report.consistency_ratio
-    if min_ratio is not None and (ratio is None or ratio < min_ratio - 1e-12):
-        shown = "undefined" if ratio is None else f"{ratio:.4f}"
-        typer.echo(f"The consistency ratio is {shown}, and --min-ratio is {min_ratio}.", err=True)
-        raise typer.Exit(1)
+    _judge(comparison, min_ratio)
 
 
-def _show(report: Report) -> None:
+def _judge(comparison: Comparison, min_ratio: float | None) -> None:
+    """Exit as the worst report asks."""
+    for report in comparison.reports:
+        if report.errored == report.episodes:
+            raise WmgymError(f"every episode errored; the first: {report.trials[0].errors[0]}")
+    for ratio in (report.consistency_ratio for report in comparison.reports):
+        if min_ratio is not None and (ratio is None or ratio < min_ratio - 1e-12):
+            shown = "undefined" if ratio is None else f"{ratio:.4f}"
+            typer.echo(f"The consistency ratio is {shown}, and --min-ratio is {min_ratio}.", err=True)
+            raise typer.Exit(1)
+
+
+def _show(result: Report | Comparison) -> None:
     out = console()
-    out.print(printable(heading(report)), style="bold", soft_wrap=True)
-    out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in figures(report)))
-    if len(report.task_types) > 1:
-        out.print(figure_table(task_type_rows(report)))
-    for note in report.notes:
+    if isinstance(result, Comparison):
+        out.print(printable(figures.comparison_heading(result)), style="bold", soft_wrap=True)
+        out.print(figure_table(figures.comparison_rows(result)))
+    else:
+        out.print(printable(figures.heading(result)), style="bold", soft_wrap=True)
+        out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in figures.figures(result)))
+        if len(result.task_types) > 1:
+            out.print(figure_table(figures.task_type_rows(result)))
+    for note in figures.comparison_remarks(result) if isinstance(result, Comparison) else result.notes:
         out.print(printable(note), soft_wrap=True)

@@ -10,12 +10,13 @@ from typing import Annotated
 from typer import Option
 
 from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, chosen_target
+from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.core.mixture import Mixture
 from wmgym.core.rollout import twins_in
 from wmgym.core.twin import whole_number
 from wmgym.evaluation.drawing import playable_seeds
-from wmgym.playing import load_agent
 from wmgym.training.collect import Collection, Tally
 from wmgym.twins import make_real_vector, make_sim_vector
 
@@ -31,7 +32,8 @@ def collect(
         str | None, Option(help=f"What answers: real, {MODELS}. The default is rules if there are any, else real.")
     ] = None,
     agent: Annotated[
-        str | None, Option(help="A name or python:module:name. The default is explorer if there is one, else scripted.")
+        list[str] | None,
+        Option(help=f"Who plays: {AGENTS}. Several are mixed. The default is explorer, or else scripted."),
     ] = None,
     split: Annotated[str | None, Option(help="The default is the target's training split.")] = None,
     seed: Annotated[int, Option(help="The first episode's seed. The others count up from it.")] = 0,
@@ -39,18 +41,24 @@ def collect(
     max_steps: MaxSteps = 50,
     data: Data = None,
     settings: Settings = None,
+    model_options: ModelOptions = None,
+    agent_options: AgentOptions = None,
 ) -> None:
     """Play episodes into a file, for `wmgym train`."""
     counted = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
     if minutes is not None and not minutes > 0:
         raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
     built = chosen_target(target, data, settings)
-    player = load_agent(agent or ("explorer" if "explorer" in built.agents() else "scripted"), built)
+    agents = chosen_agents(agent or ["explorer" if "explorer" in built.agents() else "scripted"], built, agent_options)
+    player = Mixture(agents) if len(agents) > 1 else agents[0]
     model, split = model or ("rules" if built.rules else "real"), split or built.training_split
-    if model == "real":
+    if model == "real" and model_options:
+        raise ConfigError("--model-option is for a world model, and the real engine answers; pass --model")
+    models = [] if model == "real" else chosen_models([model], built, model_options)
+    if not models:
         envs = make_real_vector(built, 1, split=split, max_steps=max_steps)
     else:
-        envs = make_sim_vector(built, min(episodes, SIM_ENVS), model=model, split=split, max_steps=max_steps)
+        envs = make_sim_vector(built, min(episodes, SIM_ENVS), model=models[0], split=split, max_steps=max_steps)
     with closing(envs):
         seeds = playable_seeds(twins_in(envs)[0], player, counted)
         collection = Collection(envs, player, out, resume=resume)
@@ -61,6 +69,7 @@ def collect(
                 bars.update(bar, advance=1, detail=f"{tally.episodes:,} episodes")
     tally = collection.tally
     print(f"{out} holds {_summary(tally)}")
+    show_usage([*agents, *models])
     if tally.errors == tally.episodes > 0:
         raise WmgymError(f"every episode errored; the last: {tally.last_error}")
     if tally.errors:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -16,6 +16,8 @@ from wmgym.cli.options import (
     JsonFile,
     MaxSteps,
     Model,
+    ResumeRun,
+    RunFolder,
     Seed,
     Settings,
     Split,
@@ -24,17 +26,18 @@ from wmgym.cli.options import (
     episode_count,
     make_room,
 )
+from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, WmgymError
-from wmgym.core.records import Outcome, Turn
+from wmgym.core.records import History, Outcome, Turn, digest_of
 from wmgym.core.rollout import rollout
+from wmgym.core.target import Target
 from wmgym.core.twin import whole_number
 from wmgym.evaluation.drawing import EPISODES, draw_jobs
 from wmgym.evaluation.figures import percent
+from wmgym.evaluation.journal import Journal, identity
 from wmgym.evaluation.scores import Ending, Evaluation, Scores
-from wmgym.models.loading import load_model
-from wmgym.playing import load_agent
 from wmgym.twins import make_real
 
 _STEPS_PER_ROW = 5
@@ -45,9 +48,7 @@ def evaluate(
     target: TargetName,
     model: Model = "bundled",
     file: Annotated[Path | None, Option(help="Score the episodes of this file, and play none.")] = None,
-    agent: Annotated[
-        str | None, Option(help="A name or python:module:name. The default is noisy if there is one, else scripted.")
-    ] = None,
+    agent: Annotated[str | None, Option(help=f"Who plays: {AGENTS}. The default is noisy, or else scripted.")] = None,
     split: Split = None,
     episodes: Annotated[
         str | None, Option(metavar="N|all", help=f"How many to play, or to read. The default is {EPISODES}, or all.")
@@ -58,37 +59,57 @@ def evaluate(
     max_steps: MaxSteps = 50,
     data: Data = None,
     settings: Settings = None,
+    model_options: ModelOptions = None,
+    agent_options: AgentOptions = None,
+    out: RunFolder = None,
+    resume: ResumeRun = False,
 ) -> None:
     """Score a world model's predictions step by step, against episodes of the real env."""
     worst, built = whole_number("--worst", worst, least=0), chosen_target(target, data, settings)
     count = episode_count(episodes or ("all" if file else str(EPISODES)))
-    if file and (agent or split):
+    if file and (agent or agent_options or split):
         raise ConfigError("--agent and --split choose what is played, and with --file nothing is")
     if file and json_file and file.resolve() == json_file.resolve():
         raise ConfigError("--json names the episode file")
     make_room(json_file)
-    played: list[Episode] = []
-    if file:
-        played += islice(read_episodes(file), None if count == "all" else whole_number("--episodes", count))
-        if not played:
-            raise DataError(f"no episodes in {file}")
-        loaded = load_model(model, target=built)
-    else:
-        with closing(make_real(built, split=split, max_steps=max_steps)) as real, stage_bars() as advance:
-            player = load_agent(agent or ("noisy" if "noisy" in built.agents() else "scripted"), built)
-            jobs, _ = draw_jobs(real, player, count, seed)
-            loaded = load_model(model, target=built)
-            for episode in rollout(real, player, jobs):
-                played.append(episode)
-                advance("Playing for real", len(played), len(jobs))
-    with console(stderr=True).status("Asking the model"):
-        evaluation = Evaluation.of(loaded, built, played)
+    played = _read(file, count) if file else []
+    players = [] if file else chosen_agents([agent or _usual_agent(built)], built, agent_options)
+    [loaded] = chosen_models([model], built, model_options)
+    about = {"target": identity(built), "model": identity(loaded)}
+    with closing(built), stage_bars() as advance, closing(Journal(out, resume=resume, progress=advance)) as journal:
+        if file:
+            journal.begin(
+                **about, episodes=digest_of([(e.scenario.digest, History.of(e.turns).digest) for e in played])
+            )
+        else:
+            with closing(make_real(built, split=split, max_steps=max_steps)) as real:
+                tasks = {own: task for task, own in draw_jobs(real, players, count, seed)[0]}
+                journal.begin(**about, agent=identity(players[0]), tasks=digest_of(tasks), max_steps=max_steps)
+                played = journal.stage(
+                    "real",
+                    "Playing for real",
+                    list(tasks),
+                    lambda seeds: rollout(real, players[0], [(tasks[own], own) for own in seeds]),
+                ).episodes
+        evaluation = Evaluation.of(loaded, built, played, journal)
     _show(evaluation, worst)
+    show_usage([*players, loaded])
     if json_file:
         json_file.write_text(json.dumps(evaluation.to_json(worst), indent=2) + "\n", encoding="utf-8")
         print(f"Wrote {json_file}")
     if len(evaluation.errors) == evaluation.episodes:
         raise WmgymError(f"every episode errored; the first: {evaluation.errors[0]}")
+
+
+def _read(file: Path, count: int | Literal["all"]) -> list[Episode]:
+    episodes = list(islice(read_episodes(file), None if count == "all" else whole_number("--episodes", count)))
+    if not episodes:
+        raise DataError(f"no episodes in {file}")
+    return episodes
+
+
+def _usual_agent(target: Target) -> str:
+    return "noisy" if "noisy" in target.agents() else "scripted"
 
 
 def _show(evaluation: Evaluation, worst: int) -> None:

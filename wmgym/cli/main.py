@@ -11,8 +11,11 @@ import typer
 from wmgym.cli.check import check
 from wmgym.cli.collect import collect
 from wmgym.cli.evaluate import evaluate
+from wmgym.cli.exporting import export
+from wmgym.cli.importing import import_logs
 from wmgym.cli.listing import list_targets
 from wmgym.cli.play import play
+from wmgym.cli.prompt import prompt
 from wmgym.cli.terminal import printable
 from wmgym.cli.train import train
 from wmgym.core.errors import WmgymError
@@ -28,7 +31,10 @@ app.command()(check)
 app.command("eval")(evaluate)
 app.command("list")(list_targets)
 app.command()(play)
+app.command()(prompt)
 app.command()(collect)
+app.command("import")(import_logs)
+app.command()(export)
 app.command()(train)
 
 

@@ -14,7 +14,7 @@ from wmgym.core.target import Target
 TargetName = Annotated[
     str, Argument(metavar="TARGET", help="A name from `wmgym list`, or module:Name for one that a module registers.")
 ]
-MODELS = "bundled, rules, hf:FOLDER or python:module:name"
+MODELS = "bundled, rules, hf:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
 Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
 Split = Annotated[str | None, Option(help="A split from `wmgym list`. The default is the first.")]
 Data = Annotated[Path | None, Option(help="The folder of the official data.")]
@@ -25,17 +25,23 @@ JsonFile = Annotated[Path | None, Option("--json", help="Write the figures to th
 Settings = Annotated[
     list[str] | None, Option("--option", "-o", metavar="NAME=VALUE", help="One of the target's own, e.g. dialect=put.")
 ]
+Targets = Annotated[list[str] | None, Option(help="module:Name, for each target that a module registers.")]
+RunFolder = Annotated[Path | None, Option(help="Write each episode to this folder as it ends.")]
+ResumeRun = Annotated[bool, Option("--resume", help="Go on with the run in the folder of --out.")]
+Force = Annotated[bool, Option("--force", help="Replace the file of --out if it exists.")]
 
 
 def chosen_target(target: str, data: Path | None, settings: list[str] | None = None) -> Target:
     """The target that these arguments describe. The values of its settings are strings."""
     options: dict[str, Any] = {} if data is None else {"data": data}
-    for setting in settings or ():
-        name, equals, value = setting.partition("=")
-        if not equals:
-            raise ConfigError(f"--option takes NAME=VALUE, not {quoted(setting)}")
-        options[name] = value
-    return make_target(target, **options)
+    return make_target(target, **options | pairs("--option", settings))
+
+
+def pairs(flag: str, given: list[str] | None) -> dict[str, str]:
+    """The values of a flag that takes NAME=VALUE."""
+    if bad := [setting for setting in given or () if "=" not in setting]:
+        raise ConfigError(f"{flag} takes NAME=VALUE, not {quoted(bad[0])}")
+    return dict(setting.split("=", 1) for setting in given or ())
 
 
 def episode_count(episodes: str) -> int | Literal["all"]:
@@ -52,3 +58,12 @@ def make_room(*outputs: Path | None) -> None:
         if path.is_dir():
             raise ConfigError(f"{path} is a folder; name a file")
         path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def make_way(out: Path, inputs: list[Path], *, force: bool) -> None:
+    """Check that a converted file can be written without loss."""
+    if out.resolve() in map(Path.resolve, inputs):
+        raise ConfigError(f"--out names one of the files to read, {out}")
+    make_room(out)
+    if out.exists() and not force:
+        raise ConfigError(f"{out} exists; pass --force to replace it")

@@ -11,6 +11,7 @@ from rich.text import Text
 from typer import Option
 
 from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
+from wmgym.cli.parties import ModelOptions, chosen_models
 from wmgym.cli.terminal import console, printable
 from wmgym.core.follower import Follower
 from wmgym.core.records import Outcome, Turn
@@ -27,13 +28,15 @@ def play(
     max_steps: MaxSteps = 50,
     data: Data = None,
     settings: Settings = None,
+    model_options: ModelOptions = None,
 ) -> None:
     """Type actions and see both twins answer, side by side.
 
     Ctrl-D leaves.
     """
-    out = console()
-    with make_sim(chosen_target(target, data, settings), model=model, split=split, max_steps=max_steps) as sim:
+    out, built = console(), chosen_target(target, data, settings)
+    [loaded] = chosen_models([model], built, model_options)
+    with make_sim(built, model=loaded, split=split, max_steps=max_steps) as sim:
         follower = Follower.of(sim, None)
         observation, info = sim.reset(seed=seed, options={"task": task})
         follower.catch_up()

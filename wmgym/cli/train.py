@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from wmgym.cli.options import Targets
 from wmgym.cli.terminal import console, progress_bars
+from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.core.registry import registered_name
 from wmgym.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from wmgym.training.trainer import Status
+
+_TUNING_RATE, _LORA_RATE = 2e-5, 5e-4
 
 
 def train(
     files: Annotated[list[Path], Argument(help="Episode files, of one target or several, from `wmgym collect`.")],
     out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
-    target: Annotated[list[str] | None, Option(help="module:Name, for each target that a module registers.")] = None,
+    target: Targets = None,
     minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
     steps: Annotated[int | None, Option(help="The budget in updates. With both, the first to run out counts.")] = None,
     episodes_limit: Annotated[
@@ -26,16 +34,33 @@ def train(
     width: Annotated[int, Option(help="The hidden size, a multiple of 32.")] = Recipe.width,
     layers: Annotated[int, Option(help="The number of layers.")] = Recipe.layers,
     batch_tokens: Annotated[int, Option(help="Tokens per update.")] = Recipe.batch_tokens,
-    learning_rate: Annotated[float, Option(help="The peak learning rate.")] = Recipe.learning_rate,
+    learning_rate: Annotated[
+        float | None, Option(help="The peak. The default is 3e-3, with --base 2e-5, with --lora 5e-4.")
+    ] = None,
     seed: Annotated[int, Option(help="Seeds the first weights and the order of batches.")] = Recipe.seed,
     device: Annotated[str, Option(help="cpu, cuda, cuda:1 ...")] = Recipe.device,
     bf16: Annotated[bool, Option("--bf16", help="Faster on GPUs and CPUs with bfloat16 units, else slower.")] = False,
     compiled: Annotated[bool, Option("--compile", help="Use torch.compile, which needs a C++ compiler.")] = False,
+    base: Annotated[str | None, Option(help="Fine-tune this causal checkpoint: a hub id or a folder.")] = None,
+    lora: Annotated[bool, Option("--lora", help="With --base, train a LoRA adapter only.")] = False,
+    prompt: Annotated[
+        str | None, Option(help="With --base, the prompt format. The default is the one it implies.")
+    ] = None,
+    echo_weight: Annotated[
+        float, Option(help="With --base, the weight of a turn that merely echoes its input, from 0 to 1.")
+    ] = 1.0,
 ) -> None:
-    """Train a small world model from scratch.
+    """Train a small world model from scratch, or fine-tune a pretrained one.
 
     It saves every three minutes and on Ctrl-C.
     """
+    if not base and (lora or prompt or echo_weight != 1):
+        raise ConfigError("--lora, --prompt and --echo-weight are for fine-tuning; pass --base")
+    if base and (compiled or (width, layers) != (Recipe.width, Recipe.layers)):
+        raise ConfigError("--width, --layers and --compile are for training from scratch; leave them out with --base")
+    if not 0 <= echo_weight <= 1:
+        raise ConfigError(f"--echo-weight is from 0 to 1, not {echo_weight}")
+    usual_rate = _LORA_RATE if lora else _TUNING_RATE if base else Recipe.learning_rate
     recipe = Recipe(
         minutes=minutes,
         steps=steps,
@@ -43,7 +68,7 @@ def train(
         width=width,
         layers=layers,
         batch_tokens=batch_tokens,
-        learning_rate=learning_rate,
+        learning_rate=usual_rate if learning_rate is None else learning_rate,
         seed=seed,
         device=device,
         bf16=bf16,
@@ -51,18 +76,16 @@ def train(
     )
     for name in target or ():
         registered_name(name)
-    # These import torch, which the other commands may not need.
-    from wmgym.training.corpus import Corpus
-    from wmgym.training.setup import make_trainer
-
-    trainer = make_trainer(files, out, recipe, resume=resume)
-    with console(stderr=True).status("Reading episodes"):
-        corpus = Corpus.read(
-            files, trainer.target, trainer.dialogue, out / "tokens", others=trainer.others, limit=episodes_limit
-        )
-    tokens = sum(map(len, corpus.training))
-    print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
-    with progress_bars() as bars, closing(trainer.run(corpus)) as run:
+    if base:
+        with needing_extra("hf", "--base"):
+            from wmgym.cli.tune import prepared
+            from wmgym.training.tuner import Start
+        start = Start(base=base.removeprefix("hf:"), lora=lora)
+        tuner, lessons = prepared(files, out, start, recipe, prompt, echo_weight, resume)
+        run = tuner.run(lessons)
+    else:
+        run = _from_scratch(files, out, recipe, resume)
+    with progress_bars() as bars, closing(run):
         bar = bars.add_task("Training", total=1, detail="")
         for status in run:
             detail = f"step {status.step:,}, loss {status.loss:.4f}"
@@ -71,3 +94,18 @@ def train(
                 match = f"exact match {status.exact_match:.2%} on {status.scored_steps:,} held-out steps"
                 bars.console.print(f"{detail}, {status.tokens:,} tokens, {match}", soft_wrap=True)
     print(f"Wrote {out}; use it with --model hf:{out}")
+
+
+def _from_scratch(files: list[Path], out: Path, recipe: Recipe, resume: bool) -> Generator[Status, None, None]:
+    # These import torch, which the other commands may not need.
+    from wmgym.training.corpus import Corpus
+    from wmgym.training.setup import make_trainer
+
+    trainer = make_trainer(files, out, recipe, resume=resume)
+    with console(stderr=True).status("Reading episodes"):
+        corpus = Corpus.read(
+            files, trainer.target, trainer.dialogue, out / "tokens", others=trainer.others, limit=recipe.episodes_limit
+        )
+    tokens = sum(map(len, corpus.training))
+    print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
+    return trainer.run(corpus)

@@ -1,0 +1,33 @@
+"""Check the bundled world model with an LLM agent, as a model string and as a loop of your own.
+
+python examples/llm_agent.py MODEL http://localhost:8000/v1
+"""
+
+import os
+import sys
+
+import openai
+
+import wmgym
+
+model, url = sys.argv[1:]
+client = openai.OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY", "none"))
+
+
+def own_loop(env):
+    observation, _ = env.reset()
+    messages = [{"role": "system", "content": f"{env.unwrapped.target.manual}\nAnswer with 'Action: ' and a command."}]
+    over = False
+    while not over:
+        messages.append({"role": "user", "content": observation})
+        reply = client.chat.completions.create(model=model, messages=messages).choices[0].message.content or ""
+        messages.append({"role": "assistant", "content": reply})
+        observation, _, terminated, truncated, _ = env.step(wmgym.parse_action(reply) or "look")
+        over = terminated or truncated
+
+
+agent = wmgym.load_agent(f"openai:{model}@{url}", "ALFWorld", temperature=0.7)
+for player in ({"agent": agent}, {"play": own_loop}):
+    report = wmgym.consistency("ALFWorld", episodes=2, max_steps=30, **player)
+    print(f"{report.agent}: Real {report.real:.2f}, W2R {report.w2r:.2f}, {report.errored} errored")
+print(agent.usage)

@@ -1,0 +1,84 @@
+"""`wmgym import`."""
+
+from __future__ import annotations
+
+import re
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from rich.prompt import Prompt
+from typer import Argument, Option
+
+from wmgym.chat.chat import Chat
+from wmgym.cli.options import Force, make_way
+from wmgym.cli.parties import ModelOptions, show_usage, typed_options
+from wmgym.cli.terminal import console, stage_bars
+from wmgym.core.episode import Episode, write_episodes
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.twin import whole_number
+from wmgym.logs.grounding import grounded
+from wmgym.logs.importing import Importer
+
+
+class Role(StrEnum):
+    """Who can act in a log."""
+
+    USER = "user"
+    ASSISTANT = "assistant"
+
+
+def import_logs(
+    files: Annotated[list[Path], Argument(help="JSON or JSON Lines, with `messages` or ShareGPT's `conversations`.")],
+    out: Annotated[Path, Option(help="The episode file to write.")],
+    acts: Annotated[
+        Role | None,
+        Option(
+            case_sensitive=False, help="Whose messages are actions: assistant in an agent's log, user in a simulator's."
+        ),
+    ] = None,
+    skip: Annotated[int, Option(help="Pass over this many messages at the start of each conversation.")] = 0,
+    success: Annotated[str | None, Option(help="A regular expression for an observation that means a win.")] = None,
+    ground: Annotated[
+        str | None, Option(metavar="MODEL", help="Have this chat model write each episode's hidden state in hindsight.")
+    ] = None,
+    model_options: ModelOptions = None,
+    force: Force = False,
+) -> None:
+    """Turn chat logs into episodes of the target Logs."""
+    make_way(out, files, force=force)
+    if model_options and not ground:
+        raise ConfigError("--model-option is for the model of --ground")
+    with reported_as(ConfigError, f"--success {quoted(success)} is not a regular expression"):
+        pattern = re.compile(success) if success else None
+    role = acts or _asked_role()
+    importer = Importer("user" if role == Role.USER else "assistant", whole_number("--skip", skip, least=0), pattern)
+    episodes = list(importer.episodes(files))
+    if not (steps := sum(len(episode.turns) for episode in episodes)):
+        raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")
+    if ground:
+        episodes = _grounded(episodes, Chat(ground, typed_options("--model-option", model_options)))
+    write_episodes(out, episodes)
+    print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {sum(e.success for e in episodes):,} won")
+    if left_out := [f"{reason}: {count:,}" for reason, count in importer.left_out.items() if count]:
+        print(f"Left out {'; '.join(left_out)}")
+
+
+def _asked_role() -> Role:
+    hint = "assistant in an agent's log, user in a world model's training file"
+    if not sys.stdin.isatty():
+        raise ConfigError(f"say whose messages are the actions with --acts: {hint}")
+    question = f"Whose messages are the actions ({hint})?"
+    return Role(Prompt.ask(question, choices=list(Role), case_sensitive=False, console=console(stderr=True)))
+
+
+def _grounded(episodes: list[Episode], chat: Chat) -> list[Episode]:
+    done: list[Episode] = []
+    with stage_bars() as advance:
+        advance("Grounding", 0, len(episodes))
+        for episode in grounded(episodes, chat):
+            done.append(episode)
+            advance("Grounding", len(done), len(episodes))
+    show_usage([chat])
+    return done

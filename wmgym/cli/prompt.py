@@ -1,0 +1,78 @@
+"""`wmgym prompt`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from typing import Annotated
+
+from typer import Option
+
+from wmgym.agents.react import ReActPrompt
+from wmgym.cli.options import Data, Settings, Split, TargetName, chosen_target
+from wmgym.cli.parties import AgentOptions, ModelOptions, typed_options
+from wmgym.cli.terminal import printable
+from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.records import History, Query, Scenario, Transcript
+from wmgym.core.target import Target
+from wmgym.core.twin import whole_number
+from wmgym.models.prompted import make_prompter
+from wmgym.twins import make_real, make_sim
+
+
+def prompt(
+    target: TargetName,
+    model: Annotated[
+        str | None, Option(help="A model string, for the format that it implies. It is not loaded.")
+    ] = None,
+    form: Annotated[str | None, Option("--prompt", help="A format's name or file. The default is plain.")] = None,
+    model_options: ModelOptions = None,
+    actions: Annotated[
+        list[str] | None,
+        Option("--action", help="The action to answer. Earlier ones are played by the rules, or else for real."),
+    ] = None,
+    agent: Annotated[bool, Option("--agent", help="Show what an LLM agent is sent after the actions.")] = False,
+    agent_options: AgentOptions = None,
+    split: Split = None,
+    seed: Annotated[int, Option(help="Which task of the split.")] = 0,
+    task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the messages as JSON.")] = False,
+    data: Data = None,
+    settings: Settings = None,
+) -> None:
+    """Print exactly what a language model is sent."""
+    with closing(chosen_target(target, data, settings)) as built:
+        tasks = [task] if task else built.split(split)[1]
+        scenario = built.scenario(tasks[whole_number("--seed", seed, least=0) % len(tasks)])
+        if agent:
+            history = _played(built, scenario, actions or [])
+            seen = Transcript(task=scenario.task, first_observation=scenario.observation, history=history)
+            own = typed_options("--agent-option", agent_options).get("prompt")
+            question = ReActPrompt(built.manual, own).question(seen)
+        else:
+            options = typed_options("--model-option", model_options) | ({"prompt": form} if form else {})
+            if model == "bundled":
+                model, options = None, {"prompt": "bundled"} | options
+            *earlier, last = actions or ["inventory"]
+            if built.screen(command := built.command(scenario, last)) is not None:
+                raise ConfigError(f"{quoted(last)} is screened, so no model is asked")
+            query = Query(scenario=scenario, history=_played(built, scenario, earlier), action=command)
+            question = make_prompter(model, built, options).question(query)
+        messages = question.messages(0)
+    if as_json:
+        print(json.dumps(messages, indent=2))
+    else:
+        text = "\n".join(f"--- {message['role']} ---\n{message['content']}" for message in messages)
+        print("\t".join(map(printable, text.split("\t"))))
+
+
+def _played(target: Target, scenario: Scenario, actions: list[str]) -> History:
+    if not actions:
+        return History()
+    options = {"max_steps": len(actions)}
+    env = make_sim(target, model="rules", **options) if target.rules else make_real(target, **options)
+    with closing(env):
+        env.reset(options={"task": scenario.task})
+        for action in actions:
+            env.step(action)
+        return env.history

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from random import Random
 
+from wmgym.core.babble import babbling
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.script import Play
 from wmgym.envs.scienceworld import strays
@@ -127,5 +128,6 @@ def styles(
     return {
         "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
         "wanderer": wanderer,
+        "babbler": lambda transcript: babbling(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
     }

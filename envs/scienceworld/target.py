@@ -88,7 +88,7 @@ class ScienceWorld(Target):
         return IsolatedEngine(engine.ScienceWorldEngine, engine.version(), self._deadline, self._variation)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One agent that reads the text, the gold path, and three that make data."""
+        """One agent that reads the text, the gold path, and four that make data."""
 
         def expert(transcript: Transcript) -> Play:
             return recite(self.gold_path(transcript.task))

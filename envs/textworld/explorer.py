@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from random import Random
 
+from wmgym.core.babble import babbling
 from wmgym.core.records import Scenario, Transcript
 from wmgym.core.script import Play
 from wmgym.envs.textworld import strays
@@ -122,4 +123,8 @@ def styles(
         walk = Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
         return walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
 
-    return {"explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)), "noisy": noisy}
+    return {
+        "explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)),
+        "babbler": lambda transcript: babbling(noisy(transcript), Random(transcript.seed)),
+        "noisy": noisy,
+    }

@@ -75,7 +75,7 @@ class TextWorld(Target):
         return IsolatedEngine(engine.TextWorldEngine, engine.version(), self._deadline, self.library.story)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One agent that reads the text, the walkthrough, and two that make data."""
+        """One agent that reads the text, the walkthrough, and three that make data."""
 
         def expert(transcript: Transcript) -> Play:
             return recite(self.gold_path(transcript.task))

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -76,14 +77,17 @@ def test_no_task_that_llm_agents_are_scored_on_is_trained_on(test_data):
 
 
 def test_the_scenario_has_each_rooms_own_contents():
+    def names(lines):  # The rest of a line changes with time, as plants grow and fountains fill.
+        return sorted(re.split("[.,(]", line)[0].strip() for line in lines)
+
     with gym.make(REAL, simplifications="teleportAction") as env:
         env.reset(options={"task": "find-animal/3"})
         state = env.unwrapped.scenario.state
         assert len(state["rooms"]) == 10
         for room in state["rooms"]:
             env.step(f"teleport to {room['name']}")
-            seen = " ".join(env.step("look around")[0].split())
-            assert all(" ".join(line.split()) in seen for line in room["lines"] + room["doors"])
+            seen = [line for line in env.step("look around")[0].splitlines() if line.startswith("\t")]
+            assert names(seen) == names(room["lines"] + room["doors"])
         env.step("teleport to kitchen")
         env.step("open fridge")
         fridge = next(thing for thing in state["things"] if thing["name"] == "fridge")

@@ -50,16 +50,16 @@ class ScienceWorld(Target):
         self,
         *,
         data: str | os.PathLike[str] | None = None,
-        simplifications: str | Sequence[str] = "",
+        simplifications: str | Sequence[str] | None = None,
         deadline: float = DEADLINE,
     ) -> None:
         super().__init__(data=data)
-        self.simplifications, self._deadline = _checked(simplifications), seconds(deadline)
+        self.simplifications, self._deadline = _checked(simplifications or ""), seconds(deadline)
         self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", self._deadline)
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split."""
-        return catalogue.tasks(split)
+        """The task ids of a split, without those that the simplifications make impossible."""
+        return tuple(task for task in catalogue.tasks(split) if self._possible(task))
 
     def scenario(self, task: str) -> Scenario:
         """The start of a task, from the bundle, the cache or the engine."""
@@ -124,9 +124,12 @@ class ScienceWorld(Target):
     def _known(self, question: str, task: str) -> Json:
         return read_bundle(BUNDLE).get(self.key(question, task)) or self.ask(question, task)
 
+    def _possible(self, task: str) -> bool:
+        return not (task.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications)
+
     def _variation(self, task: str) -> Variation:
         name, number = catalogue.parse(task)
-        if name.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications:
+        if not self._possible(task):
             raise ConfigError(f"{task} needs electrical actions; leave out the simplification noElectricalAction")
         return Variation(name, number, self.simplifications)
 

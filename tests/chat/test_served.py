@@ -75,6 +75,20 @@ def test_a_batch_is_sent_side_by_side_within_the_bound_and_counted(server):
     assert all(body["top_k"] == 5 and "temperature" not in body for body in server.requests)
 
 
+def test_a_failed_vector_step_works_at_the_first_retry(server):
+    with closing(gym.make_vec(STAIRS_SIM, 4, model=wmgym.load_model(server.model, retries=0))) as envs:
+        envs.reset(seed=0)
+        server.faults = [status(503)] * 4
+        with pytest.raises(wmgym.ModelError, match="503"):
+            envs.step(["up"] * 4)
+        assert set(envs.step(["up"] * 4)[0]) == {RIGHT} and len(server.requests) == 8
+
+
+def test_a_short_reply_needs_no_finish_reason(server):
+    server.faults = [completion("You", None, tokens=512), completion(RIGHT, None)]
+    assert sim(server).step("up")[0] == RIGHT and len(server.requests) == 2
+
+
 def test_one_bad_episode_costs_the_others_nothing(server):
     server.answer = lambda body: "" if "Climb 3" in body["messages"][0]["content"] else stairs(body)
     with closing(gym.make_vec(STAIRS_SIM, 3, model=wmgym.load_model(server.model, retries=0))) as envs:
@@ -117,7 +131,7 @@ def test_the_key_is_sent_and_never_shown(server, monkeypatch):
     [
         ("openai:gpt", {}, "openai:MODEL@URL"),
         ("openai:m@http://me:secret@127.0.0.1/v1", {}, "takes no password"),
-        (None, {"temprature": 1}, "no option 'temprature'; it takes temperature"),
+        (None, {"temprature": 1}, "no option 'temprature'; it takes prompt, .*temperature"),
         (None, {"concurrency": 0}, "concurrency"),
         (None, {"key_env": "sk-secret"}, "name of an environment variable"),
         (None, {"replay": True}, "pass cache="),

@@ -48,6 +48,12 @@ def test_eval_scores_a_file_as_it_scores_fresh_play(tmp_path):
     assert stored["episodes"] == fresh["episodes"] == 10 and 0 < stored["exact_match"] < 1 > fresh["exact_match"] > 0
 
 
+def test_eval_names_the_cause_and_fails_if_the_model_never_answers(server):
+    server.answer = lambda body: ""
+    done = run(f"eval own_target:Guess --episodes 1 --model {server.model} -m retries=0", EXAMPLES)
+    assert done.returncode == 2 and "every prediction failed" in done.stderr and "it is empty" in done.stderr
+
+
 @pytest.mark.parametrize(("least", "status"), [(0.8, 0), (0.81, 1)])
 def test_min_ratio_sets_the_exit_status(least, status):
     line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {least}"
@@ -68,6 +74,10 @@ def test_min_ratio_sets_the_exit_status(least, status):
         ("check ALFWorld --html bad.jsonl/report.html", "bad.jsonl"),
         ("check ScienceWorld -o simplifications=simple", "unknown simplifications 'simple'"),
         ("eval TextWorld --file bad.jsonl", "bad.jsonl, line 1 is not an episode"),
+        ("eval Logs", "wmgym eval Logs --file"),
+        ("check TextWorld -m cache=replies", "options go to -a"),
+        ("prompt TextWorld -m promt=plain", "unknown option 'promt'"),
+        ("prompt TextWorld --agent -a prompt=5", "a TOML file"),
         ("play ALFWorld --model rules --task kitchen", "unknown ALFWorld task 'kitchen'"),
         ("collect ALFWorld --out bad.jsonl", "--resume"),
         ("train bad.jsonl --out model --steps 1", "bad.jsonl, line 1 is not an episode"),

@@ -70,3 +70,11 @@ def test_a_folder_serves_one_run(tmp_path):
         check(tmp_path, max_steps=3)
     with closing(Journal(tmp_path, resume=True)), pytest.raises(wmgym.ConfigError, match="another run is writing"):
         check(tmp_path)
+
+
+def test_other_data_is_refused_unless_nothing_was_played(tmp_path):
+    with closing(Journal(tmp_path)) as journal:
+        journal.begin(models="a mistake")
+    check(tmp_path, data="one")
+    with pytest.raises(wmgym.ConfigError, match="differs from this one in its target"):
+        check(tmp_path, data="another")

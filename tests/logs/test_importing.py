@@ -54,6 +54,11 @@ def test_any_layout_and_any_way_of_saving_give_the_same_episodes(tmp_path, text)
     assert +left_out == {"thoughts": 2, "actions after the end": 2}
 
 
+def test_verbatim_actions_are_taken_whole(tmp_path):
+    [episode], _ = imported(tmp_path, json.dumps(REACT), verbatim=True)
+    assert episode.actions == ["think: hm", "Thought: Try.\nAction: open door"]
+
+
 def test_tool_calls_are_paired_with_their_answers_by_id(tmp_path):
     calls = [{"id": name, "function": {"name": name, "arguments": '{"x": 1}'}} for name in "ab"]
     answers = [{"role": "tool", "tool_call_id": name, "content": [{"type": "text", "text": name * 2}]} for name in "ba"]

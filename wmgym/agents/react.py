@@ -12,7 +12,7 @@ from wmgym.agents.parsing import parse_action
 from wmgym.chat.chat import Chat
 from wmgym.chat.markup import defused
 from wmgym.chat.records import Message, Question, Usage, without_middle
-from wmgym.core.errors import AgentError, DataError, ModelError, quoted, reported_as
+from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, quoted, reported_as
 from wmgym.core.records import History, Json, Transcript, step_seed
 from wmgym.prompts.format import render
 
@@ -26,6 +26,8 @@ class ReActPrompt:
 
     def __init__(self, manual: str, path: str | Path | None = None) -> None:
         self.templates, self._manual = _read(Path(__file__).with_suffix(".toml")), manual
+        if not isinstance(path, str | Path | None):
+            raise ConfigError(f"an agent's prompt is a TOML file, not {quoted(path)}")
         if path is not None:
             own = _read(Path(path).expanduser())
             if not own or own.keys() - self.templates.keys() or not all(isinstance(t, str) for t in own.values()):
@@ -68,7 +70,7 @@ class ReActAgent:
     def __init__(self, name: str, manual: str, options: Mapping[str, Any]) -> None:
         own = dict(options)
         self.name, self._prompt = name, ReActPrompt(manual, own.pop("prompt", None))
-        self._chat = Chat(name, own)
+        self._chat = Chat(name, own, ["prompt"])
 
     @property
     def usage(self) -> Usage:

@@ -33,16 +33,19 @@ class _Attempt:
 class Chat:
     """The model that "hf:ID" or "openai:MODEL@URL" names.
 
+    Args:
+        others: The options that the caller has taken for itself, which an error lists too.
+
     Attributes:
         usage: What it has been asked so far.
     """
 
-    def __init__(self, name: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> None:
         self.name, self.usage, self._options = name, Usage(), dict(options)
         self._unclaimed: dict[str, Answer | ModelError] = {}
         self._lock = threading.Lock()
         served = _served(name)
-        self.settings = settings = (ServedSettings if served else LocalSettings).of(name, options)
+        self.settings = settings = (ServedSettings if served else LocalSettings).of(name, options, others)
         self._recording = Recording(settings.cache, read_only=settings.replay) if settings.cache else None
         self._backend = None if settings.replay else _backend(name, settings)
 
@@ -51,6 +54,8 @@ class Chat:
         keys = [digest_of(self.name, self.settings.shaping(), own.messages(0), own.seed) for own in questions]
         with self._lock:
             results = {key: self._unclaimed.pop(key) for key in keys if key in self._unclaimed}
+        if len(keys) > 1:  # A batch that comes again is a retry.
+            results = {key: result for key, result in results.items() if isinstance(result, Answer)}
         if self._recording:
             recorded = self._recording.read(set(keys) - results.keys())
             self.usage.recorded += len(recorded)

@@ -78,6 +78,8 @@ class Served:
         except (openai.OpenAIError, ValueError) as error:
             reason = " ".join(f"{type(error).__name__}: {error}".split())
             reason = (reason.replace(self._key, "***") if self._key else reason)[:_SHOWN_CHARACTERS]
+            if isinstance(error, openai.NotFoundError):
+                reason += "; check the model's name, and that the URL ends in /v1"
             refused = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
             return (TooLongError if refused and _OVERFLOW.search(str(error)) else ModelError)(reason)
         try:
@@ -94,7 +96,8 @@ class Served:
             raise TypeError(text)
         if choice.finish_reason == "length" and allowed and 0 < written < allowed:
             return TooLongError(f"the prompt of {read} tokens left room for a reply of only {written}")
-        reason = None if choice.finish_reason in _ENDED else f"finish_reason {choice.finish_reason}"
+        ended = choice.finish_reason in _ENDED or (choice.finish_reason is None and 0 < written < (allowed or 0))
+        reason = None if ended else f"finish_reason {choice.finish_reason}"
         if choice.finish_reason == "length":
             reason = f"{reason}; raise max_tokens"
         return Completion(text=text or "", cut_off=reason, prompt_tokens=read, completion_tokens=written)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -26,14 +26,14 @@ class Settings(BaseModel):
     replay: bool = False
 
     @classmethod
-    def of(cls, name: str, options: Mapping[str, Any]) -> Self:
+    def of(cls, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
         """Check the options that a model was given."""
         try:
             settings = cls(**options)
         except ValidationError as error:
             first = error.errors()[0]
             if first["type"] == "extra_forbidden":
-                own = ", ".join(cls.model_fields)
+                own = ", ".join([*others, *cls.model_fields])
                 raise ConfigError(f"{name} has no option {quoted(first['loc'][0])}; it takes {own}") from None
             raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
         if settings.replay and settings.cache is None:

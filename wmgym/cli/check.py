@@ -25,6 +25,7 @@ from wmgym.cli.options import (
     chosen_target,
     episode_count,
     make_room,
+    need_engine,
 )
 from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
@@ -66,6 +67,7 @@ def check(
         raise ConfigError("--json and --html name the same file")
     make_room(json_file, html_file)
     built, count = chosen_target(target, data, settings), episode_count(episodes)
+    need_engine(built)
     built.split(split)  # A wrong split fails before the slow load of a model.
     agents = chosen_agents(agent or ["scripted"], built, agent_options)
     models = chosen_models(model or ["bundled"], built, model_options)

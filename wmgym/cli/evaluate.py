@@ -25,6 +25,7 @@ from wmgym.cli.options import (
     chosen_target,
     episode_count,
     make_room,
+    need_engine,
 )
 from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
@@ -34,6 +35,7 @@ from wmgym.core.records import History, Outcome, Turn, digest_of
 from wmgym.core.rollout import rollout
 from wmgym.core.target import Target
 from wmgym.core.twin import whole_number
+from wmgym.evaluation.accuracy import first_failure
 from wmgym.evaluation.drawing import EPISODES, draw_jobs
 from wmgym.evaluation.figures import percent
 from wmgym.evaluation.journal import Journal, identity
@@ -71,6 +73,8 @@ def evaluate(
         raise ConfigError("--agent and --split choose what is played, and with --file nothing is")
     if file and json_file and file.resolve() == json_file.resolve():
         raise ConfigError("--json names the episode file")
+    if not file:
+        need_engine(built)
     make_room(json_file)
     played = _read(file, count) if file else []
     players = [] if file else chosen_agents([agent or _usual_agent(built)], built, agent_options)
@@ -99,6 +103,10 @@ def evaluate(
         print(f"Wrote {json_file}")
     if len(evaluation.errors) == evaluation.episodes:
         raise WmgymError(f"every episode errored; the first: {evaluation.errors[0]}")
+    if failure := first_failure(evaluation.guesses):
+        if all(guess.predicted is None for guess in evaluation.guesses):
+            raise WmgymError(f"every prediction failed; the first: {failure}")
+        print(printable(f"The first failed prediction: {failure}"))
 
 
 def _read(file: Path, count: int | Literal["all"]) -> list[Episode]:

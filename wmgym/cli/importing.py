@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,7 @@ def import_logs(
     ] = None,
     skip: Annotated[int, Option(help="Pass over this many messages at the start of each conversation.")] = 0,
     success: Annotated[str | None, Option(help="A regular expression for an observation that means a win.")] = None,
+    verbatim: Annotated[bool, Option("--verbatim", help="Take each action whole, and parse none as ReAct.")] = False,
     ground: Annotated[
         str | None, Option(metavar="MODEL", help="Have this chat model write each episode's hidden state in hindsight.")
     ] = None,
@@ -53,14 +55,20 @@ def import_logs(
     with reported_as(ConfigError, f"--success {quoted(success)} is not a regular expression"):
         pattern = re.compile(success) if success else None
     role = acts or _asked_role()
-    importer = Importer("user" if role == Role.USER else "assistant", whole_number("--skip", skip, least=0), pattern)
-    episodes = list(importer.episodes(files))
+    skip = whole_number("--skip", skip, least=0)
+    importer = Importer("user" if role == Role.USER else "assistant", skip, pattern, verbatim=verbatim)
+    if not (episodes := list(importer.episodes(files))):
+        raise DataError(f"no conversation in {', '.join(map(str, files))}")
     if not (steps := sum(len(episode.turns) for episode in episodes)):
         raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")
     if ground:
         episodes = _grounded(episodes, Chat(ground, typed_options("--model-option", model_options)))
     write_episodes(out, episodes)
     print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {sum(e.success for e in episodes):,} won")
+    first = next(turn for episode in episodes for turn in episode.turns)
+    print(f"The first step has the action {quoted(first.action)} and the observation {quoted(first.observation)}")
+    if pattern and not any(episode.success for episode in episodes):
+        warnings.warn("--success matched no observation; start it with (?i) to ignore letter case", stacklevel=1)
     if left_out := [f"{reason}: {count:,}" for reason, count in importer.left_out.items() if count]:
         print(f"Left out {'; '.join(left_out)}")
 

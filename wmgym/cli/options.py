@@ -67,3 +67,10 @@ def make_way(out: Path, inputs: list[Path], *, force: bool) -> None:
     make_room(out)
     if out.exists() and not force:
         raise ConfigError(f"{out} exists; pass --force to replace it")
+
+
+def need_engine(target: Target) -> None:
+    """Refuse a target that has no real twin."""
+    if type(target).engine is Target.engine:
+        name = target.name
+        raise ConfigError(f"{name} has no real engine; score a model on stored episodes: wmgym eval {name} --file FILE")

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Option
 
-from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target
+from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target, need_engine
 from wmgym.cli.parties import ModelOptions, chosen_models
 from wmgym.cli.terminal import console, printable
 from wmgym.core.follower import Follower
@@ -35,6 +35,7 @@ def play(
     Ctrl-D leaves.
     """
     out, built = console(), chosen_target(target, data, settings)
+    need_engine(built)
     [loaded] = chosen_models([model], built, model_options)
     with make_sim(built, model=loaded, split=split, max_steps=max_steps) as sim:
         follower = Follower.of(sim, None)

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from wmgym.agents.react import ReActPrompt
+from wmgym.chat.settings import LocalSettings, ServedSettings
 from wmgym.cli.options import Data, Settings, Split, TargetName, chosen_target
 from wmgym.cli.parties import AgentOptions, ModelOptions, typed_options
 from wmgym.cli.terminal import printable
@@ -16,7 +17,7 @@ from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.records import History, Query, Scenario, Transcript
 from wmgym.core.target import Target
 from wmgym.core.twin import whole_number
-from wmgym.models.prompted import make_prompter
+from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 from wmgym.twins import make_real, make_sim
 
 
@@ -41,16 +42,21 @@ def prompt(
     settings: Settings = None,
 ) -> None:
     """Print exactly what a language model is sent."""
+    if (model_options and agent) or (agent_options and not agent):
+        raise ConfigError("-m is for a world model, and -a goes with --agent")
+    options = typed_options("--agent-option", agent_options) | typed_options("--model-option", model_options)
+    options |= {"prompt": form} if form else {}
+    known = {*PROMPT_OPTIONS, *ServedSettings.model_fields, *LocalSettings.model_fields}
+    if unknown := options.keys() - known:
+        raise ConfigError(f"unknown option {quoted(min(unknown))}; {', '.join(PROMPT_OPTIONS)} shape a prompt")
     with closing(chosen_target(target, data, settings)) as built:
         tasks = [task] if task else built.split(split)[1]
         scenario = built.scenario(tasks[whole_number("--seed", seed, least=0) % len(tasks)])
         if agent:
             history = _played(built, scenario, actions or [])
             seen = Transcript(task=scenario.task, first_observation=scenario.observation, history=history)
-            own = typed_options("--agent-option", agent_options).get("prompt")
-            question = ReActPrompt(built.manual, own).question(seen)
+            question = ReActPrompt(built.manual, options.get("prompt")).question(seen)
         else:
-            options = typed_options("--model-option", model_options) | ({"prompt": form} if form else {})
             if model == "bundled":
                 model, options = None, {"prompt": "bundled"} | options
             *earlier, last = actions or ["inventory"]
@@ -63,7 +69,7 @@ def prompt(
         print(json.dumps(messages, indent=2))
     else:
         text = "\n".join(f"--- {message['role']} ---\n{message['content']}" for message in messages)
-        print("\t".join(map(printable, text.split("\t"))))
+        print(printable(text))
 
 
 def _played(target: Target, scenario: Scenario, actions: list[str]) -> History:

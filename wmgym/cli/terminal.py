@@ -13,7 +13,7 @@ from rich.table import Column, Table
 
 def printable(text: str) -> str:
     """Text with control characters spelled out, so that a model or a file cannot steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -42,7 +42,7 @@ class RealEnv(TwinEnv):
     def _return_to(self, snapshot: Snapshot) -> None:
         recorded = snapshot.scenario
         if digest_of(recorded.state) != digest_of(self.target.scenario(recorded.task).state):
-            raise ReplayError(f"{recorded.task} was recorded on another version of the game than the one found here")
+            raise ReplayError(f"{recorded.task} was recorded on another version of the game, or with other options")
         self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
         before = None
         for turn in snapshot.history:

@@ -19,7 +19,7 @@ _FAILED = "failed"
 
 @dataclass(frozen=True, kw_only=True)
 class Guess:
-    """A model's answer to a real step. `predicted` is `None` if the model failed, which counts as a miss."""
+    """A model's answer to a real step. If the model failed, `predicted` is `None`, a miss, and `error` says why."""
 
     task: str
     step: int
@@ -27,6 +27,7 @@ class Guess:
     predicted: Turn | None
     refused: bool
     task_type: str = ""
+    error: str | None = None
 
     @property
     def right(self) -> bool:
@@ -67,6 +68,7 @@ def guess_steps(
             step=step,
             real=real,
             predicted=None if turn.source == _FAILED else turn,
+            error=turn.observation if turn.source == _FAILED else None,
             refused=target.is_refusal(real.observation),
         )
         for episode, answer in zip(reals, answers, strict=True)
@@ -97,14 +99,14 @@ def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], fre
         }
         answers = dict(zip(queries, _answers(model, list(queries.values())), strict=True))
         for i, history in histories.items():
-            real, answer = reals[i].turns[step], answers.get(i)
-            own = (
-                real if real.screened else answer and replace(answer, observation=target.normalise(answer.observation))
-            )
-            answered[i].append(own or Turn(action=real.action, observation="", source=_FAILED))
+            real = reals[i].turns[step]
+            own = answers.get(i) or (real if real.screened else _failed(real.action, "it failed on an earlier step"))
+            if not own.screened and own.source != _FAILED:
+                own = replace(own, observation=target.normalise(own.observation))
+            answered[i].append(own)
             # A model that runs free has nothing to go on from after a failure, so the rest are misses.
             heard = own if free else real
-            histories[i] = None if history is None or heard is None else history.append(heard)
+            histories[i] = None if history is None or heard.source == _FAILED else history.append(heard)
 
 
 def scored_sources(turns: Iterable[Turn]) -> set[str]:
@@ -113,16 +115,27 @@ def scored_sources(turns: Iterable[Turn]) -> set[str]:
     return {"model"} if "model" in sources else sources
 
 
+def first_failure(guesses: Iterable[Guess]) -> str | None:
+    """Why the model first failed to answer, if it did."""
+    return next((guess.error for guess in guesses if guess.error), None)
+
+
 def share(flags: Iterable[bool]) -> float | None:
     """The fraction that is true, or `None` of nothing."""
     counted = list(flags)
     return sum(counted) / len(counted) if counted else None
 
 
-def _answers(model: WorldModel, queries: Sequence[Query]) -> list[Turn | None]:
+def _answers(model: WorldModel, queries: Sequence[Query]) -> list[Turn]:
     if not queries:
         return []
     try:
         return [answer.as_turn(query.action) for query, answer in zip(queries, ask(model, queries), strict=True)]
-    except ModelError:
-        return [None] if len(queries) == 1 else [turn for query in queries for turn in _answers(model, [query])]
+    except ModelError as error:
+        if len(queries) == 1:
+            return [_failed(queries[0].action, str(error))]
+        return [turn for query in queries for turn in _answers(model, [query])]
+
+
+def _failed(action: str, cause: str) -> Turn:
+    return Turn(action=action, observation=cause, source=_FAILED)

@@ -44,11 +44,11 @@ class Journal:
             return
         if self._folder.exists() and not self._folder.is_dir():
             raise ConfigError(f"{folder} is a file; --out names a folder")
-        if (self._folder / "run.json").exists():
+        if any(self._folder.glob("*.jsonl")):
+            if not (self._folder / "run.json").exists():
+                raise ConfigError(f"{folder} holds other episode files; choose a folder of the run's own")
             if not resume:
                 raise ConfigError(f"{folder} holds a run already; pass --resume to go on with it, or choose another")
-        elif any(self._folder.glob("*.jsonl")):
-            raise ConfigError(f"{folder} holds other episode files; choose a folder of the run's own")
         self._folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self._folder / "run.lock", blocking=False)
         try:
@@ -61,12 +61,15 @@ class Journal:
         if self._folder is None:
             return
         path, text = self._folder / "run.json", json.dumps({"version": VERSION} | settings, indent=2)
-        if not path.exists():
+        if not any(self._folder.glob("*.jsonl")):
             return _replace(path, text)
         with reported_as(DataError, f"{path} is damaged"):
             stored = json.loads(path.read_bytes())
             if changed := [key for key, value in json.loads(text).items() if stored.get(key) != value]:
-                raise ConfigError(f"the run in {self._folder} differs from this one in its {' and '.join(changed)}")
+                raise ConfigError(
+                    f"the run in {self._folder} differs from this one in its {' and '.join(changed)}, as {path.name}"
+                    " shows; choose another folder, or delete this one"
+                )
 
     def stage(
         self,
@@ -103,7 +106,8 @@ class Journal:
 def identity(party: object) -> Json:
     """What must not change in a target, an agent or a model between the sittings of a run."""
     if isinstance(party, Target):
-        return {key: own for key, own in vars(party).items() if isinstance(own, str | int) and not key.startswith("_")}
+        options = {key: str(own.resolve()) if isinstance(own, Path) else own for key, own in vars(party).items()}
+        return {key: own for key, own in options.items() if isinstance(own, str | int) and not key.startswith("_")}
     settings = getattr(party, "settings", None)
     return [name_of(party), json.loads(json.dumps(settings, default=lambda own: type(own).__name__))]
 

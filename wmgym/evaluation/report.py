@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wmgym.evaluation.accuracy import Guess, scored_sources, share
+from wmgym.evaluation.accuracy import Guess, first_failure, scored_sources, share
 from wmgym.evaluation.trial import Trial
 
 VERSION = 1
@@ -167,6 +167,8 @@ class Report:
             notes.append("Some tasks were played more than once, which makes the interval too narrow.")
         if errors := [error for trial in self.trials for error in trial.errors]:
             notes.append(f"Errored episodes count as lost. The first: {errors[0]}")
+        if failure := first_failure(self.guesses):
+            notes.append(f"Failed predictions count as misses. The first: {failure}")
         return notes
 
     def to_json(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from wmgym.core.errors import DataError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
-from wmgym.evaluation.accuracy import Guess, guess_steps, share
+from wmgym.evaluation.accuracy import Guess, first_failure, guess_steps, share
 from wmgym.evaluation.journal import Journal
 
 VERSION = 1
@@ -120,7 +120,7 @@ class Evaluation:
 
     def by_task_type(self) -> dict[str, Scores]:
         """The figures of each task type."""
-        return dict(sorted(self._by(lambda guess: guess.task_type).items()))
+        return dict(sorted(self._by(lambda guess: guess.task_type or "(none)").items()))
 
     def by_verb(self) -> dict[str, Scores]:
         """The figures of each first word of an action, the commonest first."""
@@ -140,6 +140,7 @@ class Evaluation:
     def to_json(self, worst: int) -> dict[str, Any]:
         """The figures as JSON data."""
         about = {name: getattr(self, name) for name in ("target", "model", "answered_by", "episodes", "errors")}
+        about["first_failure"] = first_failure(self.guesses)
         tables: dict[str, dict[Any, Scores]] = {
             "by_task_type": self.by_task_type(),
             "by_verb": self.by_verb(),

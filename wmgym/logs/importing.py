@@ -31,15 +31,21 @@ class Importer:
         acts: The role whose messages are the actions.
         skip: How many messages at the start of each conversation are not part of the episode.
         success: An observation in which this is found ends its episode with a win.
+        verbatim: Whether each message is an action as it stands, with no thought or label to remove.
 
     Attributes:
         left_out: How many messages became no step, by the reason.
     """
 
     def __init__(
-        self, acts: Literal["user", "assistant"], skip: int = 0, success: re.Pattern[str] | None = None
+        self,
+        acts: Literal["user", "assistant"],
+        skip: int = 0,
+        success: re.Pattern[str] | None = None,
+        *,
+        verbatim: bool = False,
     ) -> None:
-        self._acts, self._skip, self._success = acts, skip, success
+        self._acts, self._skip, self._success, self._verbatim = acts, skip, success, verbatim
         self._tasks: dict[str, dict[str, str]] = {}
         self.left_out = Counter[str]()
 
@@ -75,13 +81,14 @@ class Importer:
     def _turns(self, said: Sequence[Said]) -> Iterator[Turn]:
         pairs = self._pairs(said)
         for place, (action, answers) in enumerate(pairs):
-            if not answers or (action.call is None and is_thought(action.text)):
+            parsed = action.call is None and not self._verbatim
+            if not answers or (parsed and is_thought(action.text)):
                 self.left_out["thoughts" if answers else "actions without an answer"] += 1
                 continue
             observation, *marked = _MARKER.split("\n".join(answers).strip())
             won = self._success and self._success.search(observation)
             outcome = Outcome(marked[0].lower()) if marked else Outcome.SUCCESS if won else Outcome.ONGOING
-            command = (action.call is None and parse_action(action.text)) or action.text.strip()
+            command = (parsed and parse_action(action.text)) or action.text.strip()
             yield Turn(action=command, observation=observation.strip(), outcome=outcome, source="log")
             if outcome != Outcome.ONGOING:
                 self.left_out["actions after the end"] += len(pairs) - place - 1

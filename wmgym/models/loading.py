@@ -47,6 +47,8 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         if small:
             return _learned(Path(rest).expanduser(), model, built, **options)
         if model == "bundled" and built and built.bundled:
+            if unknown := ", ".join(sorted(options.keys() - {"device"})):
+                raise ConfigError(f"model 'bundled' takes only device, not {unknown}; an agent's options go to -a")
             return _bundled(built.bundled, **options)
     if model == "rules" and built and built.rules:
         if options:

@@ -21,6 +21,7 @@ from wmgym.prompts.prompter import Prompter
 from wmgym.prompts.shots import Shots
 
 MAX_SHOTS = 100
+PROMPT_OPTIONS = ("prompt", "shots", "examples")
 
 
 class PromptedModel:
@@ -30,8 +31,8 @@ class PromptedModel:
         self.name, self._target, self._options = name, target, dict(options)
         self._shots = _shots(options)
         self.prompter = self._prompter()
-        own = {key: value for key, value in options.items() if key not in ("prompt", "shots", "examples")}
-        self._chat = Chat(name, self.prompter.format.settings | own)
+        own = {key: value for key, value in options.items() if key not in PROMPT_OPTIONS}
+        self._chat = Chat(name, self.prompter.format.settings | own, PROMPT_OPTIONS)
 
     @property
     def usage(self) -> Usage:

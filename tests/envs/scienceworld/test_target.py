@@ -15,6 +15,7 @@ import wmgym
 from tests.doubles import Scripted
 from wmgym.envs.scienceworld import catalogue, messages
 from wmgym.envs.scienceworld.target import ScienceWorld
+from wmgym.evaluation.accuracy import guess_steps, share
 from wmgym.wrappers import StateCheckReward
 
 REAL, SIM = "wmgym/ScienceWorld-Real-v0", "wmgym/ScienceWorld-Sim-v0"
@@ -28,8 +29,17 @@ def real():
         yield env
 
 
-def test_one_episode_of_each_task_type_replays_identically_in_a_second_process(real, tmp_path):
-    episodes = list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:30]))
+@pytest.fixture(scope="module")
+def episodes(real):
+    return list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:30]))
+
+
+def test_the_bundled_model_predicts_the_real_engine_on_unseen_tasks(real, episodes):
+    guesses = guess_steps(wmgym.load_model("bundled", target="ScienceWorld"), real.target, episodes)
+    assert len(guesses) > 800 and share(guess.right for guess in guesses) >= 0.85
+
+
+def test_one_episode_of_each_task_type_replays_identically_in_a_second_process(real, episodes, tmp_path):
     assert {episode.scenario.task_type for episode in episodes if not episode.error} == set(catalogue.TASK_TYPES)
     assert all(episode.scenario == real.target.scenario(episode.task) for episode in episodes)
     wmgym.write_episodes(tmp_path / "played.jsonl", episodes[::-1])
@@ -159,6 +169,7 @@ def test_simplifications_are_read_as_users_type_them():
     assert ScienceWorld(simplifications=" TeleportAction, opendoors,").simplifications == "openDoors,teleportAction"
     with pytest.raises(wmgym.ConfigError, match="needs electrical actions"):
         ScienceWorld(simplifications=["noElectricalAction"]).scenario("power-component/0")
+    assert len(ScienceWorld(simplifications="noElectricalAction").tasks("bundled")) == len(BUNDLED) - 4 * 4
 
 
 @pytest.mark.parametrize("task", ["boil/30", "boil/-1", "boil/01", "boil", "cook/1", "../boil/1"])

@@ -14,6 +14,7 @@ from wmgym.envs.textworld import messages
 from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.objective import Errand, errands
 from wmgym.envs.textworld.target import TextWorld
+from wmgym.evaluation.accuracy import guess_steps, share
 
 REAL, SIM = "wmgym/TextWorld-Real-v0", "wmgym/TextWorld-Sim-v0"
 BUNDLED = wmgym.tasks("TextWorld")
@@ -56,6 +57,12 @@ def test_the_scripted_agent_wins_half_of_each_family_or_more(real):
     for episode in wmgym.rollout(real, "scripted", tasks=BUNDLED[:8]):
         wins[episode.scenario.task_type].append(episode.success)
     assert wins.keys() == FAMILIES.keys() and all(2 * sum(own) >= len(own) for own in wins.values())
+
+
+def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(real):
+    episodes = list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:8], episodes=24))
+    guesses = guess_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
+    assert len(guesses) > 250 and share(guess.right for guess in guesses) >= 0.8
 
 
 def test_errands_are_the_walkthrough_without_its_moves():

@@ -13,6 +13,8 @@ from tests.doubles import REAL, SIM
 from wmgym import History, Query, Turn
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.decoder import Decoder
 from wmgym.models.dialogue import reply_text
 from wmgym.models.memory import Memory
 from wmgym.wrappers import AnchorObservations
@@ -91,6 +93,13 @@ def test_a_step_costs_only_its_new_tokens(anchor):
         costs.append(model.decoder.tokens_computed - before)
     # The end of the last answer, the action, the reply marker and the answer.
     assert set(costs[1:]) == {3 * 4} and costs[0] > 3 * 20
+
+
+def test_a_reply_leaves_its_loops():
+    network = Checkpoint.load(ALFWorld.bundled).network
+    indifferent = Decoder(network, torch.zeros(3, network.shape.hidden_size), end=2)
+    [reply] = indifferent.complete([("", [0])], 100)
+    assert reply.finished and reply.tokens == [0] * 8 + [1] * 8
 
 
 def test_an_action_cannot_spell_a_control_token():

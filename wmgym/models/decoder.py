@@ -13,14 +13,22 @@ from torch.nn.functional import scaled_dot_product_attention
 from wmgym.models.memory import Memory, Trace
 from wmgym.models.network import Network
 
+MAX_REPEATS = 8
+"""How often a run of tokens may be written in a row. Greedy decoding would never leave such a loop."""
+
 
 @dataclass(kw_only=True)
 class Reply:
-    """The tokens written after a prompt, without the end token, and the probability that the model gave them."""
+    """The tokens written after a prompt, without the end token, and the probability that the model gave them.
+
+    Attributes:
+        barred: The tokens of the loops that it fell into, which the rest of it may not use.
+    """
 
     tokens: list[int] = field(default_factory=list)
     probability: float = 1.0
     finished: bool = False
+    barred: list[int] = field(default_factory=list)
 
 
 class Decoder:
@@ -42,9 +50,12 @@ class Decoder:
         replies = [Reply() for _ in prompts]
         pending = {i: prompt[len(traces[i].tokens) :] for i, (_, prompt) in enumerate(prompts)}
         while pending:
-            probabilities, tokens = (
-                self._extend([traces[i] for i in pending], list(pending.values())).softmax(-1).max(-1)
-            )
+            chances = self._extend([traces[i] for i in pending], list(pending.values())).softmax(-1)
+            for row, i in enumerate(pending):
+                replies[i].barred += loop_in(replies[i].tokens)
+                if replies[i].barred:
+                    chances[row, replies[i].barred] = -1
+            probabilities, tokens = chances.max(-1)
             for i, probability, token in zip(list(pending), probabilities.tolist(), tokens.tolist(), strict=True):
                 reply = replies[i]
                 reply.probability *= probability
@@ -80,6 +91,18 @@ class Decoder:
         hidden = self._network(self._embeddings[tokens], positions, attend)
         self.tokens_computed += len(tokens)
         return hidden[[end - 1 for end in accumulate(sizes)]] @ self._embeddings.T
+
+
+def loop_in(tokens: list[int]) -> list[int]:
+    """The run of tokens that has just been written `MAX_REPEATS` times, if there is one.
+
+    >>> loop_in([7] + [1, 2] * 8), loop_in([7] + [1, 2] * 7)
+    ([1, 2], [])
+    """
+    for size in range(1, len(tokens) // MAX_REPEATS + 1):
+        if tokens[-1] == tokens[-1 - size] and tokens[-MAX_REPEATS * size :] == tokens[-size:] * MAX_REPEATS:
+            return tokens[-size:]
+    return []
 
 
 class _Span:

@@ -62,7 +62,7 @@ def test_the_scripted_agent_wins_half_of_each_family_or_more(real):
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(real):
     episodes = list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:8], episodes=24))
     guesses = guess_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
-    assert len(guesses) > 250 and share(guess.right for guess in guesses) >= 0.8
+    assert len(guesses) > 250 and share(guess.right for guess in guesses) >= 0.85
 
 
 def test_errands_are_the_walkthrough_without_its_moves():

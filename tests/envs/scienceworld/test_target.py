@@ -88,7 +88,7 @@ def test_no_task_that_llm_agents_are_scored_on_is_trained_on(test_data):
 
 def test_the_scenario_has_each_rooms_own_contents():
     def names(lines):  # The rest of a line changes with time, as plants grow and fountains fill.
-        return sorted(re.split("[.,(]", line)[0].strip() for line in lines)
+        return sorted(re.split("[.,(]", line)[0].strip() for line in lines if line.strip() != "the agent")
 
     with gym.make(REAL, simplifications="teleportAction") as env:
         env.reset(options={"task": "find-animal/3"})

@@ -29,7 +29,7 @@ def test_check_prints_a_table_and_writes_both_files(tmp_path):
     assert "Drift by step" in (tmp_path / "r.html").read_text()
 
 
-@pytest.mark.parametrize(("target", "task_type"), [("ScienceWorld", "find-"), ("TextWorld", "quest")])
+@pytest.mark.parametrize(("target", "task_type"), [("ScienceWorld", "find-"), ("TextWorld --seed 1", "quest")])
 def test_check_runs_on_the_other_games_and_names_the_task_types(tmp_path, target, task_type):
     done = run(f"check {target} --episodes 4 --json r.json --html r.html", tmp_path)
     assert done.returncode == 0, done.stderr

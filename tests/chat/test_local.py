@@ -20,7 +20,7 @@ FAMILIES = {
 }
 
 
-def test_transformers_gives_the_bundled_models_answers_and_computes_each_token_once():
+def test_the_chat_path_gives_the_bundled_models_answers_and_computes_each_token_once():
     def play(model):
         with closing(gym.make_vec(SIM, 5, model=model, max_steps=12)) as envs:
             episodes = sorted(wmgym.rollout(envs, "noisy"), key=lambda episode: episode.seed)
@@ -29,24 +29,41 @@ def test_transformers_gives_the_bundled_models_answers_and_computes_each_token_o
     model = wmgym.load_model(f"hf:{ALFWorld.bundled}", batch=3)
     for ours, theirs in zip(play("bundled"), play(model), strict=True):
         assert ours.matches(theirs) and ours.confidence == pytest.approx(theirs.confidence, abs=0.002)
-    assert model._chat._backend.prefixes.tokens_computed < model.usage.prompt_tokens / 5
+    assert model._chat._backend.decoder.work.tokens < model.usage.prompt_tokens / 5
+
+
+def save_random(folder, family, *, plain=False, **sizes):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(ALFWorld.bundled)
+    if plain:
+        tokenizer.chat_template = None
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), initializer_range=0.5, **sizes)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "runner"), [({"head_dim": 32}, "CompiledRunner"), ({}, "EagerRunner"), ({"mlp_bias": True}, None)]
+)
+def test_a_plain_llama_runs_on_the_own_decoder_and_writes_what_generate_does(tmp_path, sizes, runner):
+    save_random(tmp_path, "llama", **SIZES, **sizes)
+    ours, theirs = (Local(str(tmp_path), LocalSettings(max_tokens=12)) for _ in range(2))
+    theirs.decoder, theirs._model.network = None, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    requests = [Request(messages=[{"role": "user", "content": "look " * n}], seed=0) for n in (1, 30, 31)]
+    assert (ours.decoder and type(ours.decoder.runner).__name__) == runner
+    for own, other in zip(ours.complete(requests), theirs.complete(requests), strict=True):
+        assert (own.text, own.cut_off, own.completion_tokens) == (other.text, other.cut_off, 12)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_reply_depends_on_its_seed_and_not_on_its_batch(tmp_path, family):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(ALFWorld.bundled)
-    tokenizer.chat_template = None
-    tokenizer.save_pretrained(tmp_path)
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), initializer_range=0.5, **FAMILIES[family]
-    )
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    save_random(tmp_path, family, plain=True, **FAMILIES[family])
     local = Local(str(tmp_path), LocalSettings(temperature=1, max_tokens=6))
     asked = [("look", 0), ("look", 1), ("go to the desk and look under it", 0)]
     requests = [Request(messages=[{"role": "user", "content": text}], seed=seed) for text, seed in asked]
     together = [reply.text for reply in local.complete(requests)]
     assert (local.prefixes is None) == (family == "mistral") and len(set(together)) == 3
+    assert together == [reply.text for reply in local.complete(requests)]
     local.prefixes = None
     assert together == [local.complete([request])[0].text for request in requests]
 

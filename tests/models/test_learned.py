@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import gymnasium as gym
 import pytest
-import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import wmgym
@@ -13,15 +12,12 @@ from tests.doubles import REAL, SIM
 from wmgym import History, Query, Turn
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.evaluation.accuracy import guess_steps, share
-from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.decoder import Decoder
 from wmgym.models.dialogue import reply_text
-from wmgym.models.memory import Memory
 from wmgym.wrappers import AnchorObservations
 
 
-def fresh():
-    return wmgym.load_model(f"hf:{ALFWorld.bundled}")
+def fresh(**options):
+    return wmgym.load_model(f"hf:{ALFWorld.bundled}", **options)
 
 
 @pytest.fixture(scope="module")
@@ -37,14 +33,8 @@ def queries():
 @pytest.fixture(scope="module")
 def alone(queries):
     """Each query's answer from a model that remembers nothing."""
-    model = fresh()
-    model.decoder.memory = Memory(model.decoder._network.shape, torch.device("cpu"), budget=0)
+    model = fresh(memory_gib=0)
     return [model.predict([query])[0] for query in queries]
-
-
-def assert_same(ours, theirs):
-    assert [replace(answer, confidence=1) for answer in ours] == [replace(answer, confidence=1) for answer in theirs]
-    assert [answer.confidence for answer in ours] == pytest.approx([answer.confidence for answer in theirs], abs=1e-3)
 
 
 def test_transformers_loads_the_folder_and_writes_the_same(queries, alone):
@@ -64,42 +54,62 @@ def test_transformers_loads_the_folder_and_writes_the_same(queries, alone):
         assert tokenizer.decode(written, skip_special_tokens=True) == reply_text(answer.as_turn(query.action))
 
 
-def test_batches_caches_forks_and_threads_change_only_rounding(queries, alone):
-    model = fresh()
-    assert_same([model.predict([query])[0] for query in queries], alone)
-    assert_same(model.predict(queries[::-1] * 2), alone[::-1] * 2)
+def test_batches_caches_forks_and_threads_change_not_a_bit(queries, alone):
+    model = fresh(threads=2)
+    assert [model.predict([query])[0] for query in queries] == alone
+    assert model.predict(queries[::-1] * 2) == alone[::-1] * 2
     with ThreadPoolExecutor(4) as pool:
-        assert_same([answer for [answer] in pool.map(lambda query: model.predict([query]), queries)], alone)
+        assert [answer for [answer] in pool.map(lambda query: model.predict([query]), queries)] == alone
 
 
-def test_memory_stays_in_its_budget(queries, alone):
-    model = fresh()
-    model.decoder.memory = Memory(model.decoder._network.shape, torch.device("cpu"), budget=2 * 10**6)
-    assert_same(model.predict(queries) + model.predict(queries), alone * 2)
-    assert 0 < model.decoder.memory.size <= 2 * 10**6
+def test_an_evicted_episode_is_computed_again_to_the_same_answer(queries, alone):
+    tight, ample = fresh(memory_gib=2**-9), fresh()
+    assert (
+        tight.predict(queries) + tight.predict(queries) == ample.predict(queries) + ample.predict(queries) == alone * 2
+    )
+    assert 0 < tight.decoder.memory.size <= 2**21 and tight.decoder.work.kept > ample.decoder.work.kept
+
+
+def test_the_keys_and_values_of_ended_episodes_are_freed():
+    model, sizes = fresh(), []
+    envs = wmgym.make_vec(SIM, 4, model=model, max_steps=2)
+    for seed in range(0, 200, 4):
+        envs.reset(seed=seed)
+        envs.step(["look"] * 4)
+        sizes.append(model.decoder.memory.size)
+    assert 0 < max(sizes) < 2 * sizes[5]
 
 
 @pytest.mark.parametrize("anchor", [False, True])
-def test_a_step_costs_only_its_new_tokens(anchor):
-    model = fresh()
-    truth = gym.make(SIM, model="rules")
+def test_a_step_costs_only_its_new_tokens_however_long_the_episode(anchor):
+    model, costs = fresh(), []
+    truth = gym.make(SIM, model="rules", max_steps=500)
     wrappers = [lambda env: AnchorObservations(env, every=2, real=truth)] * anchor
-    envs = wmgym.make_vec(SIM, 3, model=model, wrappers=wrappers)
-    envs.reset(options={"task": ["generated/0", "generated/0", "generated/1"]})
-    costs = []
-    for _ in range(20):
-        before = model.decoder.tokens_computed
-        envs.step(["inventory"] * 3)
-        costs.append(model.decoder.tokens_computed - before)
+    envs = wmgym.make_vec(SIM, 2, model=model, wrappers=wrappers, max_steps=500)
+    envs.reset(options={"task": "generated/0"})
+    for _ in range(20 if anchor else 500):
+        before = model.decoder.work.tokens
+        envs.step(["inventory"] * 2)
+        costs.append(model.decoder.work.tokens - before)
     # The end of the last answer, the action, the reply marker and the answer.
-    assert set(costs[1:]) == {3 * 4} and costs[0] > 3 * 20
+    assert set(costs[2:]) == {2 * 4} and costs[0] > 20
 
 
-def test_a_reply_leaves_its_loops():
-    network = Checkpoint.load(ALFWorld.bundled).network
-    indifferent = Decoder(network, torch.zeros(3, network.shape.hidden_size), end=2)
-    [reply] = indifferent.complete([("", [0])], 100)
-    assert reply.finished and reply.tokens == [0] * 8 + [1] * 8
+def test_a_group_on_one_task_reads_its_scenario_once():
+    model = fresh()
+    envs = wmgym.make_vec(SIM, 8, model=model)
+    envs.reset(options={"task": "generated/0"})
+    envs.step([f"go to shelf {number}" for number in range(8)])
+    assert (
+        model.decoder.work.kept
+        < len(model.dialogue.opening(envs.envs[0].scenario)) + model.decoder.work.written + 8 * 3
+    )
+
+
+@pytest.mark.parametrize("options", [{"memory_gib": -1}, {"memory_gib": "lots"}, {"threads": 0}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(wmgym.ConfigError, match=next(iter(options))):
+        fresh(**options)
 
 
 def test_an_action_cannot_spell_a_control_token():
@@ -118,7 +128,7 @@ def test_an_episode_past_the_context_is_an_error(queries):
 def test_the_model_is_shared_by_copies_and_survives_pickling(queries, alone):
     model = fresh()
     assert copy.deepcopy(model) is model
-    assert_same(pickle.loads(pickle.dumps(model)).predict(queries[:2]), alone[:2])
+    assert pickle.loads(pickle.dumps(model)).predict(queries[:2]) == alone[:2]
 
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(official):

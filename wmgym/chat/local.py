@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from wmgym.chat.llama import decoder_for
 from wmgym.chat.prefixes import Prefixes
 from wmgym.chat.pretrained import NEXT_TURN, Pretrained
 from wmgym.chat.records import Completion, Request, TooLongError
 from wmgym.chat.settings import LocalSettings
 from wmgym.core.errors import ModelError
+from wmgym.core.gatherer import Gatherer
+from wmgym.inference.tokens import packed
 
 
 class Local:
@@ -21,25 +23,36 @@ class Local:
 
     def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
         self._model, self._settings = Pretrained(checkpoint, settings), settings
-        self.prefixes = Prefixes.of(self._model.network, int(settings.memory_gib * 2**30))
+        self.decoder, self.prefixes = decoder_for(self._model, settings), None
+        if self.decoder:
+            del self._model.network  # The decoder has its own copy.
+        else:
+            self.prefixes = Prefixes.of(self._model.network, int(settings.memory_gib * 2**30))
         self.varies = settings.temperature > 0
-        self._lock = threading.Lock()
+        self._gatherer = Gatherer(self._complete)
 
-    @torch.inference_mode()
     def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
         """One result per request."""
+        return self._gatherer(requests)
+
+    @torch.inference_mode()
+    def _complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
         model, room, size = self._model, self._settings.max_tokens, self._settings.batch
         results: dict[int, Completion | ModelError] = {}
-        with self._lock:
-            prompts = [model.tokens(model.text(request.messages)) for request in requests]
-            for i, prompt in enumerate(prompts):
-                if model.context and len(prompt) + room > model.context:
-                    results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
-            fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
+        prompts = [model.tokens(model.text(request.messages)) for request in requests]
+        for i, prompt in enumerate(prompts):
+            if model.context and len(prompt) + room > model.context:
+                results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
+        fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
+        if self.decoder:
+            replies = self.decoder.complete([(None, packed(prompts[i])) for i in fitting], room)
+            for i, reply in zip(fitting, replies, strict=True):
+                results[i] = self._completion(prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability)
+        else:
             for start in range(0, len(fitting), size):
                 batch = fitting[start : start + size]
-                replies = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
-                results.update(zip(batch, replies, strict=True))
+                written = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
+                results.update(zip(batch, written, strict=True))
         return [results[i] for i in range(len(requests))]
 
     def _generate(self, prompts: Sequence[list[int]], seeds: Sequence[int]) -> list[Completion]:
@@ -62,19 +75,22 @@ class Local:
             repetition_penalty=1.0,
             **optional,
         )
-        chances = torch.stack(chooser.chances, dim=1)
-        return [self._completion(*own) for own in zip(prompts, written[:, width:].tolist(), chances, strict=True)]
+        completions, chances = [], torch.stack(chooser.chances, dim=1)
+        for prompt, reply, own in zip(prompts, written[:, width:].tolist(), chances, strict=True):
+            length = next((i for i, token in enumerate(reply) if token in model.ends), len(reply))
+            probability = own[: length + 1].prod().item()
+            completions.append(self._completion(prompt, reply[:length], length < len(reply), probability))
+        return completions
 
-    def _completion(self, prompt: list[int], reply: list[int], chances: Tensor) -> Completion:
-        length = next((i for i, token in enumerate(reply) if token in self._model.ends), len(reply))
-        text = self._model.tokenizer.decode(reply[:length], clean_up_tokenization_spaces=False)
+    def _completion(self, prompt: list[int], reply: list[int], ended: bool, probability: float) -> Completion:
+        text = self._model.tokenizer.decode(reply, clean_up_tokenization_spaces=False)
         text, stopped, _ = text.partition(NEXT_TURN) if self._model.plain else (text, "", "")
         return Completion(
             text=text,
-            cut_off=None if stopped or length < len(reply) else f"at max_tokens={self._settings.max_tokens}",
+            cut_off=None if stopped or ended else f"at max_tokens={self._settings.max_tokens}",
             prompt_tokens=len(prompt),
-            completion_tokens=min(length + 1, len(reply)),
-            probability=chances[: length + 1].prod().item(),
+            completion_tokens=len(reply) + ended,
+            probability=probability,
         )
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache, DynamicLayer
 
-from wmgym.models.memory import Memory, Trace
-from wmgym.models.network import Shape
+from wmgym.inference.memory import Memory, Trace
+from wmgym.inference.tokens import Tokens, packed
 
 
 class Prefixes:
@@ -36,25 +36,24 @@ class Prefixes:
         if len({part.shape for layer in layers for part in (layer.keys, layer.values)}) > 1:
             return None
         _, heads, _, size = (keys := layers[0].keys).shape
-        unused = dict.fromkeys(("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads"), 0)
-        shape = Shape(num_hidden_layers=len(layers), num_key_value_heads=heads, head_dim=size, **unused)
-        return cls(network, Memory(shape, keys.device, budget, dtype=keys.dtype))
+        return cls(network, Memory(lambda tokens: keys.new_empty(len(layers), 2, heads, tokens, size), budget))
 
     def cache(self, prompts: Sequence[list[int]]) -> DynamicCache:
         """The keys and values of all but each prompt's last token, padded on the left."""
         stores, width = [], max(map(len, prompts)) - 1
         # One at a time, so that each can use what the last has computed, and no padding is computed.
-        for prompt in prompts:
+        for prompt in map(packed, prompts):
             [trace] = self._memory.check_out([(None, prompt)])
             self._extend(trace, prompt[len(trace.tokens) : -1])
             stores.append(pad(trace.store[..., : len(trace.tokens), :], (0, 0, width - len(trace.tokens), 0)))
-            self._memory.check_in([trace])
+            if len(trace.tokens) == trace.store.shape[3]:  # Or it has only borrowed the start of another.
+                self._memory.check_in(trace)
         return _cache(torch.stack(stores, dim=2))
 
-    def _extend(self, trace: Trace, tokens: list[int]) -> None:
+    def _extend(self, trace: Trace, tokens: Tokens) -> None:
         if tokens:
             cache = _cache(trace.store[:, :, None, :, : len(trace.tokens)])
-            self._network.base_model(torch.tensor([tokens], device=trace.store.device), cache=cache)
+            self._network.base_model(torch.tensor([[*map(ord, tokens)]], device=trace.store.device), cache=cache)
             layers: Any = cache.layers
             trace.store = torch.stack([torch.cat((layer.keys, layer.values)) for layer in layers])
             trace.tokens += tokens

@@ -4,29 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save
-from tokenizers import Tokenizer
+from safetensors.torch import save
 from torch import Tensor
 
-from wmgym.core.errors import DataError, quoted, reported_as
-from wmgym.models.dialogue import CHAT_TEMPLATE, END, Dialogue, ScenarioTemplate
-from wmgym.models.network import Network, Shape
-
-VERSION = 1
-_EMBEDDINGS = "model.embed_tokens.weight"
-_LLAMA_NAMES = {
-    "attention_norm": ("input_layernorm",),
-    "qkv": ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
-    "out": ("self_attn.o_proj",),
-    "mlp_norm": ("post_attention_layernorm",),
-    "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
-    "down": ("mlp.down_proj",),
-}
+from wmgym.models.dialogue import CHAT_TEMPLATE, END, Dialogue
+from wmgym.models.folder import VERSION, Folder
+from wmgym.models.network import Network
+from wmgym.models.shape import EMBEDDINGS, llama_names
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -65,10 +54,10 @@ class Checkpoint:
             },
             "wmgym.json": own,
         }
-        weights = {_EMBEDDINGS: self.embeddings}
+        weights, sizes = {EMBEDDINGS: self.embeddings}, shape.weights()
         for name, fused in self.network.state_dict().items():
-            parts = _parts(name)
-            weights.update(zip(parts, fused.split(_rows(shape, len(parts), len(fused))), strict=True))
+            parts = llama_names(name)
+            weights.update(zip(parts, fused.split([sizes[part][0] for part in parts]), strict=True))
         contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
             "chat_template.jinja": CHAT_TEMPLATE.encode(),
             "tokenizer.json": dialogue.tokenizer.to_str().encode(),
@@ -82,39 +71,7 @@ class Checkpoint:
     @classmethod
     def load(cls, folder: Path) -> Checkpoint:
         """Read a folder that `save` wrote."""
-        if not (folder / "wmgym.json").is_file():
-            raise DataError(f"{folder} is not a folder written by `wmgym train`: it has no wmgym.json")
-        with reported_as(DataError, f"checkpoint {folder} is damaged"):
-            own, config = (json.loads((folder / name).read_bytes()) for name in ("wmgym.json", "config.json"))
-            if own["version"] != VERSION:
-                raise DataError(f"{folder} has format version {quoted(own['version'])} and this wmgym reads {VERSION}")
-            with torch.random.fork_rng(devices=[]):  # Loading must not move the user's random stream.
-                network = Network(_shape(config))
-            weights = {name: tensor.float() for name, tensor in load_file(folder / "model.safetensors").items()}
-            network.load_state_dict(
-                {name: torch.cat([weights[p] for p in _parts(name)]) for name in network.state_dict()}
-            )
-            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-            dialogue, sources = Dialogue(tokenizer, ScenarioTemplate(own["scenario"])), own.get("other_targets", {})
-            others = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in sources.items()}
-            return cls(
-                target=own["target"], dialogue=dialogue, network=network, embeddings=weights[_EMBEDDINGS], others=others
-            )
-
-
-def _shape(config: dict[str, Any]) -> Shape:
-    settings = config | config.get("rope_parameters", {})
-    return Shape(**{own.name: settings[own.name] for own in fields(Shape)})
-
-
-def _parts(name: str) -> list[str]:
-    """The Llama weights that one of the network's is made of."""
-    if name == "norm.weight":
-        return ["model.norm.weight"]
-    _, layer, module, _ = name.split(".")
-    return [f"model.layers.{layer}.{part}.weight" for part in _LLAMA_NAMES[module]]
-
-
-def _rows(shape: Shape, parts: int, total: int) -> list[int]:
-    shared = shape.num_key_value_heads * shape.head_dim
-    return [total - 2 * shared, shared, shared] if parts == 3 else [total // parts] * parts
+        read = Folder.read(folder)
+        (target, dialogue), *others = read.dialogues.items()
+        network, embeddings = Network.of(read.shape, read.weights), torch.from_numpy(read.weights[EMBEDDINGS])
+        return cls(target=target, dialogue=dialogue, network=network, embeddings=embeddings, others=dict(others))

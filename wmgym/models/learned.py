@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-import os
-import threading
+import math
+import weakref
+from collections import deque
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from wmgym.core.errors import ConfigError, ModelError
-from wmgym.core.records import Prediction, Query, Turn
-from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.decoder import Decoder, Reply
+from wmgym.core.errors import ConfigError, ModelError, quoted
+from wmgym.core.records import Prediction, Query, Scenario, Turn
+from wmgym.core.twin import whole_number
+from wmgym.inference.decoder import Decoder, Reply
+from wmgym.inference.runner import runner_for
+from wmgym.inference.tokens import Tokens, packed
+from wmgym.models.folder import Folder
 
 MAX_REPLY_TOKENS = 512
-MAX_BATCH = 256
+MEMORY_GIB = 3.0
+_LINGERING = 16
+_PACKAGE = Path(__file__).absolute().parent.parent
 
-if hasattr(os, "register_at_fork"):
-    # A forked child, such as a worker of an async vector env, would wait for ever on its parent's thread pool.
-    os.register_at_fork(after_in_child=partial(torch.set_num_threads, 1))
+
+@dataclass(eq=False)
+class _Opening:
+    """A scenario's tokens. Histories hold it, and when the last has gone, so have its keys and values."""
+
+    tokens: Tokens
+    group: object
 
 
 class LearnedModel:
@@ -31,58 +39,93 @@ class LearnedModel:
         target: The name of the target that it simulates, which is one that it was trained on.
     """
 
-    def __init__(self, folder: Path, name: str, device: str = "cpu", target: str | None = None) -> None:
-        checkpoint = Checkpoint.load(folder)
-        known = [checkpoint.target, *checkpoint.others]
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        device: str = "cpu",
+        target: str | None = None,
+        memory_gib: float = MEMORY_GIB,
+        threads: int | None = None,
+    ) -> None:
+        if isinstance(memory_gib, bool) or not isinstance(memory_gib, int | float) or not 0 <= memory_gib < 2**20:
+            raise ConfigError(f"memory_gib is a number from 0 up, not {quoted(memory_gib)}")
+        read = Folder.read(folder)
+        known = list(read.dialogues)
         if target is None and len(known) > 1:
             raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
         self.name, self.target = name, target or known[0]
         if self.target not in known:
             raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
-        self.dialogue = checkpoint.others.get(self.target, checkpoint.dialogue)
-        self.decoder = Decoder(checkpoint.network.to(device), checkpoint.embeddings.to(device), self.dialogue.end)
-        self._context = checkpoint.network.shape.max_position_embeddings
-        self._arguments = (folder.resolve(), name, device, target)
-        self._lock = threading.Lock()
+        self.folder, self.shape, self.dialogue = folder.absolute(), read.shape, read.dialogues[self.target]
+        runner = runner_for(
+            read.shape, read.weights, device, None if threads is None else whole_number("threads", threads)
+        )
+        self.decoder = Decoder(runner, chr(self.dialogue.end), int(memory_gib * 2**30))
+        self._arguments = (self.folder, name, device, target, memory_gib, threads)
+        self._openings = weakref.WeakValueDictionary[str, _Opening]()
+        # For a task that is played again at once, and for callers who build their histories anew for each batch.
+        self._newest, self._in_last_batch = deque[_Opening](maxlen=_LINGERING), list[_Opening]()
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """One prediction per query. Its confidence is the probability that the model gives its whole reply."""
-        prompts = [(query.scenario.digest, self.prompt(query)) for query in queries]
-        replies: list[Reply] = []
-        with self._lock:
-            for start in range(0, len(prompts), MAX_BATCH):
-                replies += self.decoder.complete(prompts[start : start + MAX_BATCH], MAX_REPLY_TOKENS)
-        return [self._prediction(reply) for reply in replies]
+        prompts = [self._prompt(query) for query in queries]
+        self._in_last_batch = [opening for opening, _ in prompts]
+        replies = self.decoder.complete([(own.group, tokens) for own, tokens in prompts], MAX_REPLY_TOKENS)
+        return [self.prediction(reply) for reply in replies]
 
     def prompt(self, query: Query) -> list[int]:
         """The tokens that the model reads for a query."""
-        dialogue = self.dialogue
+        return list(map(ord, self._prompt(query)[1]))
 
-        def add(chunks: Any, turn: Turn) -> Any:
-            return chunks if turn.screened else (dialogue.question(turn.action) + dialogue.answer(turn), chunks)
-
-        # A linked list, newest first, so that an episode's steps share their tokens.
-        link = query.history.fold(
-            (dialogue, query.scenario.digest), lambda: (dialogue.opening(query.scenario), None), add
-        )
-        chunks = [dialogue.question(query.action)]
-        while link:
-            chunk, link = link
-            chunks.append(chunk)
-        tokens = [token for chunk in reversed(chunks) for token in chunk]
-        if len(tokens) + MAX_REPLY_TOKENS > self._context:
-            raise ModelError(f"the episode has outgrown the {self._context} tokens that model {self.name} reads")
-        return tokens
-
-    def _prediction(self, reply: Reply) -> Prediction:
+    def prediction(self, reply: Reply) -> Prediction:
+        """What a reply says."""
         if not reply.finished:
             raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
-        observation, outcome = self.dialogue.read(reply.tokens)
+        observation, outcome = self.dialogue.read(list(map(ord, reply.tokens)))
         return Prediction(observation=observation, outcome=outcome, confidence=reply.probability)
+
+    def needed_flops(self) -> int:
+        """The arithmetic of its replies so far, with each token computed once and no draft."""
+        shape, work = self.shape, self.decoder.work
+        per_token = sum(math.prod(size) for size in shape.weights().values())
+        per_pair = 2 * shape.num_hidden_layers * shape.num_attention_heads * shape.head_dim
+        per_choice = shape.vocab_size * shape.hidden_size
+        return 2 * (work.kept * per_token + work.attended * per_pair + work.written * per_choice)
+
+    def _prompt(self, query: Query) -> tuple[_Opening, Tokens]:
+        dialogue, scenario = self.dialogue, query.scenario
+
+        def add(link: Any, turn: Turn) -> Any:
+            return link if turn.screened else (packed(dialogue.question(turn.action) + dialogue.answer(turn)), link)
+
+        # A linked list, newest first, so that an episode's steps share their tokens.
+        link = query.history.fold((dialogue, scenario.digest), lambda: self._opening(scenario), add)
+        chunks = [packed(dialogue.question(query.action))]
+        while type(link) is tuple:
+            chunk, link = link
+            chunks.append(chunk)
+        tokens, context = link.tokens + "".join(reversed(chunks)), self.shape.max_position_embeddings
+        if len(tokens) + MAX_REPLY_TOKENS > context:
+            raise ModelError(f"the episode has outgrown the {context} tokens that model {self.name} reads")
+        return link, tokens
+
+    def _opening(self, scenario: Scenario) -> _Opening:
+        if (opening := self._openings.get(scenario.digest)) is None:
+            opening = self._openings[scenario.digest] = _Opening(packed(self.dialogue.opening(scenario)), object())
+            weakref.finalize(opening, self.decoder.memory.release, opening.group)
+            self._newest.append(opening)
+        return opening
 
     def __deepcopy__(self, memo: dict[int, Any]) -> LearnedModel:
         # Gymnasium deep-copies an env's arguments, and a stateless model can be shared.
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LearnedModel, self._arguments
+        # Another machine may have the package in another place.
+        folder, *others = self._arguments
+        return _again, (folder.relative_to(_PACKAGE) if folder.is_relative_to(_PACKAGE) else folder, *others)
+
+
+def _again(folder: Path, *others: Any) -> LearnedModel:
+    return LearnedModel(_PACKAGE / folder, *others)

@@ -15,6 +15,7 @@ from wmgym.core.target import Target
 from wmgym.models.prompted import PromptedModel
 
 FORMS = ("hf:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
+_SMALL_OPTIONS = ("device", "memory_gib", "threads")
 
 
 def load_model(model: str | WorldModel, *, target: str | Target | None = None, **options: Any) -> WorldModel:
@@ -36,7 +37,8 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         return _checked(model, quoted(model))
     built = None if target is None else make_target(target)
     scheme, _, rest = model.partition(":")
-    small = scheme == "hf" and (Path(rest).expanduser() / "wmgym.json").is_file() and options.keys() <= {"device"}
+    unknown = ", ".join(sorted(options.keys() - _SMALL_OPTIONS))
+    small = scheme == "hf" and (Path(rest).expanduser() / "wmgym.json").is_file() and not unknown
     if model.startswith(SCHEMES) and not small:
         return PromptedModel(model, built, options)
     with reported_as(ConfigError, f"cannot load model {quoted(model)}"):
@@ -47,8 +49,9 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         if small:
             return _learned(Path(rest).expanduser(), model, built, **options)
         if model == "bundled" and built and built.bundled:
-            if unknown := ", ".join(sorted(options.keys() - {"device"})):
-                raise ConfigError(f"model 'bundled' takes only device, not {unknown}; an agent's options go to -a")
+            if unknown:
+                own = ", ".join(_SMALL_OPTIONS)
+                raise ConfigError(f"model 'bundled' takes only {own}, not {unknown}; an agent's options go to -a")
             return _bundled(built.bundled, **options)
     if model == "rules" and built and built.rules:
         if options:
@@ -56,9 +59,9 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         return built.rules
     if model in ("bundled", "rules") and built is None:
         raise ConfigError(f"model {model!r} belongs to a target; pass target=")
-    own = [name for name in ("bundled", "rules") if built is None or getattr(built, name)]
+    offered = [name for name in ("bundled", "rules") if built is None or getattr(built, name)]
     problem = f"{built.name} has no model" if built and model in ("bundled", "rules") else "unknown model"
-    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*own, *FORMS])}")
+    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*offered, *FORMS])}")
 
 
 def _checked(model: object, shown: str) -> WorldModel:
@@ -67,12 +70,12 @@ def _checked(model: object, shown: str) -> WorldModel:
     return model
 
 
-def _learned(folder: Path, name: str, target: Target | None, *, device: str = "cpu") -> WorldModel:
-    from wmgym.models.learned import LearnedModel  # Imports torch.
+def _learned(folder: Path, name: str, target: Target | None, **options: Any) -> WorldModel:
+    from wmgym.models.learned import LearnedModel  # Slow to import.
 
-    return LearnedModel(folder, name=name, device=device, target=target.name if target else None)
+    return LearnedModel(folder, name=name, target=target.name if target else None, **options)
 
 
 @cache
-def _bundled(folder: Path, *, device: str = "cpu") -> WorldModel:
-    return _learned(folder, "bundled", None, device=device)
+def _bundled(folder: Path, **options: Any) -> WorldModel:
+    return _learned(folder, "bundled", None, **options)

@@ -2,34 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from wmgym.models.shape import Shape, llama_names
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Maps queries, keys and values, each `[..., tokens, heads, head_size]`, to mixed values.
 
 It is called once per layer, in order.
 """
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shape:
-    """The sizes of a network. Fields are named as in a Llama `config.json`."""
-
-    vocab_size: int
-    hidden_size: int
-    intermediate_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    num_key_value_heads: int
-    head_dim: int = 32
-    max_position_embeddings: int = 8192
-    rope_theta: float = 100_000.0
-    rms_norm_eps: float = 1e-6
 
 
 def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -77,8 +63,17 @@ class Network(nn.Module):
         self.shape = shape
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.num_hidden_layers))
         self.norm = nn.RMSNorm(shape.hidden_size, eps=shape.rms_norm_eps)
-        frequencies = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2) / shape.head_dim)
+        frequencies = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2, device="cpu") / shape.head_dim)
         self.register_buffer("frequencies", frequencies, persistent=False)
+
+    @classmethod
+    def of(cls, shape: Shape, weights: Mapping[str, Any]) -> Network:
+        """The network with these arrays or tensors, which have their Llama names."""
+        with torch.device("meta"):  # Loading must not move the user's random stream.
+            network = cls(shape)
+        parts = {name: [torch.as_tensor(weights[own]) for own in llama_names(name)] for name in network.state_dict()}
+        network.load_state_dict({name: torch.cat(own) for name, own in parts.items()}, assign=True)
+        return network
 
     def forward(self, hidden: Tensor, positions: Tensor, attend: Attend = attend_causally) -> Tensor:
         """Run all layers. Any leading dimensions of `hidden` are for `attend` to make sense of."""

@@ -27,6 +27,8 @@ PROMPT_OPTIONS = ("prompt", "shots", "examples")
 class PromptedModel:
     """Asks a chat model for each observation. The options are in `docs/models.md`."""
 
+    concurrent = True  # A server takes many calls at once, and `Local` gathers its own.
+
     def __init__(self, name: str, target: Target | None, options: Mapping[str, Any]) -> None:
         self.name, self._target, self._options = name, target, dict(options)
         self._shots = _shots(options)

@@ -18,7 +18,7 @@ from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.dialogue import Dialogue
-from wmgym.models.network import Shape
+from wmgym.models.shape import Shape
 from wmgym.training.copying import find_swaps
 from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
 from wmgym.training.recipe import Recipe

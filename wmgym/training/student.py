@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.models.network import Block, Network, Shape, attend_causally
+from wmgym.models.network import Block, Network, attend_causally
+from wmgym.models.shape import Shape
 
 FORESIGHT = 0.5
 """The weight of the loss on the names still to come."""

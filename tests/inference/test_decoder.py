@@ -1,0 +1,83 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from wmgym.inference.compiled import CompiledRunner
+from wmgym.inference.decoder import Decoder
+from wmgym.inference.eager import EagerRunner
+from wmgym.inference.tokens import packed
+from wmgym.models.shape import EMBEDDINGS, Shape
+
+RUNNERS = {
+    "compiled": lambda *network: CompiledRunner(*network, 2),
+    "eager": lambda *network: EagerRunner(*network, "cpu"),
+}
+
+
+def random_network(heads=4, shared=2, size=32, vocabulary=45):
+    shape = Shape(
+        vocab_size=vocabulary,
+        hidden_size=64,
+        intermediate_size=96,
+        num_hidden_layers=2,
+        num_attention_heads=heads,
+        num_key_value_heads=shared,
+        head_dim=size,
+    )
+    rng, sizes = np.random.default_rng(0), shape.weights() | {EMBEDDINGS: (vocabulary, 64)}
+    return shape, {name: rng.normal(len(own) == 1, 0.3, own).astype("float32") for name, own in sizes.items()}
+
+
+def prompts():
+    rng = np.random.default_rng(1)
+    return [(length % 2, packed(rng.integers(1, 45, length))) for length in (1, 2, 3, 5, 31, 32, 33, 64, 150, 600)]
+
+
+def assert_the_kernels_agree_with_torch(*sizes):
+    network = random_network(*sizes)
+    ours, theirs = (Decoder(make(*network), "\0", 2**30).complete(prompts(), 12) for make in RUNNERS.values())
+    assert [reply.tokens for reply in ours] == [reply.tokens for reply in theirs]
+    assert [reply.probability for reply in ours] == pytest.approx([reply.probability for reply in theirs], rel=5e-3)
+    assert len({reply.tokens for reply in ours}) > 5
+
+
+@pytest.mark.parametrize("sizes", [(4, 2, 32), (3, 1, 64), (2, 2, 32), (5, 1, 32)])
+def test_the_kernels_agree_with_torch(sizes):
+    assert_the_kernels_agree_with_torch(*sizes)
+
+
+def test_the_kernels_agree_with_torch_on_a_cpu_with_no_wide_vectors(tmp_path):
+    code = f"from {__name__} import *; assert_the_kernels_agree_with_torch()"
+    subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)},
+        check=True,
+    )
+
+
+def test_right_and_wrong_drafts_change_only_the_passes():
+    def decoded(propose):
+        decoder = Decoder(CompiledRunner(*random_network(), 1), "\0", 0)
+        decoder.drafts.propose = propose
+        return decoder.complete(prompts(), 40), decoder.work.passes
+
+    plain, passes = decoded(lambda text: "")
+    texts = [prompt + reply.tokens for (_, prompt), reply in zip(prompts(), plain, strict=True)]
+    drafted, fewer = decoded(lambda text: next(own for own in texts if own.startswith(text))[len(text) :])
+    assert drafted == plain == decoded(lambda text: text[-9:])[0] and fewer < passes / 3
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_reply_leaves_its_loops(runner):
+    shape, weights = random_network(vocabulary=3)
+    indifferent = RUNNERS[runner](shape, weights | {EMBEDDINGS: 0 * weights[EMBEDDINGS]})
+    [reply] = Decoder(indifferent, "\2", 0).complete([("", "\0")], 100)
+    assert reply.finished and reply.tokens == "\0" * 8 + "\1" * 8
+
+
+def test_a_token_that_the_network_lacks_is_an_error():
+    with pytest.raises(Exception, match="more tokens than the network"):
+        Decoder(CompiledRunner(*random_network(), 2), "\0", 0).complete([("", "\1"), ("", "z")], 5)

@@ -1,0 +1,1 @@
+"""The in-process engine: greedy decoding of Llama networks, with ragged batches, drafts and a prefix cache."""

@@ -1,0 +1,148 @@
+"""Vectors of `WIDTH` floats for Numba, which by itself keeps no tile of a matrix product in registers.
+
+They take `+`, `-`, `*` and `/`. Indices are not checked.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_CHOSEN = vars(config)["CPU_FEATURES"]
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
+WIDTH = 32 if "+avx512f" in _FEATURES else 16
+"""Two registers on x86, so that a tile of four rows keeps both multiply units busy."""
+_intrinsic: Callable[..., Callable[..., Any]] = intrinsic
+"""What it decorates is called without its first parameter."""
+_INT = ir.IntType(32)
+_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INT, WIDTH)
+
+
+class _Lanes(types.Type):
+    pass
+
+
+_LANES = _Lanes("lanes")
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _everywhere(builder: Any, value: Any) -> Any:
+    blank = ir.VectorType(value.type, WIDTH)(ir.Undefined)
+    return builder.shuffle_vector(builder.insert_element(blank, value, _INT(0)), blank, _INTS(None))
+
+
+def _llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+    return builder.call(function, values, fastmath=("reassoc", "nnan") if "reduce" in name else ())
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return cgutils.get_item_pointer(context, builder, signature.args[0], array, values[1:3])
+
+
+@_intrinsic
+def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column : column + WIDTH]`."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, *call), _FLOATS.as_pointer()), align=4)
+
+    return _LANES(matrix, types.intp, types.intp), emit
+
+
+@_intrinsic
+def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """`matrix[row, column : column + WIDTH] = lanes`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer())
+        builder.store(values[3], address, align=4)
+
+    return types.void(matrix, types.intp, types.intp, _LANES), emit
+
+
+@_intrinsic
+def spread(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """`matrix[row, column]` in every lane."""
+    return _LANES(matrix, types.intp, types.intp), lambda context, builder, *call: _everywhere(
+        builder, builder.load(_address(context, builder, *call))
+    )
+
+
+@_intrinsic
+def filled(_: Any, number: Any) -> Any:
+    """A number in every lane."""
+    return _LANES(types.float32), lambda _, builder, __, values: _everywhere(builder, values[0])
+
+
+@_intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, in one instruction where there is one."""
+    return _LANES(a, b, c), lambda _, builder, __, values: _llvm(builder, "fmuladd", _FLOATS, *values)
+
+
+@_intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The larger number in each lane."""
+    return _LANES(a, b), lambda _, builder, __, values: builder.select(builder.fcmp_ordered(">", *values), *values)
+
+
+@_intrinsic
+def first(_: Any, count: Any, lanes: Any, rest: Any) -> Any:
+    """The first `count` of `lanes`, followed by those of `rest`."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        kept = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _everywhere(builder, values[0]))
+        return builder.select(kept, *values[1:])
+
+    return _LANES(types.int32, lanes, rest), emit
+
+
+@_intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+    zero = ir.FloatType()(0)
+    return types.float32(lanes), lambda _, b, __, values: _llvm(b, "vector.reduce.fadd", zero.type, zero, *values)
+
+
+@_intrinsic
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest of the lanes."""
+    return types.float32(lanes), lambda _, b, __, values: _llvm(b, "vector.reduce.fmax", ir.FloatType(), *values)
+
+
+@_intrinsic
+def to_exponent(_: Any, lanes: Any) -> Any:
+    """The floats whose exponent field is the lowest eight bits of these."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.bitcast(builder.shl(builder.bitcast(values[0], _INTS), _INTS([23] * WIDTH)), _FLOATS)
+
+    return _LANES(lanes), emit
+
+
+@_intrinsic
+def floats_at(_: Any, address: Any) -> Any:
+    """A pointer, for `numba.carray`."""
+    pointer = types.CPointer(types.float32)
+    return pointer(types.int64), lambda context, b, _, values: b.inttoptr(values[0], context.get_value_type(pointer))
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    @_intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _LANES(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
+
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _LANES else None)
+
+
+for _pair in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"), (operator.truediv, "fdiv")):
+    _define(*_pair)

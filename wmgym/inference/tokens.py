@@ -1,0 +1,35 @@
+"""Token ids as the characters of a `str`, so that joining, comparing and searching them run at the speed of C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tokens = str
+
+
+def packed(ids: Iterable[int]) -> Tokens:
+    """These ids as tokens.
+
+    >>> ids_of(packed([0, 55_296, 150_000])).tolist()
+    [0, 55296, 150000]
+    """
+    return "".join(map(chr, ids))
+
+
+def ids_of(tokens: Tokens) -> NDArray[np.uint32]:
+    """The ids of these tokens."""
+    return np.frombuffer(tokens.encode("utf-32-le", "surrogatepass"), np.uint32)
+
+
+def shared_length(a: Tokens, b: Tokens) -> int:
+    """The length of the common prefix."""
+    low, high = 0, min(len(a), len(b))
+    if a.startswith(b[:high]):
+        return high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if a[low:middle] == b[low:middle] else (low, middle)
+    return low

@@ -1,0 +1,52 @@
+"""Reading a small model's folder, without torch."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from wmgym.core.errors import DataError, quoted, reported_as
+from wmgym.models.dialogue import Dialogue, ScenarioTemplate
+from wmgym.models.shape import EMBEDDINGS, Shape
+
+VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Folder:
+    """What `Checkpoint.save` wrote.
+
+    Attributes:
+        dialogues: One for each target that it was trained on, by name. All share a tokenizer.
+        weights: In 32 bits, by their Llama names.
+    """
+
+    dialogues: Mapping[str, Dialogue]
+    shape: Shape
+    weights: Mapping[str, NDArray[Any]]
+
+    @classmethod
+    def read(cls, path: Path) -> Folder:
+        """Read it, and check that its files belong together."""
+        if not (path / "wmgym.json").is_file():
+            raise DataError(f"{path} is not a folder written by `wmgym train`: it has no wmgym.json")
+        with reported_as(DataError, f"checkpoint {path} is damaged"):
+            own, config = (json.loads((path / name).read_bytes()) for name in ("wmgym.json", "config.json"))
+            if own["version"] != VERSION:
+                raise DataError(f"{path} has format version {quoted(own['version'])} and this wmgym reads {VERSION}")
+            shape, tokenizer = Shape.of(config), Tokenizer.from_file(str(path / "tokenizer.json"))
+            weights = {name: array.astype("float32") for name, array in load_file(path / "model.safetensors").items()}
+            # The compiled kernels check no bounds.
+            for name, size in (shape.weights() | {EMBEDDINGS: (shape.vocab_size, shape.hidden_size)}).items():
+                if weights[name].shape != size:
+                    raise ValueError(f"{name} has the shape {weights[name].shape}, and config.json says {size}")
+            sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
+            dialogues = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in sources.items()}
+            return cls(dialogues=dialogues, shape=shape, weights=weights)

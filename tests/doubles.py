@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import wmgym
 from wmgym import Outcome, Prediction, Scenario, Turn
+from wmgym.core.registry import make_target
+from wmgym.crew.cast import Cast
+from wmgym.crew.crew import Crew
 
 TARGETS = ("ALFWorld", "ScienceWorld", "TextWorld")
 SIM, REAL = "wmgym/ALFWorld-Sim-v0", "wmgym/ALFWorld-Real-v0"
@@ -67,6 +70,10 @@ class Stairs(wmgym.Target):
 
 
 wmgym.register("Stairs", Stairs)
+
+
+def crew_of(agent, **options):
+    return Crew(Cast(make_target("Stairs"), {}, [agent], []), **options)
 
 
 class Scripted:

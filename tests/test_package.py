@@ -18,7 +18,7 @@ import wmgym
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.") if "__main__" not in module.name]
-LAYERS = ("chat", "prompts", "models", "agents", "logs", "training", "evaluation", "cli")
+LAYERS = ("chat", "prompts", "inference", "models", "agents", "logs", "training", "crew", "evaluation", "bench", "cli")
 EXAMPLES = {
     "swap.py": "[real] You arrive at countertop 1.",
     "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",

@@ -5,6 +5,7 @@ The public names are those below and those in `wmgym.wrappers`.
 """
 
 from wmgym.agents.parsing import parse_action
+from wmgym.core.asynchronous import step_async
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import (
     AgentError,
@@ -63,6 +64,7 @@ __all__ = [
     "read_episodes",
     "register",
     "rollout",
+    "step_async",
     "tasks",
     "write_episodes",
 ]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from importlib.metadata import version
+from importlib.metadata import version as installed
 from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any
 
 from wmgym.core.errors import MissingExtraError
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.worker import DEADLINE, IsolatedEngine
 from wmgym.envs.alfworld.game import Game
 
 
@@ -29,14 +27,10 @@ def game_file(game: Game) -> dict[str, Any]:
     return game.to_file((data / "alfred.pddl").read_text("utf-8"), (data / "alfred.twl2").read_text("utf-8"))
 
 
-class ALFWorldEngine(IsolatedEngine):
-    """An `Interpreter` in a process of its own."""
-
-    def __init__(self, content_of: Callable[[str], dict[str, Any]], deadline: float = DEADLINE) -> None:
-        require_extra()
-        super().__init__(
-            Interpreter, f"alfworld {version('alfworld')}, textworld {version('textworld')}", deadline, content_of
-        )
+def version() -> str:
+    """The installed engine's. It fails if there is none."""
+    require_extra()
+    return f"alfworld {installed('alfworld')}, textworld {installed('textworld')}"
 
 
 class Interpreter:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from random import Random
 
 from wmgym.core.records import digest_of
@@ -53,14 +54,26 @@ def generate(number: int) -> Game:
 
 
 def _choose_goal(rng: Random, job: str, room: str) -> Goal:
-    kinds = [stock.kind for stock in OBJECTS[room] if stock.kind not in FIXED]
     if job == "look":
+        kinds = [stock.kind for stock in OBJECTS[room] if stock.kind not in FIXED]
         return Goal(job=job, thing=rng.choice(kinds), place=rng.choice(("desklamp",) * 9 + ("floorlamp",)))
+    thing, place = rng.choice(_things_and_places(job, room))
+    return Goal(job=job, thing=thing, place=place)
+
+
+@cache
+def _things_and_places(job: str, room: str) -> list[tuple[str, str]]:
+    kinds = [stock.kind for stock in OBJECTS[room] if stock.kind not in FIXED]
     if job in TREATMENTS:
         kinds = [kind for kind in kinds if kind in TRAITS[TREATMENTS[job].trait]]
-    pairs = [(o, stock.kind) for stock in RECEPTACLES[room] for o in ACCEPTS.get(stock.kind, ()) if o in kinds]
-    thing, place = rng.choice(pairs)
-    return Goal(job=job, thing=thing, place=place)
+    return [(o, stock.kind) for stock in RECEPTACLES[room] for o in ACCEPTS.get(stock.kind, ()) if o in kinds]
+
+
+@cache
+def _habits(kind: str) -> tuple[frozenset[str], list[str]]:
+    """The kinds of receptacle that take a kind of object, and its traits."""
+    traits = [trait for trait, kinds in TRAITS.items() if kind in kinds] + ["pickupable"] * (kind not in FIXED)
+    return frozenset(home for home, kinds in ACCEPTS.items() if kind in kinds), traits
 
 
 def _draw(rng: Random, stocks: Sequence[Stock], size: float) -> dict[str, int]:
@@ -69,6 +82,7 @@ def _draw(rng: Random, stocks: Sequence[Stock], size: float) -> dict[str, int]:
     return {s.kind: 1 + int(rng.random() ** 1.5 * max(s.most * size, min(s.most, 3))) for s in present}
 
 
+@cache
 def _ids(kind: str, count: int) -> list[str]:
     # The engine names a basin after the fixture it belongs to.
     fixture = kind.removesuffix("basin")
@@ -95,7 +109,8 @@ def _scatter(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) -> N
         by_kind[kind.removesuffix("type")].append(name)
     surfaces = [kind for kind in by_kind if kind not in DOORS]
     for kind, count in things.items():
-        fitting = [home for home in by_kind if kind in ACCEPTS.get(home, ())]
+        takers, traits = _habits(kind)
+        fitting = [home for home in by_kind if home in takers]
         for i, name in enumerate(_ids(kind, count)):
             # A thing may start at the goal only if that leaves the task undone.
             at_goal_wins = kind == goal.thing and (goal.job == "place" or (goal.job == "two" and i > 0))
@@ -107,7 +122,7 @@ def _scatter(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) -> N
             facts["objecttype"].append((name, f"{kind}type"))
             facts["inreceptacle"].append((name, home))
             facts["objectatlocation"].append((name, spots[home]))
-            for trait in [t for t, kinds in TRAITS.items() if kind in kinds] + ["pickupable"] * (kind not in FIXED):
+            for trait in traits:
                 facts[trait].append((name,))
             if kind == goal.thing:
                 continue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import asdict
+from itertools import chain
 
 from wmgym.core.records import Scenario
 from wmgym.envs.alfworld import messages
@@ -16,7 +16,7 @@ _MARKS = ("isclean", "ishot", "iscool", "issliced", "istoggled")
 
 def display_names(game: Game) -> dict[str, str]:
     """The name of each id, in id order. Within a class the first id gets the highest number."""
-    ids = sorted({name for rows in game.facts.values() for row in rows for name in row if "_bar_" in name})
+    ids = sorted(name for name in set().union(*chain.from_iterable(game.facts.values())) if "_bar_" in name)
     classes = [name.partition("_bar_")[0] + "basin" * ("basin" in name) for name in ids]
     left = Counter(classes)
     names = {}
@@ -37,8 +37,8 @@ def scenario_of(task: str, game: Game) -> Scenario:
     def grouped(predicate: str, *, by: int) -> dict[str, list[str]]:
         groups = defaultdict(list)
         for row in sorted(set(game.facts.get(predicate, ()))):
-            key, value = (names.get(name) or name.removesuffix("type") for name in (row[by], row[1 - by]))
-            groups[key].append(value)
+            key, value = row[by], row[1 - by]
+            groups[names.get(key) or key.removesuffix("type")].append(names.get(value) or value.removesuffix("type"))
         return groups
 
     kinds = grouped("receptacletype", by=0) | grouped("objecttype", by=0)
@@ -49,7 +49,7 @@ def scenario_of(task: str, game: Game) -> Scenario:
     state = {
         "game": game.digest,
         "dialect": game.dialect,
-        "goal": asdict(game.goal),
+        "goal": dict(vars(game.goal)),
         "start": names[game.facts["atlocation"][0][1]],
         "receptacles": [
             {"name": r, "kind": kinds[r][0], "spot": spots[r][0], "door": doors.get(r), "contents": contents[r]}

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, seconds
@@ -39,6 +40,7 @@ class ALFWorld(Target):
         data: The folder of the official games. The default is `$ALFWORLD_DATA`, or else `~/.cache/alfworld`.
         dialect: How the agent puts things down, "put" or "move". It is translated for games that want the other.
         deadline: The seconds that the engine may take over one call.
+        engines: The most processes that its real envs run in.
     """
 
     splits = ("generated", "generated_train", *official.SIZES)
@@ -48,10 +50,15 @@ class ALFWorld(Target):
     prompt = Path(__file__).with_name("prompt.toml")
 
     def __init__(
-        self, *, data: str | os.PathLike[str] | None = None, dialect: str | None = None, deadline: float = DEADLINE
+        self,
+        *,
+        data: str | os.PathLike[str] | None = None,
+        dialect: str | None = None,
+        deadline: float = DEADLINE,
+        engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self._deadline = seconds(deadline)
+        self._pool = EnginePool(engine.Interpreter, seconds(deadline), engines, sociable=True)
         if dialect not in (None, *_PUTTING):
             raise ConfigError(f"dialect must be 'put' or 'move', not {quoted(dialect)}")
         self.dialect = dialect
@@ -80,9 +87,9 @@ class ALFWorld(Target):
             return engine.game_file(generate(int(match[1])))
         return read_file(official.game_path(self.data, task))
 
-    def engine(self) -> engine.ALFWorldEngine:
+    def engine(self) -> Lease:
         """Open the real engine."""
-        return engine.ALFWorldEngine(self.game_file, self._deadline)
+        return Lease(self._pool, engine.version(), self.game_file)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, and three that make data."""

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from wmgym.core.bundle import read_bundle
 from wmgym.core.cache import cached_json
 from wmgym.core.errors import ConfigError, MissingExtraError, quoted
+from wmgym.core.pool import EnginePool, Lease
+from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.script import Play, Script, recite
 from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, IsolatedEngine, Worker, seconds
 from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import Variation
+from wmgym.envs.scienceworld.official import OfficialEngine
 
 SIMPLIFICATIONS = (
     "easy",
@@ -38,6 +42,7 @@ class ScienceWorld(Target):
         data: Not used, as the tasks come with the engine.
         simplifications: Names from `SIMPLIFICATIONS`, as a list or with commas between them.
         deadline: The seconds that the engine may take over one call.
+        engines: The most processes that its real envs run in.
     """
 
     splits = ("bundled", "test", "dev", "train", "training", "training_wide")
@@ -52,10 +57,12 @@ class ScienceWorld(Target):
         data: str | os.PathLike[str] | None = None,
         simplifications: str | Sequence[str] | None = None,
         deadline: float = DEADLINE,
+        engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self.simplifications, self._deadline = _checked(simplifications or ""), seconds(deadline)
-        self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", self._deadline)
+        self.simplifications, deadline = _checked(simplifications or ""), seconds(deadline)
+        self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", deadline)
+        self._pool = EnginePool(engine.ScienceWorldEngine, deadline, engines, sociable=False)
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split, without those that the simplifications make impossible."""
@@ -83,9 +90,14 @@ class ScienceWorld(Target):
         """The name of an answer, in the cache and in the bundle."""
         return f"{self.simplifications or 'plain'}/{task}.{question}"
 
-    def engine(self) -> IsolatedEngine:
+    def engine(self) -> Lease:
         """Open the real engine."""
-        return IsolatedEngine(engine.ScienceWorldEngine, engine.version(), self._deadline, self._variation)
+        return Lease(self._pool, engine.version(), self._variation)
+
+    def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
+        """The package's own env."""
+        build = partial(IsolatedEngine, OfficialEngine, engine.version(), DEADLINE, self._variation)
+        return {"official env.step": build}
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, the gold path, and four that make data."""

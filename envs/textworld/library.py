@@ -37,6 +37,12 @@ class Library:
         files = _own_files(task)
         return self._stored(blake2b(b"".join(files), digest_size=16).hexdigest(), lambda: files)
 
+    def compiled_again(self, task: str) -> Path:
+        """The story file, at the cost of a game that is not in the cache."""
+        if match := GENERATED.fullmatch(task):
+            self._worker.call("generate", match[1], int(match[2]))
+        return self.story(task)
+
     def start(self, task: str) -> Json:
         """A game's first observation, objective, hidden state and walkthrough."""
         story = self.story(task)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from wmgym.core.bundle import read_bundle
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError
+from wmgym.core.pool import EnginePool, Lease
+from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.script import Play, Script, recite
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker import DEADLINE, IsolatedEngine, seconds
+from wmgym.core.worker import DEADLINE, seconds
 from wmgym.envs.textworld import engine, explorer, messages, scripted
 from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.library import GENERATED, Library, check_id
@@ -35,6 +37,7 @@ class TextWorld(Target):
     Args:
         data: A folder of games made by `tw-make`, which the split `files` lists.
         deadline: The seconds that the engine may take over one call.
+        engines: The most processes that its real envs run in.
     """
 
     splits = ("bundled", *FAMILIES, *_TRAINING, "files")
@@ -43,10 +46,12 @@ class TextWorld(Target):
     prompt = Path(__file__).with_name("prompt.toml")
     manual = _MANUAL
 
-    def __init__(self, *, data: str | os.PathLike[str] | None = None, deadline: float = DEADLINE) -> None:
+    def __init__(
+        self, *, data: str | os.PathLike[str] | None = None, deadline: float = DEADLINE, engines: int | None = None
+    ) -> None:
         super().__init__(data=data)
-        self._deadline = seconds(deadline)
-        self.library = Library(self._deadline)
+        self._pool = EnginePool(engine.TextWorldEngine, seconds(deadline), engines, sociable=True)
+        self.library = Library(seconds(deadline))
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
@@ -70,9 +75,17 @@ class TextWorld(Target):
         """The game's own walkthrough."""
         return self._start(task)["walkthrough"]
 
-    def engine(self) -> IsolatedEngine:
+    def engine(self) -> Lease:
         """Open the real engine."""
-        return IsolatedEngine(engine.TextWorldEngine, engine.version(), self._deadline, self.library.story)
+        return Lease(self._pool, engine.version(), self.library.story)
+
+    def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
+        """The same engine, as if no game had been compiled before."""
+        return {"compiling each game": lambda: Lease(self._pool, engine.version(), self.library.compiled_again)}
+
+    def prepare(self, task: str) -> None:
+        """Compile the game."""
+        self.library.story(task)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, the walkthrough, and three that make data."""

@@ -6,7 +6,12 @@ from gymnasium.wrappers import TransformAction
 
 import wmgym
 from tests.doubles import STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, true_stairs
-from wmgym.wrappers import StateCheckReward
+from wmgym.wrappers import AnchorObservations, CompareDrift, StateCheckReward
+
+
+class Shouted(gym.ActionWrapper):
+    def action(self, action):
+        return action.lower().removesuffix("!")
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
@@ -34,6 +39,32 @@ def test_a_wrapper_that_changes_the_action_gets_the_right_answer():
     )
     envs.reset(seed=0)
     assert envs.step(["UP", "up"])[0] == ("You are on step 1.",) * 2
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("wrapper", [StateCheckReward, CompareDrift, AnchorObservations, Shouted])
+def test_every_mode_and_wrapper_keeps_the_batch(mode, wrapper):
+    model, action = Scripted(true_stairs), "UP!" if wrapper is Shouted else "up"
+    ours = wmgym.make_vec(STAIRS_SIM, 4, wrappers=[wrapper], model=model, autoreset_mode=mode)
+    plain = SyncVectorEnv([lambda: wrapper(gym.make(STAIRS_SIM, model=Scripted(true_stairs)))] * 4, autoreset_mode=mode)
+    np.testing.assert_equal(ours.reset(seed=0), plain.reset(seed=0))
+    for step in range(9):
+        model.batches.clear()
+        np.testing.assert_equal(result := ours.step([action] * 4), plain.step([action] * 4))
+        # A wrapper that changes actions is found out in the first step.
+        assert len(model.batches) == 1 or (step, wrapper) == (0, Shouted)
+        if mode == AutoresetMode.DISABLED and result[2].any():
+            with pytest.raises(gym.error.ResetNeeded):
+                ours.step([action] * 4)
+            np.testing.assert_equal(*(envs.reset(options={"reset_mask": result[2]}) for envs in (ours, plain)))
+
+
+def test_a_failure_under_a_wrapper_that_changes_actions_ends_only_its_episode():
+    model = Scripted(
+        lambda query: 1 / 0 if (query.scenario.task, len(query.history)) == ("3", 2) else true_stairs(query)
+    )
+    episodes = wmgym.rollout(wmgym.make_vec(STAIRS_SIM, 4, wrappers=[Shouted], model=model), lambda _: "UP!")
+    assert {episode.task: episode.success for episode in episodes} == {"2": True, "3": False, "4": True, "5": True}
 
 
 def test_each_env_can_be_given_its_task():

@@ -1,8 +1,7 @@
-import gymnasium as gym
 import pytest
 
 import wmgym
-from tests.doubles import STAIRS_REAL
+from tests.doubles import crew_of
 from wmgym.training.collect import Collection
 
 
@@ -11,7 +10,7 @@ def climb(transcript):
 
 
 def collect(path, seeds, minutes=None, **options):
-    collection = Collection(gym.make_vec(STAIRS_REAL, 1), climb, path, **options)
+    collection = Collection(crew_of(climb), path, **options)
     list(collection.extend(seeds, minutes))
     return collection.tally
 
@@ -43,7 +42,7 @@ def test_errored_episodes_are_played_again(tmp_path):
         return "up" if mended or transcript.seed else "crash"
 
     for mended in (False, True):  # noqa: B007
-        collection = Collection(gym.make_vec(STAIRS_REAL, 1), flaky, tmp_path / "e.jsonl", resume=True)
+        collection = Collection(crew_of(flaky), tmp_path / "e.jsonl", resume=True)
         list(collection.extend(range(3)))
     tally = collection.tally
     assert (tally.episodes, tally.successes, tally.errors) == (4, 3, 1) and "gave way" in tally.last_error

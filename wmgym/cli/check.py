@@ -16,12 +16,14 @@ from wmgym.cli.options import (
     Episodes,
     JsonFile,
     MaxSteps,
+    RayAddress,
     ResumeRun,
     RunFolder,
     Seed,
     Settings,
     Split,
     TargetName,
+    Workers,
     chosen_target,
     episode_count,
     make_room,
@@ -55,6 +57,8 @@ def check(
     agent_options: AgentOptions = None,
     out: RunFolder = None,
     resume: ResumeRun = False,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Say how far a world model can be trusted.
 
@@ -84,6 +88,8 @@ def check(
             progress=advance,
             out=out,
             resume=resume,
+            workers=workers,
+            ray=ray,
         )
     result = comparison.reports[0] if len(comparison.reports) == 1 else comparison
     _show(result)

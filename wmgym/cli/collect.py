@@ -9,18 +9,16 @@ from typing import Annotated
 
 from typer import Option
 
-from wmgym.cli.options import MODELS, Data, MaxSteps, Settings, TargetName, chosen_target
+from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, Settings, TargetName, Workers, chosen_target
 from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.core.mixture import Mixture
-from wmgym.core.rollout import twins_in
 from wmgym.core.twin import whole_number
+from wmgym.crew.cast import Cast
+from wmgym.crew.crew import Crew
 from wmgym.evaluation.drawing import playable_seeds
 from wmgym.training.collect import Collection, Tally
-from wmgym.twins import make_real_vector, make_sim_vector
-
-SIM_ENVS = 64
 
 
 def collect(
@@ -43,6 +41,8 @@ def collect(
     settings: Settings = None,
     model_options: ModelOptions = None,
     agent_options: AgentOptions = None,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Play episodes into a file, for `wmgym train`."""
     counted = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
@@ -55,13 +55,10 @@ def collect(
     if model == "real" and model_options:
         raise ConfigError("--model-option is for a world model, and the real engine answers; pass --model")
     models = [] if model == "real" else chosen_models([model], built, model_options)
-    if not models:
-        envs = make_real_vector(built, 1, split=split, max_steps=max_steps)
-    else:
-        envs = make_sim_vector(built, min(episodes, SIM_ENVS), model=models[0], split=split, max_steps=max_steps)
-    with closing(envs):
-        seeds = playable_seeds(twins_in(envs)[0], player, counted)
-        collection = Collection(envs, player, out, resume=resume)
+    cast = Cast(built, {"split": split, "max_steps": max_steps}, [player], models)
+    with closing(Crew(cast, workers, ray)) as crew:
+        collection = Collection(crew, out, resume=resume)
+        seeds = playable_seeds(collection.twin, player, counted)
         with progress_bars() as bars:
             bar = bars.add_task("Collecting", total=episodes, detail="")
             bars.update(bar, completed=collection.done_of(seeds))

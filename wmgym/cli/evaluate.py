@@ -16,31 +16,32 @@ from wmgym.cli.options import (
     JsonFile,
     MaxSteps,
     Model,
+    RayAddress,
     ResumeRun,
     RunFolder,
     Seed,
     Settings,
     Split,
     TargetName,
+    Workers,
     chosen_target,
     episode_count,
     make_room,
     need_engine,
 )
-from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
+from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage, usual_agent
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, WmgymError
 from wmgym.core.records import History, Outcome, Turn, digest_of
-from wmgym.core.rollout import rollout
-from wmgym.core.target import Target
 from wmgym.core.twin import whole_number
+from wmgym.crew.cast import Cast, Play
+from wmgym.crew.crew import Crew
 from wmgym.evaluation.accuracy import first_failure
 from wmgym.evaluation.drawing import EPISODES, draw_jobs
 from wmgym.evaluation.figures import percent
 from wmgym.evaluation.journal import Journal, identity
 from wmgym.evaluation.scores import Ending, Evaluation, Scores
-from wmgym.twins import make_real
 
 _STEPS_PER_ROW = 5
 _SHOWN_CHARACTERS = 300
@@ -65,6 +66,8 @@ def evaluate(
     agent_options: AgentOptions = None,
     out: RunFolder = None,
     resume: ResumeRun = False,
+    workers: Workers = None,
+    ray: RayAddress = None,
 ) -> None:
     """Score a world model's predictions step by step, against episodes of the real env."""
     worst, built = whole_number("--worst", worst, least=0), chosen_target(target, data, settings)
@@ -77,25 +80,26 @@ def evaluate(
         need_engine(built)
     make_room(json_file)
     played = _read(file, count) if file else []
-    players = [] if file else chosen_agents([agent or _usual_agent(built)], built, agent_options)
+    players = [] if file else chosen_agents([agent or usual_agent(built)], built, agent_options)
     [loaded] = chosen_models([model], built, model_options)
     about = {"target": identity(built), "model": identity(loaded)}
-    with closing(built), stage_bars() as advance, closing(Journal(out, resume=resume, progress=advance)) as journal:
+    cast = Cast(built, {"split": split, "max_steps": max_steps}, players, [loaded])
+    with (
+        stage_bars() as advance,
+        closing(Journal(out, resume=resume, progress=advance)) as journal,
+        closing(Crew(cast, workers, ray)) as crew,
+    ):
         if file:
             journal.begin(
                 **about, episodes=digest_of([(e.scenario.digest, History.of(e.turns).digest) for e in played])
             )
         else:
-            with closing(make_real(built, split=split, max_steps=max_steps)) as real:
-                tasks = {own: task for task, own in draw_jobs(real, players, count, seed)[0]}
-                journal.begin(**about, agent=identity(players[0]), tasks=digest_of(tasks), max_steps=max_steps)
-                played = journal.stage(
-                    "real",
-                    "Playing for real",
-                    list(tasks),
-                    lambda seeds: rollout(real, players[0], [(tasks[own], own) for own in seeds]),
-                ).episodes
-        evaluation = Evaluation.of(loaded, built, played, journal)
+            tasks = {own: task for task, own in draw_jobs(cast.real(), players, count, seed)[0]}
+            journal.begin(**about, agent=identity(players[0]), tasks=digest_of(tasks), max_steps=max_steps)
+            played = journal.stage(
+                "real", "Playing for real", list(tasks), lambda seeds: crew.do(Play(0), [(tasks[s], s) for s in seeds])
+            ).episodes
+        evaluation = Evaluation.of(loaded, built, played, journal, crew)
     _show(evaluation, worst)
     show_usage([*players, loaded])
     if json_file:
@@ -114,10 +118,6 @@ def _read(file: Path, count: int | Literal["all"]) -> list[Episode]:
     if not episodes:
         raise DataError(f"no episodes in {file}")
     return episodes
-
-
-def _usual_agent(target: Target) -> str:
-    return "noisy" if "noisy" in target.agents() else "scripted"
 
 
 def _show(evaluation: Evaluation, worst: int) -> None:

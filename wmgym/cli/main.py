@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from wmgym.cli.bench import bench
 from wmgym.cli.check import check
 from wmgym.cli.collect import collect
 from wmgym.cli.evaluate import evaluate
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(check)
 app.command("eval")(evaluate)
+app.command()(bench)
 app.command("list")(list_targets)
 app.command()(play)
 app.command()(prompt)

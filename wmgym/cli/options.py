@@ -28,6 +28,8 @@ Settings = Annotated[
 Targets = Annotated[list[str] | None, Option(help="module:Name, for each target that a module registers.")]
 RunFolder = Annotated[Path | None, Option(help="Write each episode to this folder as it ends.")]
 ResumeRun = Annotated[bool, Option("--resume", help="Go on with the run in the folder of --out.")]
+Workers = Annotated[int | None, Option(help="Share the episodes among this many processes.")]
+RayAddress = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Play them on this Ray cluster.")]
 Force = Annotated[bool, Option("--force", help="Replace the file of --out if it exists.")]
 
 

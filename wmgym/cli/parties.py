@@ -42,6 +42,11 @@ def chosen_agents(names: Sequence[str], target: Target, given: list[str] | None)
     return [loaded[name] for name in names]
 
 
+def usual_agent(target: Target) -> str:
+    """The agent whose play is scored or timed by default."""
+    return "noisy" if "noisy" in target.agents() else "scripted"
+
+
 def typed_options(flag: str, given: list[str] | None) -> dict[str, Any]:
     """Each value as JSON if it is that, and else as text."""
     return {name: _typed(value) for name, value in pairs(flag, given).items()}

@@ -17,6 +17,7 @@ class Follower:
     """Runs the leader's actions in a real env, as late and as few of them as it can.
 
     Attributes:
+        truth: The twin that follows.
         steps: The real steps spent so far, replays included.
     """
 
@@ -24,14 +25,14 @@ class Follower:
         self._leader = leader
         self._owned = real is None
         self._real = RealEnv(leader.target, split=leader.split, max_steps=leader.max_steps) if real is None else real
-        self._truth = twin_of(self._real)
+        self.truth = twin_of(self._real)
         self.steps = 0
-        if self._truth is leader:
+        if self.truth is leader:
             raise ConfigError("real= must be another env than the one that is wrapped")
-        if self._truth.target.name != leader.target.name:
-            raise ConfigError(f"real= is an env of {self._truth.target.name}, not of {leader.target.name}")
-        if self._truth.max_steps < leader.max_steps:
-            raise ConfigError(f"real= stops after {self._truth.max_steps} steps; give it max_steps={leader.max_steps}")
+        if self.truth.target.name != leader.target.name:
+            raise ConfigError(f"real= is an env of {self.truth.target.name}, not of {leader.target.name}")
+        if self.truth.max_steps < leader.max_steps:
+            raise ConfigError(f"real= stops after {self.truth.max_steps} steps; give it max_steps={leader.max_steps}")
 
     @classmethod
     def of(cls, env: gym.Env[Any, Any], real: gym.Env[str, str] | None) -> Follower:
@@ -43,7 +44,7 @@ class Follower:
 
     def catch_up(self) -> History:
         """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier."""
-        now, truth = self._leader.snapshot(), self._truth
+        now, truth = self._leader.snapshot(), self.truth
         if not self._on_path(now.scenario.task, now.history):
             self._real.reset(seed=now.seed, options={"task": now.scenario.task})
         known = now.history.prefix(len(truth.history))
@@ -66,9 +67,9 @@ class Follower:
             self._real.close()
 
     def _on_path(self, task: str, history: History) -> bool:
-        if not self._truth.started or self._truth.scenario.task != task:
+        if not self.truth.started or self.truth.scenario.task != task:
             return False
-        shared = min(len(history), len(self._truth.history))
-        if history.prefix(shared).path == self._truth.history.prefix(shared).path:
+        shared = min(len(history), len(self.truth.history))
+        if history.prefix(shared).path == self.truth.history.prefix(shared).path:
             return True
-        return follows(self._truth.target, list(history), list(self._truth.history))
+        return follows(self.truth.target, list(history), list(self.truth.history))

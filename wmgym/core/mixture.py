@@ -39,6 +39,6 @@ class Mixture:
         return [agent for agent in self.agents if (covers := getattr(agent, "covers", None)) is None or covers(task)]
 
 
-def player_name(agent: AgentLike, task: str, seed: int) -> str:
+def player_name(agent: object, task: str, seed: int) -> str:
     """The name that an episode records."""
     return name_of(agent.player(task, seed) if isinstance(agent, Mixture) else agent)

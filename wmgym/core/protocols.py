@@ -11,7 +11,10 @@ from wmgym.core.records import Prediction, Query, Transcript, Turn
 
 @runtime_checkable
 class WorldModel(Protocol):
-    """Predicts answers, statelessly: a query holds all there is to know, so any number of envs can share one model."""
+    """Predicts answers, statelessly: a query holds all there is to know, so any number of envs can share one model.
+
+    Envs in many threads have their queries gathered into one call at a time, unless the model has `concurrent = True`.
+    """
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """One prediction per query, in order."""
@@ -62,7 +65,7 @@ def ask(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
 def act(agent: Agent | Callable[[Transcript], str], transcripts: Sequence[Transcript]) -> list[str]:
     """Call an agent and hold it to its contract. Any failure is an `AgentError`."""
     with reported_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
-        actions = list(agent.act(transcripts) if isinstance(agent, Agent) else map(agent, transcripts))
+        actions = list(agent.act(transcripts) if hasattr(agent, "act") else map(agent, transcripts))
     if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
         raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")
     return actions

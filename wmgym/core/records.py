@@ -21,7 +21,7 @@ def digest_of(*parts: Json) -> str:
 
 def step_seed(episode_seed: int, step: int) -> int:
     """The seed of one query."""
-    return int(digest_of(episode_seed, step)[:7], 16)
+    return int(blake2b(f"[{episode_seed}, {step}]".encode(), digest_size=16).hexdigest()[:7], 16)
 
 
 class Outcome(StrEnum):
@@ -108,19 +108,14 @@ class History:
     >>> later = start.append(Turn(action="look", observation="A desk."))
     >>> len(start), len(later), later.last.observation
     (0, 1, 'A desk.')
-
-    Attributes:
-        digest: A running hash of the turns, for caches to key on.
-        path: A running hash of the actions alone.
     """
 
-    __slots__ = ("_folds", "_length", "_link", "digest", "path")
+    __slots__ = ("_folds", "_length", "_link")
 
     def __init__(self) -> None:
         self._link: tuple[History, Turn] | None = None
         self._length = 0
         self._folds: dict[Hashable, Any] = {}
-        self.digest = self.path = ""
 
     @classmethod
     def of(cls, turns: Iterable[Turn]) -> History:
@@ -135,9 +130,17 @@ class History:
         longer = History()
         longer._link = (self, turn)
         longer._length = self._length + 1
-        longer.digest = digest_of(self.digest, turn.action, turn.observation, turn.outcome, turn.patch, turn.screened)
-        longer.path = digest_of(self.path, turn.action)
         return longer
+
+    @property
+    def digest(self) -> str:
+        """A running hash of the turns, for caches to key on."""
+        return self.fold(_hash_turn, str, _hash_turn)
+
+    @property
+    def path(self) -> str:
+        """A running hash of the actions alone."""
+        return self.fold(_hash_action, str, _hash_action)
 
     @property
     def last(self) -> Turn:
@@ -202,6 +205,14 @@ class History:
         return f"History.of({list(self)!r})"
 
 
+def _hash_turn(before: str, turn: Turn) -> str:
+    return digest_of(before, turn.action, turn.observation, turn.outcome, turn.patch, turn.screened)
+
+
+def _hash_action(before: str, turn: Turn) -> str:
+    return digest_of(before, turn.action)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Query:
     """What a world model is asked: the answer to `action` after `history`.
@@ -234,7 +245,8 @@ class Prediction:
             raise TypeError(f"an observation is a str, not {type(self.observation).__name__}")
         if not 0 <= self.confidence <= 1:
             raise ValueError(f"a confidence is from 0 to 1, not {self.confidence}")
-        object.__setattr__(self, "outcome", Outcome(self.outcome))
+        if not isinstance(self.outcome, Outcome):
+            object.__setattr__(self, "outcome", Outcome(self.outcome))
         object.__setattr__(self, "confidence", float(self.confidence))
 
     def as_turn(self, action: str) -> Turn:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -11,11 +13,12 @@ from gymnasium.vector import SyncVectorEnv
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import AgentError, EngineError, ModelError
+from wmgym.core.lockstep import Lockstep
 from wmgym.core.mixture import player_name
 from wmgym.core.protocols import act, name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Scenario, Transcript, Turn
-from wmgym.core.sim import SimEnv, prefetch
+from wmgym.core.sim import SimEnv
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import Info, TwinEnv, twin_of
 
@@ -48,8 +51,14 @@ class _Play:
         except (ModelError, EngineError) as error:
             self.over, self.error = True, error
             return
-        history = self.transcript.history.append(Turn(action=action, observation=observation, source="shown"))
-        self.transcript = replace(self.transcript, history=history, admissible_actions=_hints(info))
+        seen = self.transcript
+        self.transcript = Transcript(
+            task=seen.task,
+            first_observation=seen.first_observation,
+            history=seen.history.append(Turn(action=action, observation=observation, source="shown")),
+            seed=seen.seed,
+            admissible_actions=_hints(info),
+        )
         self.reward += float(reward)
         self.over = terminated or truncated
 
@@ -83,17 +92,15 @@ def rollout(
 ) -> Iterator[Episode]:
     """Play each pair of task and seed, and yield the episodes as they end. See `wmgym.rollout`."""
     idle = _members(env)[::-1]
-    waiting = iter(jobs)
+    waiting, lockstep = iter(jobs), Lockstep(idle)
     plays: list[_Play] = []
     while True:
-        while idle and (job := next(waiting, None)):
-            plays.append(_Play.start(idle.pop(), *job))
+        if starting := [partial(_Play.start, idle.pop(), *job) for job in islice(waiting, len(idle))]:
+            plays += lockstep.run(starting)
         if not plays:
             return
         moves = _moves(agent, [play for play in plays if not play.over])
-        prefetch((play.env, action) for play, action in moves)
-        for play, action in moves:
-            play.step(action)
+        lockstep.run([partial(play.step, own) for play, own in moves], ((play.env, own) for play, own in moves))
         for play in plays:
             if play.over:
                 yield play.episode(agent)

@@ -16,6 +16,7 @@ class Rules(ABC, Generic[State]):
     """A reimplementation of an engine over immutable states. It reads actions only, so no prediction can mislead it."""
 
     name = "rules"
+    concurrent = True
 
     @abstractmethod
     def start(self, scenario: Scenario) -> State:

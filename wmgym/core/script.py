@@ -54,6 +54,9 @@ class Script:
         self._paused[key(history)] = play
         return action
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_paused": {}}
+
     def _endless(self, transcript: Transcript) -> Play:
         yield from self._start(transcript)
         yield from recite(repeat(self._idle))

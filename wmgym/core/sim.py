@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gymnasium as gym
 
+from wmgym.core import relay
 from wmgym.core.errors import ConfigError, ModelError, quoted
+from wmgym.core.gatherer import Gatherer
 from wmgym.core.protocols import WorldModel, ask
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.twin import Info, TwinEnv
 
+_GATHERERS = WeakValueDictionary[tuple[int, int], Gatherer[Query, Prediction]]()
+"""By process and model, for as long as a thread is asking."""
+
 
 class SimEnv(TwinEnv):
-    """Answers each action with a world model's prediction."""
+    """Answers each action with a world model's prediction.
+
+    Attributes:
+        unforeseen: How many of its steps had not been predicted ahead.
+    """
 
     def __init__(self, target: Target, model: WorldModel, *, steering: str | Sequence[str] = (), **shared: Any) -> None:
         super().__init__(target, **shared)
         if self._hinting and target.rules is None:
             raise ConfigError(f"admissible_actions in a sim come from the target's rules, and {target.name} has none")
-        self.model = model
+        self.model, self.unforeseen = model, 0
         self._steering = _directives(steering)
         self._prefetched: tuple[Snapshot, str, Prediction] | None = None
 
@@ -41,10 +52,15 @@ class SimEnv(TwinEnv):
         return Query(scenario=now.scenario, history=now.history, action=command, seed=seed)
 
     def _answer(self, command: str) -> Turn:
-        ready, self._prefetched = self._prefetched, None
-        if ready and ready[0] is self._now and ready[1] == command:
-            return ready[2].as_turn(command)
-        return ask(self.model, [self._query(command)])[0].as_turn(command)
+        if not self._foresaw(command):
+            self.unforeseen += 1
+            if own := relay.current.get():
+                own.meet((self, command))
+        ready, self._prefetched = self._prefetched if self._foresaw(command) else None, None
+        return (ready[2] if ready else _ask_gathered(self.model, [self._query(command)])[0]).as_turn(command)
+
+    def _foresaw(self, command: str) -> bool:
+        return self._prefetched is not None and self._prefetched[0] is self._now and self._prefetched[1] == command
 
     def _admissible_actions(self) -> Sequence[str]:
         rules = self.target.rules
@@ -60,24 +76,44 @@ class SimEnv(TwinEnv):
         )
 
 
-def prefetch(moves: Iterable[tuple[gym.Env[Any, Any], str]]) -> None:
-    """Predict the answers to these envs' next actions in one batch per model, so that their `step` need not ask.
+def prefetch(moves: Iterable[tuple[gym.Env[Any, Any], str]]) -> bool:
+    """Predict the answers to these envs' next actions, so that their `step` need not ask, and say whether that worked.
 
     Nothing else changes: an env that is then given another action, or whose batch failed, asks for itself. So an error
     surfaces in the episode that caused it.
     """
-    batches: dict[int, list[tuple[SimEnv, Query]]] = defaultdict(list)
+    commands = []
     for env, action in moves:
         sim = env.unwrapped
         if isinstance(sim, SimEnv) and isinstance(action, str) and sim.started and not sim.ended:
             command = sim.target.command(sim.scenario, action)
             if sim.target.screen(command) is None:
-                batches[id(sim.model)].append((sim, sim._query(command)))
+                commands.append((sim, command))
+    return predict_ahead(commands)
+
+
+def predict_ahead(commands: Iterable[tuple[SimEnv, str]]) -> bool:
+    """The same for screened commands, in one batch per model."""
+    batches: dict[int, list[tuple[SimEnv, Snapshot, Query]]] = defaultdict(list)
+    for sim, command in commands:
+        batches[id(sim.model)].append((sim, sim.snapshot(), sim._query(command)))
+    worked = True
     for batch in batches.values():
-        with suppress(ModelError):
-            predictions = ask(batch[0][0].model, [query for _, query in batch])
-            for (sim, query), prediction in zip(batch, predictions, strict=True):
-                sim._prefetched = (sim.snapshot(), query.action, prediction)
+        try:
+            predictions = _ask_gathered(batch[0][0].model, [query for *_, query in batch])
+        except ModelError:
+            worked = False
+        else:
+            for (sim, now, query), prediction in zip(batch, predictions, strict=True):
+                sim._prefetched = (now, query.action, prediction)
+    return worked
+
+
+def _ask_gathered(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
+    """In one batch with whatever other threads ask the model, unless it takes many calls at once."""
+    if getattr(model, "concurrent", False):
+        return ask(model, queries)
+    return _GATHERERS.setdefault((os.getpid(), id(model)), Gatherer(partial(ask, model)))(queries)
 
 
 def _directives(steering: object) -> tuple[str, ...]:

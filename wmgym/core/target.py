@@ -69,6 +69,13 @@ class Target(ABC):
         """Open the real engine."""
         raise ConfigError(f"{self.name} has no real engine")
 
+    def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
+        """Further ways to run the engine, by name, for `wmgym bench` to time."""
+        return {}
+
+    def prepare(self, task: str) -> None:  # noqa: B027
+        """Do what the engine needs only once for a task, such as compiling it. `wmgym bench` does not time that."""
+
     def agents(self) -> Mapping[str, AgentLike]:
         """The agents that can be asked for by name. One called "scripted" reads nothing but the text."""
         return {}

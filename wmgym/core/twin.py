@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
+_ONGOING, _SUCCESS = Outcome.ONGOING, Outcome.SUCCESS  # Looking up a member is slow.
 
 
 class TwinEnv(gym.Env[str, str], ABC):
@@ -55,7 +56,8 @@ class TwinEnv(gym.Env[str, str], ABC):
     @property
     def ended(self) -> bool:
         """Whether the episode is won, lost or out of steps."""
-        return self.history.outcome != Outcome.ONGOING or len(self.history) >= self.max_steps
+        history = self.snapshot().history
+        return history.outcome != _ONGOING or len(history) >= self.max_steps
 
     def task_for(self, seed: int) -> str:
         """The task that a seed picks."""
@@ -83,17 +85,22 @@ class TwinEnv(gym.Env[str, str], ABC):
         if self.ended:
             observation, _, terminated, truncated, info = self._result()
             return observation, 0.0, terminated, truncated, info
-        command = self.target.command(self.scenario, action)
+        now = self.snapshot()
+        command = self.target.command(now.scenario, action)
         refusal = self.target.screen(command)
         if refusal is None:
             turn = self._answer(command)
-            turn = replace(turn, observation=self.target.normalise(turn.observation))
+            if (observation := self.target.normalise(turn.observation)) != turn.observation:
+                turn = replace(turn, observation=observation)
         else:
             score = self.history.last.score if self.history else None
             turn = Turn(action=command, observation=refusal, source="screen", score=score)
-        with self.undone_on_error():
-            self._now = replace(self.snapshot(), history=self.history.append(turn))
+        self._now = Snapshot(scenario=now.scenario, history=now.history.append(turn), seed=now.seed)
+        try:
             result = self._result()
+        except BaseException:
+            self._now = now
+            raise
         if command != action.strip():
             result[4]["translated_action"] = command
         return result
@@ -150,21 +157,22 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     def _result(self) -> Step:
         turn = self.history.last
-        terminated = turn.outcome != Outcome.ONGOING
-        reward = float(turn.outcome == Outcome.SUCCESS)
+        terminated = turn.outcome != _ONGOING
+        reward = float(turn.outcome == _SUCCESS)
         return turn.observation, reward, terminated, self.ended and not terminated, self._info(turn)
 
     def _info(self, turn: Turn) -> Info:
+        scenario = self.snapshot().scenario
         info: Info = {
-            "task": self.scenario.task,
-            "task_type": self.scenario.task_type,
-            "success": turn.outcome == Outcome.SUCCESS,
+            "task": scenario.task,
+            "task_type": scenario.task_type,
+            "success": turn.outcome == _SUCCESS,
             "source": turn.source,
         }
         if turn.score is not None:
             info["score"] = turn.score
         if self._hinting:
-            info["admissible_actions"] = list(self.target.hints(self.scenario, self._admissible_actions()))
+            info["admissible_actions"] = list(self.target.hints(scenario, self._admissible_actions()))
         return info
 
 

@@ -35,27 +35,40 @@ class Worker:
 
     It has a temporary folder as its working one. Its processes and that folder go when it is closed, collected or past
     a deadline, and when the process that started it dies.
+
+    Attributes:
+        lock: Held during a call. Hold it to keep other threads from calling in between.
     """
 
     def __init__(self, build: Callable[[], object], name: str, deadline: float = DEADLINE) -> None:
         self._build, self._name, self._deadline = build, name, deadline
-        self._lock = threading.RLock()
-        self._running: tuple[int, Connection, Callable[[], object]] | None = None
+        self.lock = threading.RLock()
+        self._running: tuple[int, Connection, Callable[[], object], subprocess.Popen[bytes]] | None = None
+
+    @property
+    def life(self) -> object:
+        """What stays the same for as long as one process runs, or `None` if none does."""
+        # A forked copy of this process must not talk to its parent's worker.
+        return self._running if self._running and self._running[0] == os.getpid() else None
 
     def call(self, method: str, *arguments: object) -> Any:
         """The method's result. If it fails, crashes or passes the deadline, that is an `EngineError`."""
-        with self._lock:
-            # A forked copy of this process must not talk to its parent's worker.
-            if self._running is None or self._running[0] != os.getpid():
+        with self.lock:
+            if self.life is None:
                 self._start()
             return self._exchange((method, arguments), self._deadline)
 
     def close(self) -> None:
         """End the process and wait until it is gone."""
-        with self._lock:
+        with self.lock:
             if self._running:
                 self._running[2]()
             self._running = None
+
+    def interrupt(self) -> None:
+        """Make a call that another thread is waiting for fail now."""
+        if running := self._running:
+            running[3].terminate()
 
     def _start(self) -> None:
         ours, theirs = Pipe()
@@ -69,7 +82,7 @@ class Worker:
                 env=os.environ | {"PYTHONHASHSEED": "0", "PYTHONPATH": _import_path()},
                 start_new_session=True,
             )
-        self._running = os.getpid(), ours, weakref.finalize(self, _stop, os.getpid(), ours, guard)
+        self._running = os.getpid(), ours, weakref.finalize(self, _stop, os.getpid(), ours, guard), guard
         self._exchange(self._build, _START_SECONDS)
 
     def _exchange(self, request: object, deadline: float) -> Any:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
 from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
+from wmgym.crew.cast import Cast
+from wmgym.crew.crew import Crew
 from wmgym.evaluation.journal import Journal
 
 BATCH = 64
@@ -43,6 +45,7 @@ def guess_steps(
     free: bool = False,
     journal: Journal | None = None,
     stage: tuple[str, str] = ("guesses", "Scoring steps"),
+    crew: Crew | None = None,
 ) -> list[Guess]:
     """Ask a model for each step of real episodes that screening let through.
 
@@ -51,13 +54,15 @@ def guess_steps(
 
     Args:
         stage: The name and label under which the journal keeps the answers.
+        crew: Who does the work, with this model and target in its cast.
     """
     # The answers are kept as episodes, with their place in the list for a seed.
     reals = list(episodes)
 
     def predict(places: list[int]) -> Iterator[Episode]:
-        for start in range(0, len(places), BATCH):
-            yield from _predicted(model, target, {i: reals[i] for i in places[start : start + BATCH]}, free)
+        own = crew or Crew(Cast(target, {}, (), [model]))
+        number = [each is model for each in own.cast.models].index(True)
+        return own.do(_Guessing(number, free), [(i, reals[i]) for i in places])
 
     errored = {i for i, episode in enumerate(reals) if episode.error}
     answers = (journal or Journal(None)).stage(*stage, range(len(reals)), predict, errored).episodes
@@ -77,6 +82,24 @@ def guess_steps(
     ]
     sources = scored_sources(guess.predicted for guess in guesses if guess.predicted)
     return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
+
+
+@dataclass(frozen=True)
+class _Guessing:
+    """The duty of answering numbered real episodes."""
+
+    model: int
+    free: bool
+    batch = BATCH
+
+    def do(self, cast: Cast, items: Iterable[tuple[int, Episode]]) -> Iterator[Episode]:
+        waiting = iter(items)
+        while reals := dict(islice(waiting, BATCH)):
+            yield from _predicted(cast.models[self.model], cast.target, reals, self.free)
+
+    def lost(self, cast: Cast, item: tuple[int, Episode], error: str) -> Episode:
+        place, real = item
+        return replace(real, seed=place, turns=tuple(_failed(turn.action, error) for turn in real.turns), error=error)
 
 
 def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], free: bool) -> Iterator[Episode]:

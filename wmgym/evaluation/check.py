@@ -12,7 +12,10 @@ import gymnasium as gym
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.loop import Loop
 from wmgym.core.protocols import WorldModel
+from wmgym.core.registry import make_target
 from wmgym.core.target import AgentLike, Target
+from wmgym.crew.cast import Cast
+from wmgym.crew.crew import Crew
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.drawing import EPISODES
 from wmgym.evaluation.journal import Journal, Progress
@@ -20,7 +23,6 @@ from wmgym.evaluation.report import Report
 from wmgym.evaluation.run import Run
 from wmgym.models.loading import load_model
 from wmgym.playing import load_agent
-from wmgym.twins import make_real
 
 
 def consistency(
@@ -50,7 +52,7 @@ def consistency(
         seed: Which tasks are drawn.
         progress: Called with the name of a stage, the episodes done in it and their total.
         play: In the place of an agent, a function that plays one episode in the env that it is given.
-        **options: `out` and `resume` as for `compare`, and the target's own, such as `data`.
+        **options: `out`, `resume`, `workers` and `ray` as for `compare`, and the target's own, such as `data`.
     """
     if play is not None and agent != "scripted":
         raise ConfigError("pass either agent= or play=")
@@ -72,6 +74,8 @@ def compare(
     progress: Progress | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
     **options: Any,
 ) -> Comparison:
     """Measure each model with each agent, on the same tasks. The other arguments are those of `consistency`.
@@ -83,18 +87,18 @@ def compare(
     Args:
         out: A folder, to which each episode is written as it ends.
         resume: Whether to go on with the run in that folder.
+        workers: How many processes share the episodes.
+        ray: The address of a Ray cluster that plays them.
         **options: The target's own, such as `data`.
     """
     for name, given in (("agents", agents), ("models", models)):
         if not isinstance(given, list | tuple) or not given:
             raise ConfigError(f"{name} is a list of at least one, not {quoted(given)}")
     shared: dict[str, Any] = {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
-    with (
-        closing(make_real(target, **shared, **options)) as real,
-        closing(Journal(out, resume=resume, progress=progress)) as journal,
-    ):
-        players = [agent if isinstance(agent, Loop) else load_agent(agent, real.target) for agent in agents]
-        run = Run(real, shared, players, episodes, seed, journal)
-        return Comparison(
-            reports=run.reports([load_model(model, target=real.target) for model in models]), agents=len(agents)
-        )
+    built = make_target(target, **options)
+    built.split(split)
+    with closing(built), closing(Journal(out, resume=resume, progress=progress)) as journal:
+        players = [agent if isinstance(agent, Loop) else load_agent(agent, built) for agent in agents]
+        cast = Cast(built, shared, players, [load_model(model, target=built) for model in models])
+        with closing(Crew(cast, workers, ray)) as crew:
+            return Comparison(reports=Run(crew, episodes, seed, journal).reports(), agents=len(agents))

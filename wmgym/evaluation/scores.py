@@ -15,6 +15,7 @@ from wmgym.core.errors import DataError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
+from wmgym.crew.crew import Crew
 from wmgym.evaluation.accuracy import Guess, first_failure, guess_steps, share
 from wmgym.evaluation.journal import Journal
 
@@ -99,7 +100,12 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, model: WorldModel, target: Target, episodes: Sequence[Episode], journal: Journal | None = None
+        cls,
+        model: WorldModel,
+        target: Target,
+        episodes: Sequence[Episode],
+        journal: Journal | None = None,
+        crew: Crew | None = None,
     ) -> Evaluation:
         """Ask the model for every step, given the real history and given its own."""
         if other := next((episode.target for episode in episodes if episode.target != target.name), None):
@@ -110,8 +116,10 @@ class Evaluation:
             answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in episodes})),
             episodes=len(episodes),
             errors=tuple(episode.error for episode in episodes if episode.error),
-            guesses=guess_steps(model, target, episodes, journal=journal),
-            free=guess_steps(model, target, episodes, free=True, journal=journal, stage=("free", "Running free")),
+            guesses=guess_steps(model, target, episodes, journal=journal, crew=crew),
+            free=guess_steps(
+                model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), crew=crew
+            ),
         )
 
     def total(self) -> Scores:

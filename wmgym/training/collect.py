@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Container, Iterable, Iterator
+from collections import abc
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-
-from gymnasium.vector import SyncVectorEnv
 
 from wmgym.core.episode import Episode, mend_last_line, read_episodes, write_episodes
 from wmgym.core.errors import ConfigError
 from wmgym.core.mixture import player_name
 from wmgym.core.protocols import name_of
-from wmgym.core.rollout import rollout, twins_in
 from wmgym.core.sim import SimEnv
-from wmgym.core.target import AgentLike
+from wmgym.crew.cast import Play
+from wmgym.crew.crew import Crew
+from wmgym.twins import make_sim
+
+SIM_ENVS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +44,12 @@ class Tally:
 
 
 class Collection:
-    """An episode file, and the envs and agent that fill it."""
+    """An episode file, and the crew that fills it: the one agent of its cast, in its one model or else for real."""
 
-    def __init__(self, envs: SyncVectorEnv, agent: AgentLike, path: Path, *, resume: bool = False) -> None:
-        self._envs, self._agent, self._path = envs, agent, path
-        self._twin = twin = twins_in(envs)[0]
+    def __init__(self, crew: Crew, path: Path, *, resume: bool = False) -> None:
+        self._crew, self._path, cast = crew, path, crew.cast
+        [agent] = cast.agents
+        self.twin = twin = make_sim(cast.target, model=cast.models[0], **cast.shared) if cast.models else cast.real()
         self._done: set[tuple[str, int]] = set()
         self.tally = Tally()
         if path.exists() and path.stat().st_size:
@@ -62,13 +65,14 @@ class Collection:
 
     def done_of(self, seeds: Container[int]) -> int:
         """How many of these seeds the file had when it was opened."""
-        return sum(seed in seeds and task == self._twin.task_for(seed) for task, seed in self._done)
+        return sum(seed in seeds and task == self.twin.task_for(seed) for task, seed in self._done)
 
-    def extend(self, seeds: Iterable[int], minutes: float | None = None) -> Iterator[Tally]:
+    def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[Tally]:
         """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
-        jobs = (job for seed in seeds if (job := (self._twin.task_for(seed), seed)) not in self._done)
-        for episode in rollout(self._envs, self._agent, takewhile(lambda _: time.monotonic() < deadline, jobs)):
+        jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
+        play = Play(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.cast.models else Play(0)
+        for episode in self._crew.do(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds)):
             write_episodes(self._path, [episode], append=True)
             self.tally = self.tally.plus(episode)
             yield self.tally

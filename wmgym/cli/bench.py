@@ -1,0 +1,72 @@
+"""`wmgym bench`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from typing import Annotated
+
+from typer import Option
+
+from wmgym.bench.race import Race
+from wmgym.cli.options import Data, JsonFile, MaxSteps, Model, Settings, Split, TargetName, chosen_target, make_room
+from wmgym.cli.parties import AGENTS, ModelOptions, chosen_agents, chosen_models, typed_options, usual_agent
+from wmgym.cli.terminal import console, figure_table, printable, stage_bars
+from wmgym.core.errors import ConfigError
+from wmgym.core.twin import whole_number
+from wmgym.crew.cast import Cast
+
+MAX_TASKS = 100_000
+
+
+def bench(
+    target: TargetName,
+    model: Model = "bundled",
+    envs: Annotated[int, Option(help="The sim envs of the headline figure and of the other runtimes.")] = 64,
+    json_file: JsonFile = None,
+    tasks: Annotated[int | None, Option(help="How many distinct tasks. The default is 256, or --envs if more.")] = None,
+    seconds: Annotated[float, Option(help="A contender starts no episode after this long.")] = 15,
+    agent: Annotated[
+        str | None, Option(help=f"Whose actions: {AGENTS}. The default is noisy, or else scripted.")
+    ] = None,
+    split: Split = None,
+    max_steps: MaxSteps = 50,
+    data: Data = None,
+    settings: Settings = None,
+    model_options: ModelOptions = None,
+) -> None:
+    """Measure speed and memory: of the real engine, of wmgym, and of other runtimes on the same weights."""
+    count = max(whole_number("--envs", envs), 256) if tasks is None else whole_number("--tasks", tasks)
+    if max(whole_number("--envs", envs), count) > MAX_TASKS:
+        raise ConfigError(f"--envs and --tasks are at most {MAX_TASKS:,}")
+    if not seconds > 0:
+        raise ConfigError(f"--seconds must be a number above 0, not {seconds}")
+    if "cache" in typed_options("--model-option", model_options):
+        raise ConfigError("a benchmark uses no recorded replies; leave out cache=")
+    make_room(json_file)
+    built = chosen_target(target, data, settings)
+    built.split(split)
+    agents = chosen_agents([agent or usual_agent(built)], built, None)
+    cast = Cast(built, {"split": split, "max_steps": max_steps}, agents, chosen_models([model], built, model_options))
+    with closing(cast), stage_bars() as advance:
+        race = Race.run(cast, envs, count, seconds, advance)
+    _show(race)
+    if json_file:
+        json_file.write_text(json.dumps(race.to_json(), indent=2) + "\n", encoding="utf-8")
+        print(f"Wrote {json_file}")
+
+
+def _show(race: Race) -> None:
+    out = console()
+    rows: list[tuple[str, ...]] = [("", "envs", "steps/s", "peak MiB", "episodes", "errored", "agree", "matmul")]
+    about = f"{race.target} ({race.split}): model {race.model}, actions of {race.agent}"
+    machine = f"{race.cores} cores that multiply matrices at {race.matmul_flops_per_s / 1e9:.0f} GFLOP/s"
+    out.print(printable(f"{about}, {machine}"), style="bold", soft_wrap=True)
+    for heat in race.heats:
+        share = race.matmul_share(heat)
+        counts = (f"{number:,.0f}" for number in (heat.peak_mib, heat.episodes, heat.errored))
+        figures = (f"{heat.steps_per_s:,.1f}", *counts, f"{heat.agreement:.1%}", f"{share:.0%}" if share else "")
+        rows.append((heat.name, str(heat.envs), *figures))
+    out.print(figure_table(rows))
+    for line in (*(f"{ratio:8,.1f} times: {name}" for name, ratio in race.ratios().items()), *race.notes):
+        out.print(printable(line), soft_wrap=True)

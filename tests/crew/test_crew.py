@@ -9,7 +9,7 @@ import pytest
 from ray.cluster_utils import Cluster
 
 import wmgym
-from tests.doubles import Scripted, crew_of, true_stairs
+from tests.doubles import Scripted, always_wins, crew_of, true_stairs
 from wmgym.crew.cast import Play
 
 
@@ -17,9 +17,9 @@ def timeless(report):
     return {key: value for key, value in report.to_json().items() if "per_s" not in key}, report.trials, report.guesses
 
 
-def killing_once(marker):
-    """The scripted ALFWorld agent, whose worker is killed at the second step of one episode."""
-    scripted = wmgym.load_agent("scripted", "ALFWorld")
+def killing_once(marker, target):
+    """The scripted agent, whose worker is killed at the second step of one episode."""
+    scripted = wmgym.load_agent("scripted", target)
 
     def agent(seen):
         if len(seen.history) == 1 and marker.exists():
@@ -39,13 +39,21 @@ def two_nodes():
     cluster.shutdown()
 
 
-def test_processes_and_a_cluster_give_the_serial_report_though_a_worker_is_killed(tmp_path, two_nodes):
-    agent, options = killing_once(marker := tmp_path / "kill"), {"episodes": 4, "max_steps": 4}
+def test_two_nodes_give_the_serial_report_though_a_worker_is_killed(tmp_path, two_nodes):
+    agent, options = killing_once(marker := tmp_path / "kill", "ALFWorld"), {"episodes": 2, "max_steps": 4}
     serial = timeless(wmgym.consistency("ALFWorld", agent, **options))
-    assert serial[0]["errored"] == 0 and serial[0]["exact_match_steps"] > 12
-    for where in ({"workers": 2}, {"ray": two_nodes}):
-        marker.touch()
-        assert timeless(wmgym.consistency("ALFWorld", agent, **options, **where)) == serial and not marker.exists()
+    assert serial[0]["errored"] == 0 and serial[0]["exact_match_steps"] == 8
+    marker.touch()
+    assert timeless(wmgym.consistency("ALFWorld", agent, **options, ray=two_nodes)) == serial and not marker.exists()
+
+
+def test_processes_give_the_serial_report_though_one_is_killed(tmp_path):
+    model = Scripted(lambda query: (true_stairs if query.seed % 5 else always_wins)(query))
+    agent, options = killing_once(marker := tmp_path / "kill", "Stairs"), {"episodes": 30, "model": model}
+    serial = timeless(wmgym.consistency("Stairs", agent, **options))
+    assert 0 < serial[0]["consistency_ratio"] < 1
+    marker.touch()
+    assert timeless(wmgym.consistency("Stairs", agent, **options, workers=2)) == serial and not marker.exists()
 
 
 def test_an_episode_that_always_kills_its_worker_is_tried_twice_and_counted(tmp_path):
@@ -94,7 +102,7 @@ def test_collect_and_eval_write_the_same_with_workers(tmp_path):
         episodes, scores = tmp_path / f"{name}.jsonl", tmp_path / f"{name}.json"
         for command in (
             ["collect", "ALFWorld", "--episodes", "9", "--out", episodes],
-            ["eval", "ALFWorld", "--file", "serial.jsonl", "--json", scores],
+            ["eval", "ALFWorld", "--file", "serial.jsonl", "--model", "rules", "--json", scores],
         ):
             subprocess.run([sys.executable, "-m", "wmgym", *command, *flags], check=True, cwd=tmp_path)
         written.append((sorted(episodes.read_text().splitlines()), scores.read_text()))

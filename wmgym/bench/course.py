@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from random import Random
 
+import gymnasium as gym
+
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, ModelError
 from wmgym.core.records import Transcript
-from wmgym.core.twin import TwinEnv
+from wmgym.core.twin import Step, TwinEnv, twin_of
 from wmgym.crew.cast import Cast, Play
 from wmgym.evaluation.drawing import draw_jobs
 
@@ -47,9 +49,12 @@ class Course:
         return cls(warm_up, timed, turns, seconds)
 
     def __call__(self, seen: Transcript) -> str:
-        """The next recorded action. An episode that outlasts its recording goes through it again."""
-        turns = self.turns[seen.task]
-        return turns[len(seen.history) % len(turns)][0]
+        """The next recorded action."""
+        return self.turns[seen.task][len(seen.history)][0]
+
+    def fence(self, env: gym.Env[str, str]) -> gym.Env[str, str]:
+        """The env, with each episode cut off where its recording ends."""
+        return _Fenced(env, self)
 
     def in_time(self) -> Iterator[Job]:
         """The jobs, for `seconds` from now. Several threads may draw from it."""
@@ -60,3 +65,14 @@ class Course:
         """How many steps got the recorded observation."""
         pairs = (zip(self.turns[episode.task], episode.turns, strict=False) for episode in episodes)
         return sum(recorded[1] == turn.observation for own in pairs for recorded, turn in own)
+
+
+class _Fenced(gym.Wrapper[str, str, str, str]):
+    def __init__(self, env: gym.Env[str, str], course: Course) -> None:
+        super().__init__(env)
+        self._twin, self._turns = twin_of(env), course.turns
+
+    def step(self, action: str) -> Step:
+        observation, reward, terminated, _, info = self.env.step(action)
+        over = len(self._twin.history) >= len(self._turns[info["task"]])
+        return observation, float(reward), terminated, over and not terminated, info

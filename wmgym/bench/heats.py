@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import time
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, suppress
@@ -67,6 +68,7 @@ class _Lane:
 
     def __init__(self, packed: bytes, course: Course) -> None:
         self._packed, self._course = packed, course
+        warnings.simplefilter("ignore")  # Any about the actions were given when they were recorded.
 
     def real(self, name: str, processes: int, engine: str | None) -> Heat:
         """Each env has a thread and an engine process, and takes the next task when it is free."""
@@ -76,7 +78,7 @@ class _Lane:
             envs = [stack.enter_context(make_real(target, **cast.shared)) for target in targets]
             for env in envs:
                 env.engine = env.target.other_engines()[engine]() if engine else env.engine
-            list(pool.map(lambda env: list(rollout(env, course, [course.warm_up])), envs))
+            list(pool.map(lambda env: list(rollout(course.fence(env), course, [course.warm_up])), envs))
             jobs = course.in_time()
 
             def play(env: RealEnv) -> tuple[list[Episode], float]:
@@ -84,7 +86,7 @@ class _Lane:
                 for job in jobs:
                     env.target.prepare(job[0])
                     started = time.perf_counter()
-                    episodes += rollout(env, course, [job])
+                    episodes += rollout(course.fence(env), course, [job])
                     seconds += time.perf_counter() - started
                 return episodes, seconds
 
@@ -99,7 +101,8 @@ class _Lane:
             if runtime not in (None, "rules"):
                 module, _, maker = runtime.partition(":")
                 model = stack.enter_context(getattr(import_module(f"wmgym.bench.{module}"), maker)(model, envs))
-            vector = stack.enter_context(closing(make_sim_vector(cast.target, envs, model=model, **cast.shared)))
+            vector = make_sim_vector(cast.target, envs, model=model, wrappers=[course.fence], **cast.shared)
+            stack.callback(vector.close)
             list(rollout(vector, course, [course.warm_up]))
             flops = getattr(model, "needed_flops", None)
             before, started = flops() if flops else 0, time.perf_counter()

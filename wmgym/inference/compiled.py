@@ -23,7 +23,8 @@ _NONE_BARRED = np.empty((0, 2), np.int64)
 class CompiledRunner:
     """A pass takes one core and does not hold Python's lock."""
 
-    spans = 8
+    spans = 16
+    store_bytes = 4.0 * 2**20  # So that they stay in the CPU's cache from pass to pass.
 
     def __init__(self, shape: Shape, weights: Mapping[str, Any], threads: int) -> None:
         self.threads, self._shape = min(threads, MAX_THREADS), shape

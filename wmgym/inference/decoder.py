@@ -120,10 +120,11 @@ class Decoder:
             with self._bookkeeping:
                 spans = [self._span(job) for job in jobs]
                 size = sum(len(span.tokens) for span in spans)
-                while waiting and len(jobs) < width and size < _PASS_TOKENS:
+                stored = sum(job.trace.store.nbytes for job in jobs)
+                while waiting and len(jobs) < width and size < _PASS_TOKENS and stored < self.runner.store_bytes:
                     jobs.append(waiting.popleft())
                     spans.append(self._span(jobs[-1]))
-                    size += len(spans[-1].tokens)
+                    size, stored = size + len(spans[-1].tokens), stored + jobs[-1].trace.store.nbytes
             if not jobs:
                 return
             tokens, chances = self.runner.run(spans)

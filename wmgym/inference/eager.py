@@ -25,7 +25,7 @@ if hasattr(os, "register_at_fork"):
 class EagerRunner:
     """Torch spreads one pass over the cores itself."""
 
-    threads, spans = 1, 64
+    threads, spans, store_bytes = 1, 64, torch.inf
 
     def __init__(self, shape: Shape, weights: Mapping[str, Any], device: str) -> None:
         self._network = Network.of(shape, weights).to(device)

@@ -29,7 +29,7 @@ class Trace:
     def reserve(self, more: int, allocate: Allocate) -> None:
         """Make room for more tokens, in a store of its own."""
         if (needed := len(self.tokens) + more) > self.capacity:
-            self.capacity, used = _in_blocks(needed * 5 // 4 + BLOCK), _in_blocks(len(self.tokens))
+            self.capacity, used = _in_blocks(needed * 3 // 2 + BLOCK), _in_blocks(len(self.tokens))
             larger = allocate(self.capacity)
             larger[..., :used, :] = self.store[..., :used, :]
             self.store = larger

@@ -34,10 +34,12 @@ class Runner(Protocol):
     Attributes:
         threads: How many passes are worth running at once.
         spans: How many spans are worth putting in one.
+        store_bytes: Once their stores add up to this, no further span is.
     """
 
     threads: int
     spans: int
+    store_bytes: float
 
     def allocate(self, capacity: int) -> Any:
         """A store for so many tokens."""

@@ -37,7 +37,7 @@ def generate(model: LearnedModel, envs: int) -> Iterator[Rival]:
 def continuous_batching(model: LearnedModel, envs: int) -> Iterator[Rival]:
     """One long-lived manager, with small pages, so that steps share their prefixes."""
     pages = transformers.ContinuousBatchingConfig(
-        page_size=_PAGE, num_blocks=envs * _TOKENS_PER_ENV // _PAGE, max_batch_tokens=64
+        page_size=_PAGE, num_blocks=envs * _TOKENS_PER_ENV // _PAGE, max_batch_tokens=256
     )
     with _network(model).continuous_batching_context_manager(continuous_batching_config=pages) as manager:
 

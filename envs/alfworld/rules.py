@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 from wmgym.core.records import Outcome, Scenario
 from wmgym.core.rules import Rules
@@ -64,20 +63,20 @@ def _go(state: State, receptacle: str) -> Effect:
     if spot == state.spot:
         return None
     arrival = spot if state.room.dialect == "put" else receptacle
-    return replace(state, spot=spot), f"You arrive at {arrival}. {_view(state, receptacle)}"
+    return state.but(spot=spot), f"You arrive at {arrival}. {_view(state, receptacle)}"
 
 
 def _open(state: State, receptacle: str) -> Effect:
     if receptacle not in state.here or receptacle not in state.closed:
         return None
-    state = replace(state, closed=state.closed - {receptacle})
+    state = state.but(closed=state.closed - {receptacle})
     return state, f"You open the {receptacle}. {_view(state, receptacle)}"
 
 
 def _close(state: State, receptacle: str) -> Effect:
     if receptacle not in state.here or receptacle not in state.room.doors or receptacle in state.closed:
         return None
-    return replace(state, closed=state.closed | {receptacle}), f"You close the {receptacle}."
+    return state.but(closed=state.closed | {receptacle}), f"You close the {receptacle}."
 
 
 def _take(state: State, thing: str, receptacle: str) -> Effect:
@@ -86,7 +85,7 @@ def _take(state: State, thing: str, receptacle: str) -> Effect:
     if state.holding or not reachable or thing not in state.room.traits["pickupable"]:
         return None
     lying = state.lying - {(thing, state.spot)}
-    state = replace(state, holding=thing, inside=state.inside - {pair}, lying=lying, taken=state.taken | {pair})
+    state = state.but(holding=thing, inside=state.inside - {pair}, lying=lying, taken=state.taken | {pair})
     return state, f"You pick up the {thing} from the {receptacle}."
 
 
@@ -95,7 +94,7 @@ def _put(state: State, thing: str, receptacle: str) -> Effect:
     if thing != state.holding or receptacle not in state.here or receptacle in state.closed or not room.fits(*pair):
         return None
     lying = state.lying | {(thing, state.spot)}
-    state = replace(state, holding=None, inside=state.inside | {pair}, lying=lying, taken=state.taken - {pair})
+    state = state.but(holding=None, inside=state.inside | {pair}, lying=lying, taken=state.taken - {pair})
     verb, preposition = ("put", "in/on") if room.dialect == "put" else ("move", "to")
     return state, f"You {verb} the {thing} {preposition} the {receptacle}."
 
@@ -107,14 +106,14 @@ def _treat(state: State, verb: str, thing: str, receptacle: str) -> Effect:
         return None
     undone = set() if verb == "clean" else {(thing, "ishot"), (thing, "iscool")}
     marks = state.marks - undone | {(thing, treatment.fact)}
-    return replace(state, marks=marks), f"You {verb} the {thing} using the {receptacle}."
+    return state.but(marks=marks), f"You {verb} the {thing} using the {receptacle}."
 
 
 def _use(state: State, lamp: str) -> Effect:
     # A lamp never goes off again.
     if lamp not in state.room.traits["toggleable"] or not any((lamp, place) in state.inside for place in state.here):
         return None
-    return replace(state, marks=state.marks | {(lamp, "istoggled")}), f"You turn on the {lamp}."
+    return state.but(marks=state.marks | {(lamp, "istoggled")}), f"You turn on the {lamp}."
 
 
 def _slice(state: State, thing: str, knife: str) -> Effect:
@@ -122,7 +121,7 @@ def _slice(state: State, thing: str, knife: str) -> Effect:
     armed = knife == state.holding and state.room.kinds[knife] in ("knife", "butterknife")
     if not armed or thing not in state.room.traits["sliceable"] or (thing, state.spot) not in state.lying:
         return None
-    return replace(state, marks=state.marks | {(thing, "issliced")}), f"You sliced the {thing} with the {knife}."
+    return state.but(marks=state.marks | {(thing, "issliced")}), f"You sliced the {thing} with the {knife}."
 
 
 def _examine(state: State, name: str) -> Effect:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from wmgym.core.records import Scenario
 from wmgym.envs.alfworld.goal import TREATMENTS, Goal
@@ -101,6 +102,12 @@ class State:
             lying=frozenset((thing, spot) for spot, things in data["objects_at"].items() for thing in things),
             marks=frozenset((thing, mark) for mark, things in data["marks"].items() for thing in things),
         )
+
+    def but(self, **changes: Any) -> State:
+        """What `dataclasses.replace` gives, in a fraction of its time."""
+        changed = object.__new__(State)
+        vars(changed).update(vars(self), **changes)
+        return changed
 
     @property
     def here(self) -> list[str]:

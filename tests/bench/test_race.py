@@ -25,15 +25,20 @@ def test_the_command_times_engine_and_model_on_the_same_steps(tmp_path):
     done = run("bench ALFWorld --model rules --tasks 2 --envs 2 --max-steps 3 --seconds 999 --json b.json", tmp_path)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "b.json").read_text())
-    assert {(heat["episodes"], heat["steps"], heat["errored"], heat["agreement"]) for heat in stored["heats"]} == {(2, 6, 0, 1)}
+    assert {(heat["episodes"], heat["steps"], heat["errored"], heat["agreement"]) for heat in stored["heats"]} == {
+        (2, 6, 0, 1)
+    }
     speeds = {(heat["name"], heat["envs"]): heat["steps_per_s"] for heat in stored["heats"] if heat["peak_mib"] > 10}
-    assert stored["sim_steps_per_s"] == speeds["wmgym", 2] and stored["real_steps_per_s"] == speeds["real engine", stored["cores"]]
+    assert (
+        stored["sim_steps_per_s"] == speeds["wmgym", 2]
+        and stored["real_steps_per_s"] == speeds["real engine", stored["cores"]]
+    )
     assert stored["ratios"]["rules against the real engine, one env"] == speeds["rules", 1] / speeds["real engine", 1]
     assert "Other runtimes are compared only" in done.stdout
 
 
 def test_a_contender_that_answers_otherwise_plays_the_same_steps_and_is_shown_to_disagree():
-    race = Race.run(stairs(always_wins), 64, 1, math.inf, lambda *_: None)
+    race = Race.run(stairs(always_wins), 64, 1, math.inf, 2, lambda *_: None)
     assert {(heat.name, heat.steps, heat.agreement) for heat in race.heats} == {("real engine", 1, 0), ("wmgym", 1, 1)}
     assert race.envs == 1 and "1 distinct" in race.notes[0]
 

@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from random import Random
+from typing import Any
 
 import gymnasium as gym
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, ModelError
 from wmgym.core.records import Transcript
-from wmgym.core.twin import Step, TwinEnv, twin_of
+from wmgym.core.twin import Info, Step, TwinEnv
 from wmgym.crew.cast import Cast, Play
 from wmgym.evaluation.drawing import draw_jobs
 
 Job = tuple[str, int]
+OVERTIME = 4
+"""After so many times a course's seconds, the episodes under way are cut off."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Course:
     """Distinct tasks in a random order, with actions that were worked out beforehand. It is also their agent.
 
     Attributes:
         warm_up: A further task, which is not timed.
         seconds: After how long no further episode is started.
+        began: When the clock was started.
     """
 
     warm_up: Job
     jobs: Sequence[Job]
     turns: Mapping[str, Sequence[tuple[str, str]]]
     seconds: float
+    began: float = math.inf
 
     @classmethod
     def lay_out(cls, cast: Cast, sim: TwinEnv, tasks: int, seconds: float) -> Course:
@@ -53,13 +59,13 @@ class Course:
         return self.turns[seen.task][len(seen.history)][0]
 
     def fence(self, env: gym.Env[str, str]) -> gym.Env[str, str]:
-        """The env, with each episode cut off where its recording ends."""
+        """The env, with each episode cut off where its recording ends, or when the overtime is up."""
         return _Fenced(env, self)
 
     def in_time(self) -> Iterator[Job]:
         """The jobs, for `seconds` from now. Several threads may draw from it."""
-        deadline = time.monotonic() + self.seconds
-        return takewhile(lambda _: time.monotonic() < deadline, self.jobs)
+        self.began = time.monotonic()
+        return takewhile(lambda _: time.monotonic() < self.began + self.seconds, self.jobs)
 
     def agreement(self, episodes: Iterable[Episode]) -> int:
         """How many steps got the recorded observation."""
@@ -70,9 +76,15 @@ class Course:
 class _Fenced(gym.Wrapper[str, str, str, str]):
     def __init__(self, env: gym.Env[str, str], course: Course) -> None:
         super().__init__(env)
-        self._twin, self._turns = twin_of(env), course.turns
+        self._course, self._left = course, 0
+
+    def reset(self, **kwargs: Any) -> tuple[str, Info]:
+        observation, info = self.env.reset(**kwargs)
+        self._left = len(self._course.turns[info["task"]])
+        return observation, info
 
     def step(self, action: str) -> Step:
         observation, reward, terminated, _, info = self.env.step(action)
-        over = len(self._twin.history) >= len(self._turns[info["task"]])
+        self._left -= 1
+        over = not self._left or time.monotonic() > self._course.began + OVERTIME * self._course.seconds
         return observation, float(reward), terminated, over and not terminated, info

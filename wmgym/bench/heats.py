@@ -35,6 +35,7 @@ class Heat:
     name: str
     envs: int
     steps_per_s: float
+    seconds: float
     episodes: int
     steps: int
     errored: int
@@ -117,6 +118,7 @@ class _Lane:
             name=name,
             envs=envs,
             steps_per_s=steps / seconds if steps else 0.0,
+            seconds=seconds,
             episodes=len(episodes),
             steps=steps,
             errored=sum(episode.error is not None for episode in episodes),

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
 from typing import Any, Literal
 
 import numpy as np
 
-from wmgym.bench.course import Course
+from wmgym.bench.course import OVERTIME, Course
 from wmgym.bench.heats import Heat, Track
 from wmgym.core.cores import usable_cores
 from wmgym.core.protocols import name_of
 from wmgym.core.target import Target
 from wmgym.crew.cast import Cast
 from wmgym.crew.shift import pack
+from wmgym.evaluation.journal import Progress
 from wmgym.twins import make_sim
 
 VERSION = 1
 WIDTHS = (1, 16, 64, 256)
 REAL, OURS = "real engine", "wmgym"
+_SHORT_SECONDS = 10
 _RIVALS = {
     "transformers generate": "hugging_face:generate",
     "transformers continuous batching": "hugging_face:continuous_batching",
@@ -47,7 +49,7 @@ class Race:
     notes: tuple[str, ...]
 
     @classmethod
-    def run(cls, cast: Cast, envs: int, tasks: int, seconds: float, progress: Callable[[str, int, int], None]) -> Race:
+    def run(cls, cast: Cast, envs: int, tasks: int, seconds: float, rounds: int, progress: Progress) -> Race:
         """Time the cast's one model on the actions of its one agent."""
         packed, sim = pack(cast), make_sim(cast.target, model=cast.models[0], **cast.shared)
         course, notes = Course.lay_out(cast, sim, tasks, seconds), list[str]()
@@ -55,11 +57,10 @@ class Race:
             notes.append(f"There are {most} distinct tasks, so no run has more envs than that.")
         envs = min(envs, most)
         entries = [*_real(cast.target, notes), *_ours(cast, envs, most), *_rivals(cast, envs, notes)]
-        track, heats, rate = Track(packed, course), [], _matmul_rate()
-        for done, entry in enumerate(entries):
-            progress("Measuring", done, len(entries))
-            heats.append(track.run(*entry))
-        progress("Measuring", len(entries), len(entries))
+        rate, heats = _matmul_rate(), _medians(Track(packed, course), entries, rounds, progress)
+        notes += [
+            f"{own.name} was cut off at {own.seconds:.0f} s." for own in heats if own.seconds > OVERTIME * seconds
+        ]
         return cls(
             target=cast.target.name,
             split=sim.split,
@@ -98,6 +99,18 @@ class Race:
         speeds = {"real_steps_per_s": self.speed(REAL, self.cores), "sim_steps_per_s": self.speed(OURS, self.envs)}
         heats = [asdict(heat) | {"matmul_share": self.matmul_share(heat)} for heat in self.heats]
         return {"version": VERSION} | speeds | asdict(self) | {"heats": heats, "ratios": self.ratios()}
+
+
+def _medians(track: Track, entries: Sequence[Entry], rounds: int, progress: Progress) -> list[Heat]:
+    """A machine's speed wanders, so heats that are soon over are run again, in turn."""
+    runs: dict[Entry, list[Heat]] = {entry: [] for entry in entries}
+    for number in range(1, rounds + 1):
+        due = [entry for entry, own in runs.items() if not own or own[0].seconds < _SHORT_SECONDS]
+        for done, entry in enumerate(due):
+            progress(f"Round {number}", done, len(due))
+            runs[entry].append(track.run(*entry))
+            progress(f"Round {number}", done + 1, len(due))
+    return [sorted(own, key=lambda heat: heat.steps_per_s)[(len(own) - 1) // 2] for own in runs.values()]
 
 
 def _real(target: Target, notes: list[str]) -> Iterator[Entry]:

@@ -26,6 +26,7 @@ def bench(
     json_file: JsonFile = None,
     tasks: Annotated[int | None, Option(help="How many distinct tasks. The default is 256, or --envs if more.")] = None,
     seconds: Annotated[float, Option(help="A contender starts no episode after this long.")] = 15,
+    rounds: Annotated[int, Option(min=1, max=100, help="Take the median of so many runs of under ten seconds.")] = 1,
     agent: Annotated[
         str | None, Option(help=f"Whose actions: {AGENTS}. The default is noisy, or else scripted.")
     ] = None,
@@ -49,7 +50,7 @@ def bench(
     agents = chosen_agents([agent or usual_agent(built)], built, None)
     cast = Cast(built, {"split": split, "max_steps": max_steps}, agents, chosen_models([model], built, model_options))
     with closing(cast), stage_bars() as advance:
-        race = Race.run(cast, envs, count, seconds, advance)
+        race = Race.run(cast, envs, count, seconds, rounds, advance)
     _show(race)
     if json_file:
         json_file.write_text(json.dumps(race.to_json(), indent=2) + "\n", encoding="utf-8")

@@ -38,15 +38,21 @@ class ReplayError(WmgymError):
     """A recording comes from another game or engine version than the one asked to replay it."""
 
 
-@contextmanager
-def reported_as(error: type[WmgymError], context: str, *, but: type[WmgymError] = WmgymError) -> Iterator[None]:
-    """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause."""
-    try:
-        yield
-    except but:
-        raise
-    except Exception as cause:
-        raise error(f"{context}: {type(cause).__name__}: {' '.join(str(cause).split())}") from cause
+class reported_as:
+    """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause.
+
+    It is entered twice a step, for which `contextmanager` is too slow.
+    """
+
+    def __init__(self, error: type[WmgymError], context: str, *, but: type[WmgymError] = WmgymError) -> None:
+        self._error, self._context, self._but = error, context, but
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, cause: BaseException | None, trace: object) -> None:
+        if isinstance(cause, Exception) and not isinstance(cause, self._but):
+            raise self._error(f"{self._context}: {type(cause).__name__}: {' '.join(str(cause).split())}") from cause
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from wmgym.core.errors import ConfigError
@@ -17,6 +18,8 @@ class Rules(ABC, Generic[State]):
 
     name = "rules"
     concurrent = True
+    _predicted: Mapping[tuple[int, str], tuple[State, State]] = MappingProxyType({})
+    """The states before and after each step of the last batch, which the next is likely to go on from."""
 
     @abstractmethod
     def start(self, scenario: Scenario) -> State:
@@ -36,7 +39,10 @@ class Rules(ABC, Generic[State]):
 
     def advance(self, state: State, turn: Turn) -> State:
         """The state after a turn's action."""
-        return state if turn.screened else self.step(state, turn.action)[0]
+        if turn.screened:
+            return state
+        known = self._predicted.get((id(state), turn.action))
+        return known[1] if known and known[0] is state else self.step(state, turn.action)[0]
 
     def state(self, scenario: Scenario, history: History) -> State:
         """The true state after the history's actions."""
@@ -44,5 +50,11 @@ class Rules(ABC, Generic[State]):
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """Answer as a `WorldModel`."""
-        steps = (self.step(self.state(query.scenario, query.history), query.action) for query in queries)
-        return [Prediction(observation=text, outcome=self.outcome(state), source="rules") for state, text in steps]
+        predictions, predicted = [], {}
+        for query in queries:
+            before = self.state(query.scenario, query.history)
+            after, text = self.step(before, query.action)
+            predicted[id(before), query.action] = before, after
+            predictions.append(Prediction(observation=text, outcome=self.outcome(after), source="rules"))
+        vars(self)["_predicted"] = predicted  # A subclass may be a frozen dataclass.
+        return predictions

@@ -1,0 +1,41 @@
+"""The speed of a published Llama checkpoint under `hf:`, on the decoder and on `generate` with a prefix cache.
+
+python benchmarks/llama_checkpoint.py [CHECKPOINT] [--envs 8] [--steps 3]
+"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from contextlib import closing
+from unittest.mock import patch
+
+import wmgym
+
+
+def play(checkpoint: str, envs: int, steps: int) -> tuple[float, dict[int, list[str]]]:
+    """The speed, and each episode's observations."""
+    model = wmgym.load_model(f"hf:{checkpoint}", max_tokens=64)
+    with closing(wmgym.make_vec("wmgym/ALFWorld-Sim-v0", envs, model=model, max_steps=steps)) as vector:
+        started = time.perf_counter()
+        episodes = {own.seed: [turn.observation for turn in own.turns] for own in wmgym.rollout(vector, "noisy")}
+        return model.usage.replies / (time.perf_counter() - started), episodes  # type: ignore[attr-defined]
+
+
+def main() -> None:
+    """Play the same episodes in both ways."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkpoint", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--envs", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=3)
+    arguments = vars(parser.parse_args())
+    ours, own_text = play(**arguments)
+    with patch("wmgym.chat.local.decoder_for", return_value=None):
+        theirs, their_text = play(**arguments)
+    print(
+        f"decoder {ours:.2f}/s, generate {theirs:.2f}/s, {ours / theirs:.1f} times; same text: {own_text == their_text}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -23,7 +23,7 @@ _CHART = """\
 {%- endfor %}
 {%- for target, name, value, x, y in bars %}
 <text x="12" y="{{ y + 4 }}" font-weight="bold">{{ target }}</text>
-<text x="{{ left - 12 }}" y="{{ y + 4 }}" text-anchor="end">{{ name }}</text>
+<text x="{{ left - 22 }}" y="{{ y + 4 }}" text-anchor="end">{{ name }}</text>
 <path d="M{{ left }} {{ y }}H{{ x }}" stroke="#2a6fbb" stroke-width="14"/>
 <text x="{{ [x, left] | max + 6 }}" y="{{ y + 4 }}">{{ value }}</text>
 {%- endfor %}

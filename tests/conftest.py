@@ -20,7 +20,7 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ.update(WMGYM_CACHE=cache.name, OMP_NUM_THREADS="1")
-        # Ray reports nothing, and stays on loopback.
+        # Ray gathers no statistics, and listens on loopback.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         os.environ.pop("OPENAI_API_KEY", None)
 

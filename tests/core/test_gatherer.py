@@ -72,3 +72,21 @@ def test_tasks_that_step_together_share_a_batch():
     assert [len(batch) for batch in model.batches] == [40]
     failed, *others = asyncio.run(step_all(["crash"] + ["up"] * 39))
     assert isinstance(failed, wmgym.ModelError) and {step[0] for step in others} == {"You are on step 2."}
+
+
+def test_a_cancelled_step_has_ended_before_the_task_goes_on():
+    class Slow(gym.Wrapper):
+        def step(self, action):
+            begun.set()
+            threading.Event().wait(0.2)
+            return self.env.step(action)
+
+    async def cancel():
+        step = asyncio.create_task(wmgym.step_async(env, "up"))
+        await asyncio.to_thread(begun.wait)
+        step.cancel()
+        await asyncio.wait([step])
+        return step.cancelled(), len(env.unwrapped.history)
+
+    begun, env = threading.Event(), Slow(started(Scripted(answer), 1)[0])
+    assert asyncio.run(cancel()) == (True, 1)

@@ -1,3 +1,7 @@
+import signal
+import threading
+import time
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -88,3 +92,35 @@ def test_a_failed_step_leaves_every_env_as_it_was(real):
         envs.step(["up", "up", "crash"])
     observations, rewards, *_ = envs.step(["up"] * 3)
     assert (observations, rewards.tolist()) == (("You are on step 1.",) * 3, [1, 0, 0])
+
+
+@pytest.mark.parametrize("any_thread", [False, True])
+def test_a_wrapper_with_a_step_of_its_own_keeps_its_thread_unless_it_allows_others(any_thread):
+    class Lowered(gym.Wrapper):
+        def step(self, action):
+            threads.add(threading.get_ident())
+            return self.env.step(action.lower())
+
+    if any_thread:
+        Lowered.any_thread = True
+    threads, envs = set(), wmgym.make_vec(STAIRS_SIM, 3, wrappers=[Lowered], model=Scripted(true_stairs))
+    envs.reset(options={"task": "9"})
+    assert [envs.step(["UP"] * 3)[0] for _ in range(2)][1] == ("You are on step 2.",) * 3
+    assert (threads == {threading.get_ident()}) != any_thread
+
+
+def test_an_interrupted_step_in_threads_stays_undone():
+    def answer(query):
+        if len(query.history) == 1 and query.scenario.task == "7":
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.2)
+        return true_stairs(query)
+
+    before, envs = threading.active_count(), wmgym.make_vec(STAIRS_SIM, 3, wrappers=[Shouted], model=Scripted(answer))
+    envs.reset(options={"task": ["7", "8", "9"]})
+    envs.step(["UP!"] * 3)
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        envs.step(["UP!"] * 3)
+    signal.signal(signal.SIGINT, usual)
+    assert threading.active_count() <= before and [len(env.unwrapped.history) for env in envs.envs] == [1, 1, 1]

@@ -31,7 +31,13 @@ def killing_once(marker, target):
 
 
 @pytest.fixture
-def two_nodes():
+def two_nodes(tmp_path, monkeypatch, server):
+    # Even with its statistics off, a head node asks the clouds' metadata addresses where it runs, unless this file
+    # says so, and it reports that they are off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", f"http://127.0.0.1:{server.server_port}/")
+    server.answer = lambda body: "Noted."
     node = {"num_cpus": 1, "object_store_memory": 2**27, "node_ip_address": "127.0.0.1"}
     cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
     cluster.add_node(**node)

@@ -1,10 +1,13 @@
 import copy
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import gymnasium as gym
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import wmgym
@@ -110,6 +113,14 @@ def test_a_group_on_one_task_reads_its_scenario_once():
 def test_a_bad_option_is_named(options):
     with pytest.raises(wmgym.ConfigError, match=next(iter(options))):
         fresh(**options)
+
+
+@pytest.mark.parametrize("name", ["lm_head.weight", "model.layers.0.mlp.up_proj.weight"])
+def test_a_weight_of_the_wrong_shape_never_reaches_the_kernels(tmp_path, name):
+    file = shutil.copytree(ALFWorld.bundled, tmp_path / "model") / "model.safetensors"
+    save_file(load_file(file) | {name: np.zeros((32, 96), "float16")}, file)
+    with pytest.raises(wmgym.DataError, match=f"{name} has the shape"):
+        wmgym.load_model(f"hf:{file.parent}")
 
 
 def test_an_action_cannot_spell_a_control_token():

@@ -48,10 +48,10 @@ class Track:
     """Runs heats, each in a process of its own, and watches the memory of that process and all below it."""
 
     def __init__(self, packed: bytes, course: Course) -> None:
-        self._build = partial(_Lane, packed, course)
+        self._build = partial(_Contender, packed, course)
 
     def run(self, kind: str, *arguments: object) -> Heat:
-        """Call a method of `_Lane`."""
+        """Call a method of `_Contender`."""
         with ThreadPoolExecutor(1) as pool, closing(Worker(self._build, "a contender", MAX_DEADLINE)) as worker:
             process, peak = psutil.Process(worker.call("pid")), 0
             heat = pool.submit(worker.call, kind, *arguments)
@@ -64,7 +64,7 @@ class Track:
                 worker.interrupt()
 
 
-class _Lane:
+class _Contender:
     pid = staticmethod(getpid)
 
     def __init__(self, packed: bytes, course: Course) -> None:

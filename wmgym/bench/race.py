@@ -61,6 +61,8 @@ class Race:
         notes += [
             f"{own.name} was cut off at {own.seconds:.0f} s." for own in heats if own.seconds > OVERTIME * seconds
         ]
+        if any(own.episodes < most for own in heats):
+            notes.append(f"Those with under {most} episodes played only the first tasks; raise --seconds for all.")
         return cls(
             target=cast.target.name,
             split=sim.split,

@@ -7,11 +7,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.sim import prefetch
+from wmgym.core.sim import SimEnv, prefetch
 from wmgym.core.twin import twin_of
 
 _Moves = list[tuple[gym.Env[Any, Any], str]]
-_gathering: dict[asyncio.AbstractEventLoop, tuple[_Moves, asyncio.Task[None]]] = {}
+_Key = tuple[asyncio.AbstractEventLoop, int]
+"""A loop, and the id of a model."""
+_gathering: dict[_Key, tuple[_Moves, asyncio.Task[None]]] = {}
 
 
 async def step_async(env: gym.Env[str, str], action: str) -> tuple[str, Any, bool, bool, dict[str, Any]]:
@@ -26,16 +28,21 @@ async def step_async(env: gym.Env[str, str], action: str) -> tuple[str, Any, boo
     >>> asyncio.run(main())
     ['You are not carrying anything.', 'You are not carrying anything.']
     """
-    twin_of(env)
-    loop = asyncio.get_running_loop()
-    if loop not in _gathering:
-        _gathering[loop] = [], loop.create_task(_predict(loop))
-        _gathering[loop][1].add_done_callback(lambda task: task.cancelled() and _gathering.pop(loop, None))
-    moves, predicted = _gathering[loop]
-    moves.append((env, action))
-    await asyncio.shield(predicted)
-    return await asyncio.to_thread(env.step, action)
+    if isinstance(sim := twin_of(env), SimEnv):
+        key = asyncio.get_running_loop(), id(sim.model)
+        if key not in _gathering:
+            _gathering[key] = [], asyncio.create_task(_predict(key))
+            _gathering[key][1].add_done_callback(lambda task: task.cancelled() and _gathering.pop(key, None))
+        moves, predicted = _gathering[key]
+        moves.append((env, action))
+        await asyncio.shield(predicted)
+    step = asyncio.ensure_future(asyncio.to_thread(env.step, action))
+    try:
+        return await asyncio.shield(step)
+    except asyncio.CancelledError:
+        await asyncio.wait([step])  # Or its thread would change the env under whatever comes next.
+        raise
 
 
-async def _predict(loop: asyncio.AbstractEventLoop) -> None:
-    await asyncio.to_thread(prefetch, _gathering.pop(loop)[0])
+async def _predict(key: _Key) -> None:
+    await asyncio.to_thread(prefetch, _gathering.pop(key)[0])

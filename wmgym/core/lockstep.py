@@ -27,12 +27,9 @@ class Lockstep:
         twins = [twin_of(env) for env in envs]
         self._sims = [twin for twin in twins if isinstance(twin, SimEnv)]
         truths = [follower.truth for twin in twins for follower in twin.followers.values()]
-        self._separate = len(set(map(id, truths))) == len(truths)
-        # Other people's wrappers may be tied to their thread, and are only moved off it to keep the batch.
-        known = all(
-            type(layer).__module__.startswith(("wmgym.", "gymnasium.")) for env in envs for layer in _layers(env)
-        )
-        self._overlapping = known and any(map(_has_leased_engine, twins + truths))
+        separate = len(set(map(id, truths))) == len(truths)
+        self._threadable = separate and all(_fit_for_threads(layer) for env in envs for layer in _layers(env))
+        self._overlapping = any(map(_has_leased_engine, twins + truths))
         self._rewritten = False
 
     def run(self, calls: Sequence[Callable[[], Result]], moves: Iterable[tuple[Env, str]] = ()) -> list[Result]:
@@ -41,11 +38,11 @@ class Lockstep:
             return [call() for call in calls]
         before = sum(sim.unforeseen for sim in self._sims)
         foreseen = not self._rewritten and prefetch(moves)
-        if self._separate and (self._rewritten or self._overlapping):
+        if self._threadable and (self._rewritten or self._overlapping):
             results = Relay(predict_ahead).run(calls)
         else:
             results = [call() for call in calls]
-        if foreseen and self._separate and sum(sim.unforeseen for sim in self._sims) > before + 1:
+        if foreseen and self._threadable and sum(sim.unforeseen for sim in self._sims) > before + 1:
             self._rewritten = True
         return results
 
@@ -54,6 +51,12 @@ def _layers(env: Env) -> Iterator[Env]:
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
+
+
+def _fit_for_threads(wrapper: Env) -> bool:
+    """Somebody else's `step` might hold a lock while it waits, or be tied to its thread."""
+    known = all(own.__module__.startswith(("wmgym.", "gymnasium.")) for own in (wrapper.step, wrapper.reset))
+    return getattr(wrapper, "any_thread", known)
 
 
 def _has_leased_engine(twin: TwinEnv) -> bool:

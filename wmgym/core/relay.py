@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -24,12 +24,20 @@ class Relay:
         self._settle, self._baton = settle, threading.Condition(threading.Lock())
         self._running = self._meetings = 0
         self._brought: list[Any] = []
+        self._over = False
 
     def run(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
-        """Their results. An error is raised when all have ended."""
-        self._running = len(calls)
+        """Their results. An error, or Ctrl-C, is raised when all that have begun have ended."""
+        legs = []
         with ThreadPoolExecutor(len(calls)) as pool:
-            legs = [pool.submit(copy_context().run, self._leg, call) for call in calls]
+            try:
+                with self._baton:
+                    for call in calls:
+                        legs.append(pool.submit(copy_context().run, self._leg, call))
+                        self._running += 1
+                wait(legs)
+            finally:
+                self._over = True
         return [leg.result() for leg in legs]
 
     def meet(self, item: object) -> None:
@@ -39,17 +47,28 @@ class Relay:
         self._stop()
         self._baton.wait_for(lambda: self._meetings > meeting)
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Let the other calls run during this block."""
+        self._baton.release()
+        try:
+            yield
+        finally:
+            self._baton.acquire()
+
     def _leg(self, call: Callable[[], Result]) -> Result:
         current.set(self)
         with self._baton:
             try:
+                if self._over:
+                    raise CancelledError
                 return call()
             finally:
                 self._stop()
 
     def _stop(self) -> None:
         self._running -= 1
-        if self._brought and not self._running:
+        if self._brought and self._running <= 0:
             items, self._brought, outside = self._brought, [], current.set(None)
             try:
                 self._settle(items)
@@ -59,13 +78,6 @@ class Relay:
                 self._baton.notify_all()
 
 
-@contextmanager
-def waiting() -> Iterator[None]:
-    """Let the other calls of a relay run during this block."""
-    if relay := current.get():
-        relay._baton.release()
-    try:
-        yield
-    finally:
-        if relay:
-            relay._baton.acquire()
+def waiting() -> AbstractContextManager[None]:
+    """Lets the other calls of a relay run during a block, if there is one."""
+    return relay.aside() if (relay := current.get()) else nullcontext()

@@ -30,7 +30,7 @@ class BatchedVectorEnv(SyncVectorEnv):
         each = [options] * self.num_envs
         if not isinstance(options.get("task"), str | None):
             each = [options | {"task": task} for task in self._one_each("options['task']", options["task"])]
-        if isinstance(seed, int):
+        if isinstance(seed, int | np.integer):
             seed = list(range(seed, seed + self.num_envs))
         seeds = self._one_each("seed", [None] * self.num_envs if seed is None else seed)
         places, infos = np.flatnonzero(chosen).tolist(), Info()
@@ -41,7 +41,7 @@ class BatchedVectorEnv(SyncVectorEnv):
         return self._observed(), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Run one action in each env. If one of them raises, all are left as they were."""
+        """Run one action in each env. If one of them raises, all episodes are left as they were."""
         actions, ended, infos = self._one_each("actions", actions), self._autoreset_envs.tolist(), Info()
         if self.autoreset_mode == AutoresetMode.DISABLED and any(ended):
             raise _UnresetError(f"env {ended.index(True)} has ended; reset it with options={{'reset_mask': ...}}")

@@ -65,6 +65,12 @@ class Worker:
                 self._running[2]()
             self._running = None
 
+    def close_if_dead(self) -> None:
+        """Have the next call start a new process, and not fail, if this one has died since the last."""
+        with self.lock:
+            if self._running and self._running[1].poll():
+                self.close()
+
     def interrupt(self) -> None:
         """Make a call that another thread is waiting for fail now."""
         if running := self._running:

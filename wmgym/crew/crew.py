@@ -13,7 +13,7 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, needing_extra, quoted
 from wmgym.core.twin import whole_number
 from wmgym.crew.cast import Cast, Duty
-from wmgym.crew.processes import Processes
+from wmgym.crew.processes import MAX_PROCESSES, Processes
 from wmgym.crew.shift import Result, pack
 
 Item = TypeVar("Item")
@@ -48,7 +48,9 @@ class Crew:
         self.cast = cast
         self._workers: Workers | None = None
         if workers is not None and whole_number("workers", workers) > MAX_WORKERS:
-            raise ConfigError(f"workers is at most {MAX_WORKERS:,}, not {workers:,}")
+            raise ConfigError(
+                f"workers is at most {MAX_PROCESSES} on one machine and {MAX_WORKERS:,} on a cluster, not {workers:,}"
+            )
         if ray is not None:
             if not isinstance(ray, str) or not ray.strip():
                 raise ConfigError(f"ray is the address of a cluster, such as 'auto' or 'host:6379', not {quoted(ray)}")

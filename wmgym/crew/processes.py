@@ -42,6 +42,7 @@ class Processes:
     def _run(self, order: bytes) -> Result:
         worker = self._idle.get()
         try:
+            worker.close_if_dead()
             return worker.call("work", order)
         finally:
             self._idle.put(worker)

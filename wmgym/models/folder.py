@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 
 from wmgym.core.errors import DataError, quoted, reported_as
 from wmgym.models.dialogue import Dialogue, ScenarioTemplate
-from wmgym.models.shape import EMBEDDINGS, Shape
+from wmgym.models.shape import EMBEDDINGS, HEAD, Shape
 
 VERSION = 1
 
@@ -44,7 +44,10 @@ class Folder:
             shape, tokenizer = Shape.of(config), Tokenizer.from_file(str(path / "tokenizer.json"))
             weights = {name: array.astype("float32") for name, array in load_file(path / "model.safetensors").items()}
             # The compiled kernels check no bounds.
-            for name, size in (shape.weights() | {EMBEDDINGS: (shape.vocab_size, shape.hidden_size)}).items():
+            tables = dict.fromkeys({EMBEDDINGS} | ({HEAD} & weights.keys()), (shape.vocab_size, shape.hidden_size))
+            if shape.num_attention_heads % shape.num_key_value_heads:
+                raise ValueError("its heads are not a multiple of its key-value heads")
+            for name, size in (shape.weights() | tables).items():
                 if weights[name].shape != size:
                     raise ValueError(f"{name} has the shape {weights[name].shape}, and config.json says {size}")
             sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})

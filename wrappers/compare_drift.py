@@ -5,7 +5,9 @@ from __future__ import annotations
 import gymnasium as gym
 from rapidfuzz.distance import Indel
 
+from wmgym.core.documents import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.follower import Follower
+from wmgym.core.patches import records_after
 from wmgym.core.records import Turn
 from wmgym.core.twin import Step, twin_of
 
@@ -18,7 +20,8 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
     - `match`: whether observation and outcome are the same, whitespace aside;
     - `similarity`: the share of words in common, in order, from 0 to 1;
     - `real_observation`;
-    - `first_divergence`: the number, from 1, of the episode's first step that did not match, else 0.
+    - `first_divergence`: the number, from 1, of the episode's first step that did not match, else 0;
+    - in a tool world, `canonical_match`, `field_f1`, `schema_valid` and `state_match`.
 
     >>> env = CompareDrift(gym.make("wmgym/ALFWorld-Sim-v0"))
     >>> _ = env.reset(seed=1)
@@ -52,4 +55,14 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
             "real_observation": real.observation,
             "first_divergence": history.fold(self, lambda: (0, 0), diverge)[1],
         }
+        if (scenario := self._twin.scenario).tools:
+            ours, theirs = parse_or_not(own.observation), parse_or_not(real.observation)
+            drift |= {
+                "canonical_match": own.matches(real) if theirs is NOT_JSON else same(ours, theirs),
+                "field_f1": float(own.matches(real)) if theirs is NOT_JSON else round(field_f1(ours, theirs), 3),
+                "schema_valid": not own.repairs,
+                "state_match": same(
+                    records_after(scenario, history), records_after(self._follower.truth.scenario, truth)
+                ),
+            }
         return observation, float(reward), terminated, truncated, info | {"drift": drift}

@@ -66,27 +66,35 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
         with self._twin.undone_on_error():
             observation, _, terminated, truncated, info = self.env.step(action)
             turn = twin.history.last
-            if not latched and (outcome := self._true_outcome(turn)) != turn.outcome:
-                _, _, terminated, truncated, own = twin.correct(replace(turn, outcome=outcome))
+            judged, source = self._judged(turn)
+            if not latched and judged != turn:
+                _, _, terminated, truncated, own = twin.correct(judged)
                 info = info | own
             history = twin.history
             reward = 0.0 if latched else self._credit(history) - self._credit(history.prefix(len(history) - 1))
-        info = info | {"claimed_success": turn.original.outcome == Outcome.SUCCESS}
+        info = info | {"claimed_success": turn.original.outcome == Outcome.SUCCESS, "reward_source": source}
         if self._checks:
             info["checks"] = {check.name: check.name in self._met(history) for check in self._checks}
         return observation, round(reward, 12), terminated, truncated, info
 
-    def _true_outcome(self, turn: Turn) -> Outcome:
+    def _judged(self, turn: Turn) -> tuple[Turn, str]:
+        """The turn with its true ending, and whose word that is."""
         twin = self._twin
         if self._follower is None:
             assert self._rules is not None
-            return self._rules.outcome(self._rules.state(twin.scenario, twin.history))
-        due = self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING
-        return self._follower.last_turn().outcome if due else turn.outcome
+            return replace(turn, outcome=self._rules.outcome(self._rules.state(twin.scenario, twin.history))), "rules"
+        if not (self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING):
+            return turn, "model"
+        real = self._follower.last_turn()
+        return replace(
+            turn, outcome=real.outcome, checks=real.checks, score=real.score if real.checks else turn.score
+        ), "real"
 
     def _credit(self, history: History) -> float:
         if history.outcome == Outcome.SUCCESS:
             return 1.0
+        if history and history.last.checks:
+            return history.last.score or 0.0
         return sum((check.weight for check in self._checks if check.name in self._met(history)), 0.0)
 
     def _met(self, history: History) -> frozenset[str]:

@@ -37,7 +37,9 @@ class ReActPrompt:
 
     def question(self, seen: Transcript, thoughts: Sequence[str] = ()) -> Question:
         """What the agent is asked, after any replies to the same observation that had no action."""
-        system = Message(role="system", content=render(self.templates["system"], {"manual": self._manual}))
+        system = Message(
+            role="system", content=render(self.templates["system"], {"manual": self._manual, "tools": seen.tools})
+        )
         first, history = self._shown(seen.first_observation, seen, 0), History()
         exchanges = []
         for number, turn in enumerate(seen.history, start=1):

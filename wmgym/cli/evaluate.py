@@ -136,6 +136,15 @@ def _show(evaluation: Evaluation, worst: int) -> None:
         *_ending_rows("Success", total.success),
         *_ending_rows("Failure", total.failure),
     ]
+    if evaluation.local_steps:
+        totals.append(("Local answers", f"{evaluation.local_steps:,}", "needed no model, and are left out"))
+    if scores := evaluation.json:
+        totals += [
+            ("Canonical match", percent(scores.canonical_match, 2), f"of {scores.steps:,} JSON replies"),
+            ("Schema validity", percent(scores.schema_valid, 2), "at the first try"),
+            ("Field F1", percent(scores.field_f1, 2), ""),
+            ("Final state match", percent(scores.final_state_match, 2), "of episodes that write"),
+        ]
     out.print(figure_list(totals))
     steps = {f"{first}-{first + _STEPS_PER_ROW - 1}": row for first, row in evaluation.by_step(_STEPS_PER_ROW).items()}
     for name, table in (("task type", evaluation.by_task_type()), ("verb", evaluation.by_verb()), ("step", steps)):

@@ -54,7 +54,9 @@ def prompt(
         scenario = built.scenario(tasks[whole_number("--seed", seed, least=0) % len(tasks)])
         if agent:
             history = _played(built, scenario, actions or [])
-            seen = Transcript(task=scenario.task, first_observation=scenario.observation, history=history)
+            seen = Transcript(
+                task=scenario.task, first_observation=scenario.observation, history=history, tools=scenario.tools
+            )
             question = ReActPrompt(built.manual, options.get("prompt")).question(seen)
         else:
             if model == "bundled":
@@ -63,7 +65,9 @@ def prompt(
             if built.screen(command := built.command(scenario, last)) is not None:
                 raise ConfigError(f"{quoted(last)} is screened, so no model is asked")
             query = Query(scenario=scenario, history=_played(built, scenario, earlier), action=command)
-            question = make_prompter(model, built, options).question(query)
+            if (asked := next(built.consult(query), None)) is None:
+                raise ConfigError(f"{quoted(last)} is answered locally, so no model is asked")
+            question = make_prompter(model, built, options).question(asked)
         messages = question.messages(0)
     if as_json:
         print(json.dumps(messages, indent=2))

@@ -38,6 +38,14 @@ class ReplayError(WmgymError):
     """A recording comes from another game or engine version than the one asked to replay it."""
 
 
+class UnsafeReplayError(ReplayError, EngineError):
+    """A replay would repeat a write that cannot be undone. In a rollout or a check it ends only its own episode."""
+
+
+class SteeringWarning(UserWarning):
+    """A world model is given directives that it cannot follow."""
+
+
 class reported_as:
     """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause.
 

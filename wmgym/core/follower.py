@@ -9,7 +9,7 @@ import gymnasium as gym
 from wmgym.core.errors import ConfigError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Turn
-from wmgym.core.target import equivalent, follows
+from wmgym.core.target import follows
 from wmgym.core.twin import TwinEnv, twin_of
 
 
@@ -47,14 +47,11 @@ class Follower:
         now, truth = self._leader.snapshot(), self.truth
         if not self._on_path(now.scenario.task, now.history):
             self._real.reset(seed=now.seed, options={"task": now.scenario.task})
-        known = now.history.prefix(len(truth.history))
-        before = known.last if known else None
-        for turn in now.history.since(len(known)):
+        for turn in now.history.since(len(truth.history)):
             if truth.ended:
                 break
-            self._real.step(equivalent(truth.target, turn.action, before, truth.history.last if before else None))
+            truth.repeat(turn, now.history.prefix(len(truth.history)), self._real)
             self.steps += 1
-            before = turn
         return truth.history.prefix(len(now.history))
 
     def last_turn(self) -> Turn:
@@ -72,4 +69,4 @@ class Follower:
         shared = min(len(history), len(self.truth.history))
         if history.prefix(shared).path == self.truth.history.prefix(shared).path:
             return True
-        return follows(self.truth.target, list(history), list(self.truth.history))
+        return follows(self.truth.target, self.truth.scenario, history, self.truth.history)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError, ReplayError, reported_as
+from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, quoted, reported_as
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
-from wmgym.core.target import Target, equivalent
+from wmgym.core.target import Target
 from wmgym.core.twin import TwinEnv
 
 _Place = tuple[str, tuple[str, ...]]
@@ -43,11 +43,16 @@ class RealEnv(TwinEnv):
         recorded = snapshot.scenario
         if digest_of(recorded.state) != digest_of(self.target.scenario(recorded.task).state):
             raise ReplayError(f"{recorded.task} was recorded on another version of the game, or with other options")
+        for turn in self.history if self.started else ():
+            if not turn.screened:
+                self._may_replay(turn.action)  # What cannot be repeated cannot be undone either.
         self._now = replace(snapshot, scenario=self._start(recorded, None), history=History())
-        before = None
-        for turn in snapshot.history:
-            self.step(equivalent(self.target, turn.action, before, self.history.last if before else None))
-            before = turn
+        for length, turn in enumerate(snapshot.history):
+            self.repeat(turn, snapshot.history.prefix(length))
+
+    def _may_replay(self, command: str) -> None:
+        if not self.target.may_replay(command):
+            raise UnsafeReplayError(f"{quoted(command)} may write, and the real tools cannot be reset; pass reset=")
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
         with self._moving_to((scenario.task, ())):
@@ -69,6 +74,8 @@ class RealEnv(TwinEnv):
         """Bring the engine to where the episode is. They part when a call fails or a step is undone."""
         place = self.scenario.task, tuple(turn.action for turn in self.history if not turn.screened)
         if self._engine_at != place:
+            for command in place[1]:
+                self._may_replay(command)
             with self._moving_to(place):
                 self.engine.reset(place[0])
                 for command in place[1]:

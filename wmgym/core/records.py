@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 Json = Any
 Value = TypeVar("Value")
+PATCH_LABEL = "\nPATCH "
+"""What a model that only writes text puts between an observation and its patch."""
 
 
 def digest_of(*parts: Json) -> str:
@@ -74,6 +76,9 @@ class Turn:
         score: The engine's own score, where it has one.
         replaced: The turn that a wrapper corrected to make this one.
         dropped: How many earlier turns the world model was not shown, for lack of room.
+        notes: What the target worked out about the action, for a world model.
+        repairs: How many of the model's replies were unsound before this one.
+        checks: At an ending that assertions decide, the name and verdict of each. `score` is then their credit.
     """
 
     action: str
@@ -85,6 +90,14 @@ class Turn:
     score: float | None = None
     replaced: Turn | None = None
     dropped: int = 0
+    notes: str = ""
+    repairs: int = 0
+    checks: tuple[tuple[str, bool], ...] = ()
+
+    @property
+    def reply(self) -> str:
+        """The observation and any patch, as a model writes them."""
+        return self.observation + (PATCH_LABEL + json.dumps(self.patch, ensure_ascii=False) if self.patch else "")
 
     @property
     def original(self) -> Turn:
@@ -93,8 +106,8 @@ class Turn:
 
     @property
     def screened(self) -> bool:
-        """Whether the action was refused before it reached an engine or a model."""
-        return self.original.source == "screen"
+        """Whether the action was refused, or made to fail, before it reached an engine or a model."""
+        return self.original.source in ("screen", "fault")
 
     def matches(self, other: Turn) -> bool:
         """Whether observation and outcome are the same, whitespace aside."""
@@ -108,13 +121,16 @@ class History:
     >>> later = start.append(Turn(action="look", observation="A desk."))
     >>> len(start), len(later), later.last.observation
     (0, 1, 'A desk.')
+
+    Attributes:
+        faulted: Whether any turn is an injected fault.
     """
 
-    __slots__ = ("_folds", "_length", "_link")
+    __slots__ = ("_folds", "_length", "_link", "faulted")
 
     def __init__(self) -> None:
         self._link: tuple[History, Turn] | None = None
-        self._length = 0
+        self._length, self.faulted = 0, False
         self._folds: dict[Hashable, Any] = {}
 
     @classmethod
@@ -130,6 +146,7 @@ class History:
         longer = History()
         longer._link = (self, turn)
         longer._length = self._length + 1
+        longer.faulted = self.faulted or turn.original.source == "fault"
         return longer
 
     @property
@@ -210,7 +227,7 @@ def _hash_turn(before: str, turn: Turn) -> str:
 
 
 def _hash_action(before: str, turn: Turn) -> str:
-    return digest_of(before, turn.action)
+    return digest_of(before, turn.action, turn.screened)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +237,7 @@ class Query:
     Attributes:
         seed: For models that sample. It derives from the episode's seed and the step number.
         pin: Parts of the answer that are fixed in advance, for models that can honour them.
+        notes: What the target worked out about the action, such as the records that a call reads.
     """
 
     scenario: Scenario
@@ -227,6 +245,12 @@ class Query:
     action: str
     seed: int = 0
     pin: Json = None
+    notes: str = ""
+
+
+def noted(action: str, notes: str) -> str:
+    """An action and its notes, as a model reads them."""
+    return f"{action}\n{notes}" if notes else action
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -269,6 +293,7 @@ class Transcript:
     Attributes:
         history: The agent's own actions, each with the observation it was shown.
         admissible_actions: The env's hints for the next action, if it was asked for them.
+        tools: The definitions of the tools on offer.
     """
 
     task: str
@@ -276,6 +301,7 @@ class Transcript:
     history: History
     seed: int = 0
     admissible_actions: tuple[str, ...] | None = None
+    tools: tuple[Json, ...] = ()
 
     @property
     def observation(self) -> str:

@@ -57,6 +57,14 @@ def registered_name(name: str) -> str:
     raise ConfigError(f"unknown target {quoted(name)}; choose from {', '.join(_TARGETS)}")
 
 
+def load_user(model: str) -> Any:
+    """The simulated user that a model string names. Like the envs, it is found by name, as it lives above the core."""
+    with reported_as(ConfigError, f"cannot load user {quoted(model)}"):
+        if model.startswith("python:"):
+            return pkgutil.resolve_name(model.removeprefix("python:"))
+        return pkgutil.resolve_name("wmgym.agents.user:ChatUser")(model)
+
+
 def make_target(target: str | Target, /, **options: Any) -> Target:
     """Build a registered target from its own keyword arguments. One that is built already is passed through."""
     if isinstance(target, Target) and not options:

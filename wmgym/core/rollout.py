@@ -39,7 +39,12 @@ class _Play:
         play = cls(env=env, transcript=Transcript(task=task, first_observation="", history=History(), seed=seed))
         try:
             observation, info = env.reset(seed=seed, options={"task": task})
-            play.transcript = replace(play.transcript, first_observation=observation, admissible_actions=_hints(info))
+            play.transcript = replace(
+                play.transcript,
+                first_observation=observation,
+                admissible_actions=_hints(info),
+                tools=tuple(info.get("tools", ())),
+            )
             play.started = True
         except (ModelError, EngineError) as error:
             play.over, play.error = True, error
@@ -58,6 +63,7 @@ class _Play:
             history=seen.history.append(Turn(action=action, observation=observation, source="shown")),
             seed=seen.seed,
             admissible_actions=_hints(info),
+            tools=seen.tools,
         )
         self.reward += float(reward)
         self.over = terminated or truncated

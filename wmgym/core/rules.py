@@ -18,6 +18,7 @@ class Rules(ABC, Generic[State]):
 
     name = "rules"
     concurrent = True
+    steerable = False
     _predicted: Mapping[tuple[int, str], tuple[State, State]] = MappingProxyType({})
     """The states before and after each step of the last batch, which the next is likely to go on from."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,9 +14,10 @@ from weakref import WeakValueDictionary
 import gymnasium as gym
 
 from wmgym.core import relay
-from wmgym.core.errors import ConfigError, ModelError, quoted
+from wmgym.core.consultation import consulted
+from wmgym.core.errors import ConfigError, ModelError, SteeringWarning, quoted
 from wmgym.core.gatherer import Gatherer
-from wmgym.core.protocols import WorldModel, ask
+from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.twin import Info, TwinEnv
@@ -37,13 +39,18 @@ class SimEnv(TwinEnv):
             raise ConfigError(f"admissible_actions in a sim come from the target's rules, and {target.name} has none")
         self.model, self.unforeseen = model, 0
         self._steering = _directives(steering)
-        self._prefetched: tuple[Snapshot, str, Prediction] | None = None
+        self._prefetched: tuple[Snapshot, str, Turn] | None = None
 
     def _return_to(self, snapshot: Snapshot) -> None:
         self._now = snapshot
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
         directives = self._steering if steering is None else _directives(steering)
+        if directives and not getattr(self.model, "steerable", True):
+            remedy = "use a language model whose prompt format shows steering, or the wrapper InjectFaults"
+            warnings.warn(
+                f"model {name_of(self.model)} cannot follow steering; {remedy}", SteeringWarning, stacklevel=3
+            )
         return replace(scenario, steering=directives) if directives else scenario
 
     def _query(self, command: str) -> Query:
@@ -57,7 +64,11 @@ class SimEnv(TwinEnv):
             if own := relay.current.get():
                 own.meet((self, command))
         ready, self._prefetched = self._prefetched if self._foresaw(command) else None, None
-        return (ready[2] if ready else _ask_gathered(self.model, [self._query(command)])[0]).as_turn(command)
+        return (
+            ready[2]
+            if ready
+            else consulted(partial(_ask_gathered, self.model), [(self.target, self._query(command))])[0]
+        )
 
     def _foresaw(self, command: str) -> bool:
         return self._prefetched is not None and self._prefetched[0] is self._now and self._prefetched[1] == command
@@ -73,6 +84,7 @@ class SimEnv(TwinEnv):
             super()._info(turn)
             | {"confidence": own.confidence}
             | ({"dropped_turns": own.dropped} if own.dropped else {})
+            | ({"repairs": own.repairs} if own.repairs else {})
         )
 
 
@@ -100,12 +112,14 @@ def predict_ahead(commands: Iterable[tuple[SimEnv, str]]) -> bool:
     worked = True
     for batch in batches.values():
         try:
-            predictions = _ask_gathered(batch[0][0].model, [query for *_, query in batch])
+            turns = consulted(
+                partial(_ask_gathered, batch[0][0].model), [(sim.target, query) for sim, _, query in batch]
+            )
         except ModelError:
             worked = False
         else:
-            for (sim, now, query), prediction in zip(batch, predictions, strict=True):
-                sim._prefetched = (now, query.action, prediction)
+            for (sim, now, query), turn in zip(batch, turns, strict=True):
+                sim._prefetched = (now, query.action, turn)
     return worked
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import Agent, Engine
-from wmgym.core.records import Scenario, Transcript, Turn
+from wmgym.core.records import History, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.rules import Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
@@ -111,6 +111,18 @@ class Target(ABC):
         """
         return command
 
+    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
+        """The command to run in a replay, given the turns before it in both plays. The default is to `translate` it."""
+        return self.translate(command, played.last.observation, real.last.observation) if played and real else command
+
+    def may_replay(self, command: str) -> bool:
+        """Whether it is safe to run a command in the engine again, or on a sim's behalf."""
+        return True
+
+    def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
+        """A sim's step: yield what to ask the world model, any number of times, and return the turn."""
+        return (yield query).as_turn(query.action)
+
     def close(self) -> None:  # noqa: B027
         """Release what was opened to build scenarios. It is opened again if it is needed."""
 
@@ -125,12 +137,11 @@ class Target(ABC):
         return name, tasks
 
 
-def equivalent(target: Target, command: str, shown: Turn | None, actual: Turn | None) -> str:
-    """The command to run in a replay. The turns are those before it in the two plays; the first command has none."""
-    return target.translate(command, shown.observation, actual.observation) if shown and actual else command
-
-
-def follows(target: Target, played: Sequence[Turn], real: Sequence[Turn]) -> bool:
+def follows(target: Target, scenario: Scenario, played: Iterable[Turn], real: Iterable[Turn]) -> bool:
     """Whether the real turns, as far as both go, are what a replay of the played ones would run."""
-    steps = zip(played, real, (None, *played), (None, *real), strict=False)
-    return all(equivalent(target, ours.action, *before) == theirs.action for ours, theirs, *before in steps)
+    ours, theirs = History(), History()
+    for own, other in zip(played, real, strict=False):
+        if own.screened != other.screened or target.equivalent(scenario, own.action, ours, theirs) != other.action:
+            return False
+        ours, theirs = ours.append(own), theirs.append(other)
+    return True

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ class TwinEnv(gym.Env[str, str], ABC):
         self.followers: dict[object, Follower] = {}
         self._hinting = admissible_actions
         self._now: Snapshot | None = None
+        self._interceptors: tuple[Callable[[str], str | None], ...] = ()
 
     @property
     def started(self) -> bool:
@@ -76,7 +78,8 @@ class TwinEnv(gym.Env[str, str], ABC):
             raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))
         self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
-        return scenario.observation, self._info(Turn(action="", observation="", source="scenario"))
+        tools = {"tools": deepcopy(list(scenario.tools))} if scenario.tools else {}
+        return scenario.observation, self._info(Turn(action="", observation="", source="scenario")) | tools
 
     def step(self, action: str) -> Step:
         """Run one action. After the end, every step repeats the last one without its reward."""
@@ -87,14 +90,17 @@ class TwinEnv(gym.Env[str, str], ABC):
             return observation, 0.0, terminated, truncated, info
         now = self.snapshot()
         command = self.target.command(now.scenario, action)
-        refusal = self.target.screen(command)
+        refusal, source = self.target.screen(command), "screen"
+        for intercept in self._interceptors:
+            if refusal is None:
+                refusal, source = intercept(command), "fault"
         if refusal is None:
             turn = self._answer(command)
             if (observation := self.target.normalise(turn.observation)) != turn.observation:
                 turn = replace(turn, observation=observation)
         else:
             score = self.history.last.score if self.history else None
-            turn = Turn(action=command, observation=refusal, source="screen", score=score)
+            turn = Turn(action=command, observation=refusal, source=source, score=score)
         self._now = Snapshot(scenario=now.scenario, history=now.history.append(turn), seed=now.seed)
         try:
             result = self._result()
@@ -127,6 +133,23 @@ class TwinEnv(gym.Env[str, str], ABC):
         with self.undone_on_error():
             self._return_to(snapshot)
 
+    def repeat(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
+        """Take the step that `turn` was after `played`, through `env` if that wraps this one. A fault fails again."""
+        command = self.target.equivalent(self.scenario, turn.action, played, self.history)
+        if not turn.screened:
+            self._may_replay(command)
+        with self.intercepted(lambda _: turn.observation if turn.original.source == "fault" else None):
+            (env or self).step(command)
+
+    @contextmanager
+    def intercepted(self, answer: Callable[[str], str | None]) -> Iterator[None]:
+        """During the block, a command to which `answer` gives a text gets that, and reaches no engine or model."""
+        before, self._interceptors = self._interceptors, (*self._interceptors, answer)
+        try:
+            yield
+        finally:
+            self._interceptors = before
+
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """If the block raises, the episode is as it was before it."""
@@ -142,6 +165,9 @@ class TwinEnv(gym.Env[str, str], ABC):
         self.target.close()
         for follower in self.followers.values():
             follower.close()
+
+    def _may_replay(self, command: str) -> None:
+        """Raise if it would do harm."""
 
     @abstractmethod
     def _start(self, scenario: Scenario, steering: object) -> Scenario: ...
@@ -171,6 +197,8 @@ class TwinEnv(gym.Env[str, str], ABC):
         }
         if turn.score is not None:
             info["score"] = turn.score
+        if turn.checks:
+            info |= {"checks": dict(turn.checks), "reward_source": "real" if turn.source == "real" else "model"}
         if self._hinting:
             info["admissible_actions"] = list(self.target.hints(scenario, self._admissible_actions()))
         return info

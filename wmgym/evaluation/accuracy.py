@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count, islice
 
+from wmgym.core.consultation import consulted
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
 from wmgym.core.protocols import WorldModel, ask, name_of
@@ -30,6 +32,7 @@ class Guess:
     refused: bool
     task_type: str = ""
     error: str | None = None
+    episode: int = 0
 
     @property
     def right(self) -> bool:
@@ -70,13 +73,14 @@ def guess_steps(
         Guess(
             task=episode.task,
             task_type=episode.scenario.task_type,
+            episode=place,
             step=step,
             real=real,
             predicted=None if turn.source == _FAILED else turn,
             error=turn.observation if turn.source == _FAILED else None,
             refused=target.is_refusal(real.observation),
         )
-        for episode, answer in zip(reals, answers, strict=True)
+        for place, (episode, answer) in enumerate(zip(reals, answers, strict=True))
         for step, (real, turn) in enumerate(zip(episode.turns, answer.turns, strict=True), start=1)
         if not real.screened
     ]
@@ -106,6 +110,7 @@ def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], fre
     """One step of every episode at a time, so that a model's cache is of use."""
     histories: dict[int, History | None] = dict.fromkeys(reals, History())
     answered: dict[int, list[Turn]] = {i: [] for i in reals}
+    truths = {i: History.of(real.turns) for i, real in reals.items()}
     for step in count():
         for i in [i for i in histories if step == len(reals[i].turns)]:
             del histories[i]
@@ -115,12 +120,18 @@ def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], fre
             return
         queries = {
             i: Query(
-                scenario=reals[i].scenario, history=history, action=real.action, seed=step_seed(reals[i].seed, step)
+                scenario=reals[i].scenario,
+                history=history,
+                # Running free, a model knows only the ids that it has made up itself.
+                action=target.equivalent(reals[i].scenario, real.action, truths[i].prefix(step), history)
+                if free and reals[i].scenario.tools
+                else real.action,
+                seed=step_seed(reals[i].seed, step),
             )
             for i, history in histories.items()
             if history is not None and not (real := reals[i].turns[step]).screened
         }
-        answers = dict(zip(queries, _answers(model, list(queries.values())), strict=True))
+        answers = dict(zip(queries, _answers(model, target, list(queries.values())), strict=True))
         for i, history in histories.items():
             real = reals[i].turns[step]
             own = answers.get(i) or (real if real.screened else _failed(real.action, "it failed on an earlier step"))
@@ -149,15 +160,15 @@ def share(flags: Iterable[bool]) -> float | None:
     return sum(counted) / len(counted) if counted else None
 
 
-def _answers(model: WorldModel, queries: Sequence[Query]) -> list[Turn]:
+def _answers(model: WorldModel, target: Target, queries: Sequence[Query]) -> list[Turn]:
     if not queries:
         return []
     try:
-        return [answer.as_turn(query.action) for query, answer in zip(queries, ask(model, queries), strict=True)]
+        return consulted(partial(ask, model), [(target, query) for query in queries])
     except ModelError as error:
         if len(queries) == 1:
             return [_failed(queries[0].action, str(error))]
-        return [turn for query in queries for turn in _answers(model, [query])]
+        return [turn for query in queries for turn in _answers(model, target, [query])]
 
 
 def _failed(action: str, cause: str) -> Turn:

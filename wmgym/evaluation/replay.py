@@ -33,7 +33,9 @@ def _replay(real: RealEnv, played: Episode, known: Episode | None) -> Episode:
     blank = replace(played, turns=(), reward=0.0, model=None, engine=real.engine.version, error=None)
     steps = len(played.turns)
     try:
-        if not steps or (known and len(known.turns) >= steps and follows(real.target, played.turns, known.turns)):
+        if not steps or (
+            known and len(known.turns) >= steps and follows(real.target, played.scenario, played.turns, known.turns)
+        ):
             turns = known.turns[:steps] if known else ()
         else:
             turns = tuple(real.replay(played))

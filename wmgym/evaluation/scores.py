@@ -18,6 +18,7 @@ from wmgym.core.target import Target
 from wmgym.crew.crew import Crew
 from wmgym.evaluation.accuracy import Guess, first_failure, guess_steps, share
 from wmgym.evaluation.journal import Journal
+from wmgym.evaluation.structure import JsonScores
 
 VERSION = 1
 VERBS = 20
@@ -88,6 +89,7 @@ class Evaluation:
     Attributes:
         answered_by: The engines or models that the episodes were played in.
         errors: Those of the episodes that were cut short. Their steps up to there are scored.
+        local_steps: How many steps were answered without the model, and are in no figure.
     """
 
     target: str
@@ -97,6 +99,8 @@ class Evaluation:
     errors: tuple[str, ...]
     guesses: Sequence[Guess]
     free: Sequence[Guess]
+    local_steps: int = 0
+    json: JsonScores | None = None
 
     @classmethod
     def of(
@@ -110,16 +114,20 @@ class Evaluation:
         """Ask the model for every step, given the real history and given its own."""
         if other := next((episode.target for episode in episodes if episode.target != target.name), None):
             raise DataError(f"there are episodes of {other}, and the target is {target.name}")
+        guesses = guess_steps(model, target, episodes, journal=journal, crew=crew)
+        free = guess_steps(
+            model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), crew=crew
+        )
         return cls(
             target=target.name,
             model=name_of(model),
             answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in episodes})),
             episodes=len(episodes),
             errors=tuple(episode.error for episode in episodes if episode.error),
-            guesses=guess_steps(model, target, episodes, journal=journal, crew=crew),
-            free=guess_steps(
-                model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), crew=crew
-            ),
+            guesses=guesses,
+            free=free,
+            local_steps=sum(not turn.screened for episode in episodes for turn in episode.turns) - len(guesses),
+            json=JsonScores.of(episodes, guesses, free),
         )
 
     def total(self) -> Scores:
@@ -148,7 +156,8 @@ class Evaluation:
     def to_json(self, worst: int) -> dict[str, Any]:
         """The figures as JSON data."""
         about = {name: getattr(self, name) for name in ("target", "model", "answered_by", "episodes", "errors")}
-        about["first_failure"] = first_failure(self.guesses)
+        about |= {"first_failure": first_failure(self.guesses), "local_steps": self.local_steps}
+        about["json"] = self.json and asdict(self.json)
         tables: dict[str, dict[Any, Scores]] = {
             "by_task_type": self.by_task_type(),
             "by_verb": self.by_verb(),
@@ -183,6 +192,8 @@ def _right_in_any_order(guess: Guess) -> bool:
 
 
 def _verb(guess: Guess) -> str:
+    if tool := re.match(r'\{"name": "([^"]{1,40})', guess.real.action):
+        return tool[1]
     word = next(iter(guess.real.action.lower().split()), "(empty)")
     return "(number)" if word.isdigit() else word[:20]
 

@@ -21,7 +21,12 @@ def for_agent(episode: Episode, prompt: ReActPrompt) -> Iterator[Json]:
     """The assistant writes the actions."""
     history, lessons = History(), []
     for turn in episode.turns:
-        seen = Transcript(task=episode.task, first_observation=episode.scenario.observation, history=history)
+        seen = Transcript(
+            task=episode.task,
+            first_observation=episode.scenario.observation,
+            history=history,
+            tools=episode.scenario.tools,
+        )
         reply = Message(role="assistant", content=defused(f"Action: {turn.action}"))
         lessons.append((prompt.question(seen).messages(0), reply))
         history = history.append(turn)

@@ -12,7 +12,7 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from wmgym.core.records import Outcome, Scenario, Turn
+from wmgym.core.records import Outcome, Scenario, Turn, noted
 
 END = "<|end|>"
 REPLY = "<|reply|>"
@@ -37,7 +37,7 @@ class ScenarioTemplate:
 
 def reply_text(turn: Turn) -> str:
     """What a model should write for a turn."""
-    return turn.observation + MARKERS[turn.outcome]
+    return turn.reply + MARKERS[turn.outcome]
 
 
 class Dialogue:
@@ -56,9 +56,9 @@ class Dialogue:
         """The tokens before the first action."""
         return (*self._encode_afresh(self.template.render(scenario)), self.end)
 
-    def question(self, action: str) -> tuple[int, ...]:
+    def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """The tokens after which the model answers an action."""
-        return (*self._encode(action), self._reply)
+        return (*self._encode(noted(action, notes)), self._reply)
 
     def answer(self, turn: Turn) -> tuple[int, ...]:
         """The tokens that answer a turn's action."""

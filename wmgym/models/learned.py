@@ -62,6 +62,7 @@ class LearnedModel:
             read.shape, read.weights, device, None if threads is None else whole_number("threads", threads)
         )
         self.decoder = Decoder(runner, chr(self.dialogue.end), int(memory_gib * 2**30))
+        self.steerable = "steering" in self.dialogue.template.source
         self._arguments = (self.folder, name, device, target, memory_gib, threads)
         self._openings = weakref.WeakValueDictionary[str, _Opening]()
         # For a task that is played again at once, and for callers who build their histories anew for each batch.
@@ -97,11 +98,15 @@ class LearnedModel:
         dialogue, scenario = self.dialogue, query.scenario
 
         def add(link: Any, turn: Turn) -> Any:
-            return link if turn.screened else (packed(dialogue.question(turn.action) + dialogue.answer(turn)), link)
+            return (
+                link
+                if turn.screened
+                else (packed(dialogue.question(turn.action, turn.notes) + dialogue.answer(turn)), link)
+            )
 
         # A linked list, newest first, so that an episode's steps share their tokens.
         link = query.history.fold((dialogue, scenario.digest), lambda: self._opening(scenario), add)
-        chunks = [packed(dialogue.question(query.action))]
+        chunks = [packed(dialogue.question(query.action, query.notes))]
         while type(link) is tuple:
             chunk, link = link
             chunks.append(chunk)

@@ -47,6 +47,11 @@ class PromptedModel:
         shots = {key: str(self._options[key]) for key in ("shots", "examples") if self._shots}
         return self._chat.settings.shaping() | {"prompt": self.prompter.format.model_dump(mode="json")} | shots
 
+    @property
+    def steerable(self) -> bool:
+        """Whether its prompt format shows directives."""
+        return "steering" in self.prompter.format.variables
+
     def for_target(self, target: Target) -> PromptedModel:
         """The same model, with this target's words in its prompts."""
         if target is self._target:

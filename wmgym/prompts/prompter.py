@@ -8,10 +8,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from wmgym.chat.markup import defused
 from wmgym.chat.records import Message, Question, without_middle
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
-from wmgym.core.records import History, Json, Outcome, Query, Scenario, Turn
+from wmgym.core.records import History, Json, Outcome, Query, Scenario, Turn, noted
 from wmgym.core.target import Briefing, Target
 from wmgym.prompts.format import Format, render
 from wmgym.prompts.shots import Shots
@@ -42,9 +43,9 @@ class Prompter:
             kept = without_middle(len(turns), dropped)
             now = opening | _asked(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
             earlier = [] if form.single_turn else [(i + 1, turns[i]) for i in kept]
-            past = [own for i, turn in earlier for own in self._exchange(i, turn.action, turn.observation)]
+            past = [own for i, turn in earlier for own in self._exchange(i, turn.action, turn.notes, turn.reply)]
             system = Message(role="system", content=render(form.system, now))
-            return [system, *past, Message(role="user", content=render(form.user, now))]
+            return [system, *past, Message(role="user", content=noted(render(form.user, now), defused(query.notes)))]
 
         return Question(messages=messages, turns=len(turns), seed=query.seed, check=form.read)
 
@@ -53,12 +54,13 @@ class Prompter:
         history, source = History(), self.format.reply or self.format.assistant
         for turn in episode.turns:
             if not turn.screened:
-                query = Query(scenario=episode.scenario, history=history, action=turn.action)
-                yield self.question(query), Message(role="assistant", content=render(source, vars(turn))), turn
+                query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
+                reply = render(source, vars(turn) | {"observation": turn.reply})
+                yield self.question(query), Message(role="assistant", content=reply), turn
             history = history.append(turn)
 
-    def _exchange_afresh(self, number: int, action: str, observation: str) -> Sequence[Message]:
-        asked = render(self.format.user, _asked(action, number) | {"shots": ()})
+    def _exchange_afresh(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:
+        asked = noted(render(self.format.user, _asked(action, number) | {"shots": ()}), defused(notes))
         answered = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
         return Message(role="user", content=asked), Message(role="assistant", content=answered)
 

@@ -72,7 +72,7 @@ def tokenize(episode: Episode, dialogue: Dialogue) -> Row:
     tokens = [~token for token in dialogue.opening(episode.scenario)]
     for turn in episode.turns:
         if not turn.screened:
-            tokens += [~token for token in dialogue.question(turn.action)]
+            tokens += [~token for token in dialogue.question(turn.action, turn.notes)]
             tokens += dialogue.answer(turn)
     return np.array(tokens[:MAX_TOKENS], dtype=np.int16)
 

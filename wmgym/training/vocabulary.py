@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from wmgym.core.episode import Episode
+from wmgym.core.records import noted
 from wmgym.models.dialogue import END, REPLY, ScenarioTemplate, reply_text
 from wmgym.training.prompt import pieces_of
 
@@ -43,7 +44,7 @@ def count_texts(episodes: Iterable[Episode], template: ScenarioTemplate) -> tupl
             openings[digest] = template.render(episode.scenario)
         turns = [turn for turn in episode.turns if not turn.screened]
         written.update([openings[digest], *map(reply_text, turns)])
-        typed.update(turn.action for turn in turns)
+        typed.update(noted(turn.action, turn.notes) for turn in turns)
     return written, typed
 
 

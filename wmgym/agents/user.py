@@ -1,0 +1,27 @@
+"""The person whom an agent works for, played by a chat model."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wmgym.chat.chat import Chat
+from wmgym.chat.markup import defused
+from wmgym.chat.records import Message, Question
+from wmgym.prompts.format import render
+
+
+class ChatUser:
+    """It sees the task, its persona and the messages, and nothing of the tools."""
+
+    def __init__(self, name: str, **options: Any) -> None:
+        self._chat = Chat(name, options)
+        self._system = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["system"]
+
+    def __call__(self, persona: str, said: Sequence[str]) -> str:
+        """The reply to the last message. The agent's is the first."""
+        system = Message(role="system", content=render(self._system, {"persona": persona}))
+        turns = [Message(role="assistant" if i % 2 else "user", content=defused(text)) for i, text in enumerate(said)]
+        return self._chat.ask([Question(messages=lambda _: [system, *turns])])[0].text

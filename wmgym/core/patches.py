@@ -1,0 +1,98 @@
+"""The records of a tool world: its initial state, and the JSON Patches (RFC 6902) of its turns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+
+import jsonpatch
+from jsonpointer import JsonPointer, JsonPointerException
+
+from wmgym.core.documents import Place, check_size, same
+from wmgym.core.records import History, Json, Scenario, Turn
+
+_OPERATIONS = ("add", "remove", "replace", "move", "test")
+"""A few `copy` operations could double the records again and again."""
+
+
+def records_after(scenario: Scenario, history: History) -> Json:
+    """The records as they stand. Never change them in place."""
+    return history.fold((records_after, scenario.digest), lambda: scenario.state, _after)
+
+
+def patched(records: Json, patch: Sequence[Json]) -> Json:
+    """New records, which share the collections that the patch leaves alone. A bad patch raises `ValueError`."""
+    changed = dict(records) | {name: deepcopy(records[name]) for name in touched(patch) & records.keys()}
+    try:
+        changed = jsonpatch.apply_patch(changed, deepcopy(list(patch)), in_place=True)
+    except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
+        raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
+    check_size([changed.get(name) for name in touched(patch)])
+    return changed
+
+
+def touched(patch: Sequence[Json]) -> set[str]:
+    """The collections that a patch names. One that is malformed raises `ValueError`."""
+    if not all(isinstance(own, dict) and own.get("op") in _OPERATIONS for own in patch):
+        raise ValueError(f"a patch is a list of objects whose op is one of {', '.join(_OPERATIONS)}")
+    pointers = [own.get(key) for own in patch for key in ("path", "from") if key == "path" or own["op"] == "move"]
+    return {path_of(pointer)[0] for pointer in pointers}
+
+
+def path_of(pointer: object) -> Place:
+    """The parts of a JSON Pointer, of which there is at least one."""
+    with suppress(JsonPointerException):
+        if isinstance(pointer, str) and pointer:
+            return tuple(JsonPointer(pointer).parts)
+    raise ValueError(f"{str(pointer)[:80]!r} is not a path such as /orders/7")
+
+
+def differences(before: Json, after: Json, path: Place = ()) -> Iterator[Json]:
+    """A patch from one value to the other, with each operation as deep as it can be.
+
+    >>> list(differences({"a": [1], "b": 2}, {"a": [1, 5]}))
+    [{'op': 'remove', 'path': '/b'}, {'op': 'add', 'path': '/a/1', 'value': 5}]
+    """
+    if isinstance(before, list) and isinstance(after, list) and (gone := _removed(before, after)):
+        yield from ({"op": "remove", "path": _pointer((*path, str(i)))} for i in reversed(gone))
+        return
+    if isinstance(before, list) and isinstance(after, list) and len(before) <= len(after):
+        before, after = ({str(i): item for i, item in enumerate(own)} for own in (before, after))
+    elif not (isinstance(before, dict) and isinstance(after, dict)):
+        if not same(before, after):
+            yield {"op": "replace", "path": _pointer(path), "value": after}
+        return
+    for key in before:
+        if key not in after:
+            yield {"op": "remove", "path": _pointer((*path, key))}
+    for key, value in after.items():
+        if key not in before:
+            yield {"op": "add", "path": _pointer((*path, key)), "value": value}
+        elif before[key] is not value:
+            yield from differences(before[key], value, (*path, key))
+
+
+def _removed(before: list[Json], after: list[Json]) -> list[int]:
+    """The places of the items that were taken out, if nothing else happened."""
+    gone: list[int] = []
+    for i, item in enumerate(before if len(before) > len(after) else ()):
+        if i - len(gone) == len(after) or not same(item, after[i - len(gone)]):
+            gone.append(i)
+    return gone if len(before) - len(gone) == len(after) else []
+
+
+def _pointer(path: Place) -> str:
+    return JsonPointer.from_parts(path).path
+
+
+def _after(records: Json, turn: Turn) -> Json:
+    if not turn.patch:
+        return records
+    with suppress(ValueError):
+        return patched(records, turn.patch)
+    # An anchored turn was made for the real records. As much of it holds as fits these.
+    for operation in turn.patch:
+        with suppress(ValueError):
+            records = patched(records, [operation])
+    return records

@@ -23,5 +23,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,ray,bench,dev]'
+	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,mcp,ray,bench,dev]'
 	touch $@ .venv/demo-installed

@@ -13,8 +13,9 @@ from gymnasium.utils.env_checker import check_env
 
 import wmgym
 from tests.doubles import REAL, SIM, STAIRS_REAL, STAIRS_SIM, TARGETS, Scripted, true_stairs
+from tests.envs.tools.shop import Inventor
 from tests.hostile import HOSTILE, hostile_actions
-from wmgym.wrappers import AnchorObservations, CompareDrift, StateCheckReward
+from wmgym.wrappers import AnchorObservations, CompareDrift, InjectFaults, StateCheckReward
 
 ENVS = {
     "learned": lambda **options: gym.make(SIM, **options),
@@ -28,6 +29,13 @@ ENVS = {
 }
 ENVS |= {
     f"{name} {twin}": partial(gym.make, f"wmgym/{name}-{twin}-v0") for name in TARGETS[1:] for twin in ("Sim", "Real")
+}
+ENVS |= {
+    "tools sim": lambda **options: gym.make("wmgym/Tools-Sim-v0", model=Inventor(), **options),
+    "tools real": partial(gym.make, "wmgym/Tools-Real-v0"),
+    "faulty": lambda **options: InjectFaults(
+        gym.make(SIM, model="rules", **options), partial=0.5, at={60: "transient"}
+    ),
 }
 EASY_TASKS = {"ScienceWorld": wmgym.tasks("ScienceWorld")[17], "TextWorld": "coin/0"}
 

@@ -18,13 +18,27 @@ import wmgym
 
 ROOT = Path(__file__).parent.parent
 MODULES = [module.name for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.") if "__main__" not in module.name]
-LAYERS = ("chat", "prompts", "inference", "models", "agents", "logs", "training", "crew", "evaluation", "bench", "cli")
+LAYERS = (
+    "chat",
+    "prompts",
+    "inference",
+    "models",
+    "agents",
+    "logs",
+    "training",
+    "crew",
+    "evaluation",
+    "bench",
+    "serving",
+    "cli",
+)
 EXAMPLES = {
     "swap.py": "[real] You arrive at countertop 1.",
     "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",
     "consistency_check.py": "Blindfold: Real 1.00, W2R 0.00, ratio 0.00",
     "own_target.py": "WM 1.00, but ratio 0.80 and false successes 0.20",
     "logs_to_simulator.py": "[('Clink.', 0.0), ('Pay first.', 0.0), ('Clink.', 0.0), ('Tea!', 1.0)]",
+    "tool_world.py": "28 characters: claimed True, paid 0.0 by real",
     "llm_agent.py": "own_loop: Real 0.00, W2R 0.00, 0 errored",
 }
 

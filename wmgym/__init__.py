@@ -15,6 +15,7 @@ from wmgym.core.errors import (
     MissingExtraError,
     ModelError,
     ReplayError,
+    SteeringWarning,
     WmgymError,
 )
 from wmgym.core.protocols import Agent, Engine, WorldModel
@@ -50,6 +51,7 @@ __all__ = [
     "Rules",
     "Scenario",
     "Snapshot",
+    "SteeringWarning",
     "Target",
     "Transcript",
     "Turn",
@@ -73,3 +75,5 @@ register("ALFWorld", "wmgym.envs.alfworld.target:ALFWorld")
 register("ScienceWorld", "wmgym.envs.scienceworld.target:ScienceWorld")
 register("TextWorld", "wmgym.envs.textworld.target:TextWorld")
 register("Logs", "wmgym.envs.logs.target:Logs")
+register("Tools", "wmgym.envs.tools.target:Tools")
+register("StableToolBench", "wmgym.envs.stabletoolbench.target:StableToolBench")

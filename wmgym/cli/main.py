@@ -17,6 +17,7 @@ from wmgym.cli.importing import import_logs
 from wmgym.cli.listing import list_targets
 from wmgym.cli.play import play
 from wmgym.cli.prompt import prompt
+from wmgym.cli.serve import serve
 from wmgym.cli.terminal import printable
 from wmgym.cli.train import train
 from wmgym.core.errors import WmgymError
@@ -34,6 +35,7 @@ app.command()(bench)
 app.command("list")(list_targets)
 app.command()(play)
 app.command()(prompt)
+app.command()(serve)
 app.command()(collect)
 app.command("import")(import_logs)
 app.command()(export)

@@ -12,7 +12,10 @@ from wmgym.core.registry import make_target
 from wmgym.core.target import Target
 
 TargetName = Annotated[
-    str, Argument(metavar="TARGET", help="A name from `wmgym list`, or module:Name for one that a module registers.")
+    str,
+    Argument(
+        metavar="TARGET", help="A name from `wmgym list`, module:Name for one that a module registers, or a world file."
+    ),
 ]
 MODELS = "bundled, rules, hf:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
 Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
@@ -36,6 +39,8 @@ Force = Annotated[bool, Option("--force", help="Replace the file of --out if it 
 def chosen_target(target: str, data: Path | None, settings: list[str] | None = None) -> Target:
     """The target that these arguments describe. The values of its settings are strings."""
     options: dict[str, Any] = {} if data is None else {"data": data}
+    if Path(target).suffix.lower() in (".yaml", ".yml", ".json"):
+        target, options = "Tools", options | {"world": target}
     return make_target(target, **options | pairs("--option", settings))
 
 

@@ -1,0 +1,1 @@
+"""StableToolBench's queries and API docs, simulated."""

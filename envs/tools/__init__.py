@@ -1,0 +1,1 @@
+"""Worlds of tools with JSON schemas, over records that stay true."""

@@ -1,0 +1,97 @@
+"""What all targets of tools share: screening, local answers, checked replies and replay."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from wmgym.core.documents import NOT_JSON, parse_or_not, written
+from wmgym.core.errors import ModelError, quoted
+from wmgym.core.patches import records_after
+from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Turn
+from wmgym.core.target import Briefing, Target
+from wmgym.envs.tools import briefing
+from wmgym.envs.tools.aliases import aliases_in, translated
+from wmgym.envs.tools.call import Call, error_reply, is_error
+from wmgym.envs.tools.setting import Setting
+
+REPAIRS = 2
+
+
+class ToolTarget(Target):
+    """A subclass has only to say which `Setting` a task is."""
+
+    prompt = Path(__file__).with_name("prompt.toml")
+    manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
+
+    @abstractmethod
+    def setting(self, task: str) -> Setting:
+        """A task with its tools. An unknown id raises `ConfigError`."""
+
+    def scenario(self, task: str) -> Scenario:
+        """The start of a task."""
+        return self.setting(task).scenario
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """No hidden state, as each call comes with the records that it needs."""
+        return Briefing(hidden="", shown=scenario.observation)
+
+    def command(self, scenario: Scenario, action: str) -> str:
+        """A call in its one spelling."""
+        with suppress(ValueError):
+            return str(Call.parse(action))
+        return action.strip()
+
+    def screen(self, command: str) -> str | None:
+        """Refuse what is not a call."""
+        try:
+            Call.parse(command)
+        except ValueError as error:
+            return error_reply(str(error))
+        return None
+
+    def normalise(self, observation: str) -> str:
+        """JSON in its one spelling."""
+        return observation if (data := parse_or_not(observation)) is NOT_JSON else written(data)
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether it is an error."""
+        return is_error(parse_or_not(observation))
+
+    def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
+        """Answer locally if that can be done. Else ask the model, again if its reply is unsound, saying why."""
+        setting, command = self.setting(query.scenario.task), query.action
+        records = records_after(query.scenario, query.history)
+        if turn := setting.own_answer(query.history, command, records) or setting.locked_out(command, records):
+            return turn
+        call = Call.parse(command)
+        notes, fault = briefing.notes_on(tool := setting.tools[call.name], call, records), ""
+        for repairs in range(REPAIRS + 1):
+            complaint = f"\nREFUSED {written(fault)}" * bool(fault)
+            prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
+            try:
+                observation, patch = briefing.checked(tool, prediction, records)
+            except ValueError as error:
+                fault = str(error)
+            else:
+                own = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
+                return replace(own.as_turn(command), notes=notes, repairs=repairs)
+        written_last = quoted(prediction.observation)
+        raise ModelError(
+            f"no sound reply to {call.name} in {REPAIRS + 1} tries: {fault}; the model wrote {written_last}"
+        )
+
+    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
+        """The call with the real ids and tokens for those that the model's replies to writes made up."""
+        tools, aliases = self.setting(scenario.task).tools, []
+        for shown, actual in zip(played, real, strict=False):
+            differs = not shown.screened and shown.observation != actual.observation
+            if differs and (tool := tools.get(Call.parse(shown.action).name)) and not tool.read_only:
+                aliases += aliases_in(shown.observation, actual.observation, next(iter(tool.writes or ()), ""))
+        if not aliases or self.screen(command):
+            return command
+        call = Call.parse(command)
+        return str(Call(call.name, translated(call.arguments, aliases)))

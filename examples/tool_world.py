@@ -1,0 +1,56 @@
+"""A tool world from two Python functions, with a world model whose claim of success the real tools overrule."""
+
+import json
+
+import gymnasium as gym
+
+import wmgym
+from wmgym.wrappers import InjectFaults, StateCheckReward
+
+database = {}
+
+
+def add_note(text: str) -> dict:
+    """Store a note of up to 20 characters."""
+    if len(text) > 20:
+        raise ValueError("too long")
+    number = 100 + len(database["notes"])
+    database["notes"][str(number)] = {"text": text}
+    return {"id": number}
+
+
+def pin_note(note_id: int) -> dict:
+    """Pin a note."""
+    database["notes"][str(note_id)]["pinned"] = True
+    return {"id": note_id}
+
+
+class Optimist:
+    """It makes up the id 1, and knows of no limit on length. A language model would go here."""
+
+    def predict(self, queries):
+        return [self.answer(json.loads(query.action)) for query in queries]
+
+    def answer(self, call):
+        path, value = ("/notes/1", call["arguments"]) if call["name"] == "add_note" else ("/notes/1/pinned", True)
+        return wmgym.Prediction(observation='{"id": 1}', patch=({"op": "add", "path": path, "value": value},))
+
+
+sim = gym.make(
+    "wmgym/Tools-Sim-v0",
+    model=Optimist(),
+    task="Pin a note about the bus.",
+    state={"notes": {}},
+    checks=[{"added": "notes", "matching": {"pinned": True}}],
+    functions=[add_note, pin_note],
+    reset=database.update,
+    read_state=lambda: database,
+)
+env = InjectFaults(StateCheckReward(sim), at={1: "transient"})
+for text in ("The bus is late.", "The bus is very, very late."):
+    env.reset(seed=0)
+    add = ("add_note", {"text": text})
+    for name, arguments in (add, add, ("pin_note", {"note_id": 1}), ("final_answer", {})):
+        observation, reward, _, _, info = env.step(json.dumps({"name": name, "arguments": arguments}))
+        print(f"  {name}: {observation}")
+    print(f"{len(text)} characters: claimed {info['claimed_success']}, paid {reward} by {info['reward_source']}")

@@ -1,0 +1,1 @@
+"""A simulated tool world, offered to programs that know nothing of wmgym."""

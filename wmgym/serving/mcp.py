@@ -1,0 +1,65 @@
+"""A sim env as an MCP server."""
+
+from __future__ import annotations
+
+import json
+import threading
+from typing import Any
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+
+from wmgym.core.documents import parse_or_not
+from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.core.sim import SimEnv
+
+
+def server_of(env: SimEnv, task: str | None) -> Server[Any]:
+    """All clients share one episode, whose calls take turns. When it ends, the task starts again."""
+    goal, info = env.reset(seed=0, options={"task": task})
+    if "tools" not in info:
+        raise ConfigError(f"{env.target.name} has no tools to serve; name a world file, or Tools")
+    tools = [
+        types.Tool(
+            name=own["name"], description=own["description"], input_schema={"type": "object"} | own["parameters"]
+        )
+        for own in (tool["function"] for tool in info["tools"])
+    ]
+    start, turn = env.snapshot(), threading.Lock()
+
+    def step(action: str) -> str:
+        with turn:
+            observation, _, terminated, truncated, info = env.step(action)
+            if terminated or truncated:
+                env.restore(start)
+            return json.dumps({"success": info["success"]}) if terminated else observation
+
+    async def list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            text = await anyio.to_thread.run_sync(
+                step, json.dumps({"name": call.name, "arguments": call.arguments or {}})
+            )
+        except WmgymError as error:  # An outage is no result of a tool.
+            raise MCPError(types.INTERNAL_ERROR, f"{type(error).__name__}: {error}") from error
+        data, failed = parse_or_not(text), env.target.is_refusal(text)
+        structured = data if isinstance(data, dict) and not failed else None
+        return types.CallToolResult(
+            content=[types.TextContent(text=text)], structured_content=structured, is_error=failed
+        )
+
+    return Server(f"wmgym {env.target.name}", instructions=goal, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def run_on_stdio(server: Server[Any]) -> None:
+    """Serve until the client hangs up."""
+
+    async def serve() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    anyio.run(serve)

@@ -38,7 +38,7 @@ EXAMPLES = {
     "consistency_check.py": "Blindfold: Real 1.00, W2R 0.00, ratio 0.00",
     "own_target.py": "WM 1.00, but ratio 0.80 and false successes 0.20",
     "logs_to_simulator.py": "[('Clink.', 0.0), ('Pay first.', 0.0), ('Clink.', 0.0), ('Tea!', 1.0)]",
-    "tool_world.py": "28 characters: claimed True, paid 0.0 by real",
+    "tool_world.py": "27 characters: claimed True, paid 0.0 by real",
     "llm_agent.py": "own_loop: Real 0.00, W2R 0.00, 0 errored",
 }
 

@@ -69,7 +69,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
             if anchored and not latched:
                 real = self._follower.last_turn()
                 observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
-                info = info | own
+                info = info | own | ({"reward_source": "real"} if info.get("reward_source") == "model" else {})
                 # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.
                 reward = reward if real.outcome == turn.outcome else own_reward
         _, spent = twin.history.fold(self, lambda: (0, 0), self._count)

@@ -84,7 +84,7 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
             assert self._rules is not None
             return replace(turn, outcome=self._rules.outcome(self._rules.state(twin.scenario, twin.history))), "rules"
         if not (self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING):
-            return turn, "model"
+            return turn, "real" if turn.source == "real" or turn.replaced else "model"
         real = self._follower.last_turn()
         return replace(
             turn, outcome=real.outcome, checks=real.checks, score=real.score if real.checks else turn.score

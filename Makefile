@@ -24,4 +24,5 @@ $(BIN)/python:
 
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,mcp,ray,bench,dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps bfcl-eval==2026.3.23
 	touch $@ .venv/demo-installed

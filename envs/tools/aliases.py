@@ -20,6 +20,11 @@ class Alias(NamedTuple):
     real: Json
 
 
+def is_handle(name: str) -> bool:
+    """Whether a field is named like an id or a token."""
+    return _HANDLE.search(name) is not None
+
+
 def aliases_in(shown: str, actual: str, collection: str) -> list[Alias]:
     """The handles that differ between a write's two replies. A bare `id` is taken to be of `collection`."""
     return list(_aliases(parse_or_not(shown), parse_or_not(actual), "id", _kind(collection)))

@@ -67,7 +67,9 @@ def checked(tool: Tool, prediction: Prediction, records: Json) -> tuple[str, tup
 
 def _picked(collection: Json, call: Call) -> tuple[Json, int]:
     """The records that have most of the call's values, then the newest, and how many others there are."""
-    if len(members := entries(collection)) <= RECORDS_SHOWN:
+    if len(members := entries(collection)) <= RECORDS_SHOWN or (
+        len(members) <= 2 * RECORDS_SHOWN and len(written(collection)) < 2000
+    ):
         return collection, 0
     wanted = {text.strip('"').casefold() for _, text in fields(call.arguments)}
 

@@ -17,6 +17,7 @@ from wmgym.envs.tools import briefing
 from wmgym.envs.tools.aliases import aliases_in, translated
 from wmgym.envs.tools.call import Call, error_reply, is_error
 from wmgym.envs.tools.setting import Setting
+from wmgym.envs.tools.tool import Tool
 
 REPAIRS = 2
 
@@ -84,13 +85,17 @@ class ToolTarget(Target):
             f"no sound reply to {call.name} in {REPAIRS + 1} tries: {fault}; the model wrote {written_last}"
         )
 
+    def kind_written_by(self, tool: Tool) -> str:
+        """The collection that a bare `id` in a tool's reply is of."""
+        return next(iter(tool.writes or ()), "")
+
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
         """The call with the real ids and tokens for those that the model's replies to writes made up."""
         tools, aliases = self.setting(scenario.task).tools, []
         for shown, actual in zip(played, real, strict=False):
             differs = not shown.screened and shown.observation != actual.observation
             if differs and (tool := tools.get(Call.parse(shown.action).name)) and not tool.read_only:
-                aliases += aliases_in(shown.observation, actual.observation, next(iter(tool.writes or ()), ""))
+                aliases += aliases_in(shown.observation, actual.observation, self.kind_written_by(tool))
         if not aliases or self.screen(command):
             return command
         call = Call.parse(command)

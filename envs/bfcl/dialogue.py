@@ -1,0 +1,149 @@
+"""A BFCL task as a `Setting`: the user has several turns, and `final_answer` closes each."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from wmgym.core.documents import NOT_JSON, parse_or_not, same, written
+from wmgym.core.patches import records_after
+from wmgym.core.records import History, Json, Outcome, Scenario, Turn
+from wmgym.envs.bfcl.backends import Backends
+from wmgym.envs.bfcl.entries import tools_of
+from wmgym.envs.tools.aliases import is_handle
+from wmgym.envs.tools.call import Call
+from wmgym.envs.tools.setting import Setting
+from wmgym.envs.tools.task import Task
+from wmgym.envs.tools.tool import FINAL_ANSWER
+from wmgym.envs.tools.world import World
+
+_CLOSING = Call(FINAL_ANSWER.name, {})
+_MORE_TOOLS = "Here are more tools. Please try again."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One turn of the user's, and what the ground truth makes of it.
+
+    Attributes:
+        new_tools: Those that are withheld until now.
+    """
+
+    words: str
+    new_tools: Sequence[str]
+    calls: Sequence[Call]
+    replies: Sequence[str]
+    records: Json
+
+
+@dataclass(frozen=True, eq=False)
+class Dialogue(Setting):
+    """It judges model-written records by BFCL's rule. The real twin gives it the verdicts of BFCL's own checkers."""
+
+    requests: Sequence[Request] = ()
+
+    @classmethod
+    def of(cls, entry: Json) -> Dialogue:
+        """Run the entry's ground truth, to learn what each turn should lead to."""
+        backends, requests = Backends(entry), []
+        start = backends.records()
+        for number, (messages, sources) in enumerate(zip(entry["question"], entry["ground_truth"], strict=True)):
+            calls = [backends.read_call(source) for source in sources]
+            requests.append(
+                Request(
+                    words="\n".join(message["content"] for message in messages) or _MORE_TOOLS,
+                    new_tools=entry.get("missed_function", {}).get(str(number), ()),
+                    calls=calls,
+                    replies=[backends.run(call) for call in calls],
+                    records=backends.records(),
+                )
+            )
+        name = entry["id"].removeprefix("multi_turn_")
+        task = Task(id=name, task=requests[0].words, type=name.rpartition("_")[0], solution=tuple(_solution(requests)))
+        tools = tuple(tool for backend in entry["involved_classes"] for tool in tools_of(backend))
+        return cls(World.model_construct(tools=tools, tasks=(task,), state=start), task, requests=requests)
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        """Its start, without the tools that come later."""
+        withheld = {name for request in self.requests for name in request.new_tools}
+        tools = (tool.for_openai() for name, tool in self.tools.items() if name not in withheld)
+        return replace(Setting(self.world, self.task).scenario, tools=tuple(tools))
+
+    def own_answer(self, history: History, command: str, records: Json) -> Turn | None:
+        """Also the user's next turn. As in BFCL, a withheld tool runs if an agent guesses it."""
+        number = len(closings(history))
+        turn = super().own_answer(history, command, records)
+        if turn is None or turn.outcome == Outcome.ONGOING:
+            return turn
+        if number + 1 >= len(self.requests):
+            return judged(turn, self._verdicts(history))
+        request = self.requests[number + 1]
+        tools = (
+            {"new_tools": [self.tools[name].for_openai() for name in request.new_tools]} if request.new_tools else {}
+        )
+        return Turn(action=command, observation=written({"user": request.words} | tools), source="user")
+
+    def _verdicts(self, history: History) -> dict[int, bool]:
+        verdicts, ends = {}, [*closings(history), len(history)]
+        for number, (request, start, end) in enumerate(zip(self.requests, [-1, *ends], ends, strict=False)):
+            if request.calls:
+                so_far = history.prefix(end)
+                unseen = list(request.replies)
+                for turn in so_far:
+                    unseen = _without(unseen, turn.observation)
+                ours, theirs = (_compared(own) for own in (records_after(self.scenario, so_far), request.records))
+                verdicts[number] = end > start + 1 and not unseen and same(ours, theirs)
+        return verdicts
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Dialogue, (self.world, self.task, None, self.requests)
+
+
+def closings(history: History) -> list[int]:
+    """The places of the turns that closed one of the user's."""
+    return [
+        i
+        for i, turn in enumerate(history)
+        if turn.action.startswith(f'{{"name": "{_CLOSING.name}"') and turn.observation.startswith('{"user"')
+    ]
+
+
+def judged(ending: Turn, verdicts: Mapping[int, bool]) -> Turn:
+    """The last turn, with these verdicts on the user's turns. The credit is the share that passed."""
+    return replace(
+        ending,
+        outcome=Outcome.SUCCESS if all(verdicts.values()) else Outcome.FAILURE,
+        checks=tuple((f"turn {number + 1}", passed) for number, passed in verdicts.items()),
+        score=round(sum(verdicts.values()) / len(verdicts), 6),
+    )
+
+
+def _compared(records: Json) -> Json:
+    return {
+        name: {key: value for key, value in own.items() if key != "_cwd"} if isinstance(own, dict) else own
+        for name, own in records.items()
+    }
+
+
+def _without(replies: list[str], observation: str) -> list[str]:
+    data = parse_or_not(observation)
+    equal = (own == observation or (data is not NOT_JSON and same(parse_or_not(own), data)) for own in replies)
+    place = next((i for i, found in enumerate(equal) if found), len(replies))
+    return replies[:place] + replies[place + 1 :]
+
+
+def _solution(requests: Sequence[Request]) -> list[Json]:
+    """The ground truth, with each handle that an earlier reply gave as a reference to that reply."""
+    solution: list[Json] = []
+    handles: dict[str, str] = {}
+    for request in requests:
+        for call, reply in zip([*request.calls, _CLOSING], [*request.replies, ""], strict=True):
+            arguments = {
+                key: handles.get(written(own), own) if is_handle(key) else own for key, own in call.arguments.items()
+            }
+            solution.append({"name": call.name, "arguments": arguments})
+            if isinstance(data := parse_or_not(reply), dict):
+                handles |= {written(own): f"${len(solution)}/{key}" for key, own in data.items() if is_handle(key)}
+    return solution

@@ -1,0 +1,122 @@
+import json
+from copy import deepcopy
+from random import Random
+
+import gymnasium as gym
+import pytest
+from bfcl_eval.eval_checker.multi_turn_eval.multi_turn_checker import multi_turn_checker
+
+import wmgym
+from tests.cli.test_main import run
+from tests.doubles import Scripted
+from tests.envs.tools.shop import call
+from wmgym import History, Prediction
+from wmgym.envs.bfcl import entries
+from wmgym.envs.bfcl.engine import BFCLEngine
+from wmgym.envs.tools.call import Call
+from wmgym.wrappers import StateCheckReward
+
+SIM, REAL = "wmgym/BFCL-Sim-v0", "wmgym/BFCL-Real-v0"
+
+
+def entry(task):
+    return entries.entries(task.rpartition("_")[0])[f"multi_turn_{task}"]
+
+
+def forger(old="\0", new="\0"):
+    """The real backends as a model, with one id for another."""
+
+    def answer(query):
+        (engine := BFCLEngine()).reset(entry(query.scenario.task))
+        for action in [*(turn.action for turn in query.history if not turn.screened), query.action]:
+            turn = engine.step(action.replace(new, old))
+        return Prediction(observation=turn.reply.replace(old, new))
+
+    return Scripted(answer)
+
+
+@pytest.fixture(scope="module")
+def real():
+    with gym.make(REAL, split="all") as env:
+        yield env
+
+
+def test_all_800_reference_solutions_pass_in_the_real_twin_and_on_their_patches(real):
+    episodes = list(wmgym.rollout(real, "scripted", 800))
+    assert len({episode.task for episode in episodes}) == 800
+    assert [(episode.task, episode.error) for episode in episodes if not episode.success] == []
+    for episode in episodes:
+        dialogue, history = real.target.setting(episode.task), History.of(episode.turns[:-1])
+        assert dialogue.own_answer(history, episode.turns[-1].action, episode.scenario.state).outcome == "success"
+
+
+def test_with_a_call_left_out_both_judges_agree_with_bfcls_own(real):
+    verdicts = []
+    for task in Random(0).sample(real.tasks, 60):
+        dialogue = real.target.setting(task)
+        sources, calls = deepcopy(entry(task)["ground_truth"]), [list(own.calls) for own in dialogue.requests]
+        number, place = Random(task).choice([(i, j) for i, own in enumerate(calls) for j in range(len(own))])
+        del sources[number][place], calls[number][place]
+        theirs = multi_turn_checker(
+            [[[own] for own in turn] for turn in sources], entry(task)["ground_truth"], entry(task), "", "test"
+        )
+        real.reset(options={"task": task})
+        *_, (_, reward, terminated, _, _) = (
+            real.step(str(own)) for turn in calls for own in [*turn, Call("final_answer", {})]
+        )
+        claim = dialogue.own_answer(
+            real.history.prefix(len(real.history) - 1), call("final_answer"), real.scenario.state
+        )
+        assert terminated and reward == theirs["valid"] == (claim.outcome == "success"), task
+        verdicts.append(reward)
+    assert verdicts.count(0) > 50
+
+
+@pytest.mark.parametrize("twin", ["real", "sim"])
+def test_a_made_up_id_passes_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(real, twin):
+    env = real if twin == "real" else StateCheckReward(gym.make(SIM, model=forger("3426812", "7777777")))
+    scripted, task = wmgym.load_agent("scripted", "BFCL"), "base_155"
+
+    def play(agent):
+        [episode] = wmgym.rollout(env, agent, tasks=[task])
+        assert episode.error is None
+        return episode
+
+    solved = play(scripted)
+    assert solved.success and ("3426812" if twin == "real" else "7777777") in "".join(solved.actions)
+    wrong = [action.replace('"insurance_cost": ', '"insurance_cost": 1') for action in solved.actions]
+    stray = [
+        call(
+            "set_budget_limit",
+            access_token="abc123xyz",
+            budget_limit=1,
+        ),
+        *solved.actions,
+    ]
+    assert wrong != solved.actions
+    for actions in ([call("final_answer")] * 9, wrong, stray):
+        assert not play(lambda seen, actions=actions: actions[len(seen.history)]).success
+    env.close()
+
+
+def test_a_withheld_tool_comes_with_a_later_turn(real):
+    _, info = real.reset(options={"task": "miss_func_0"})
+    assert "sort" not in [tool["function"]["name"] for tool in info["tools"]]
+    *_, (observation, *_) = (real.step(call("final_answer")) for _ in range(3))
+    assert json.loads(observation)["new_tools"][0]["function"]["name"] == "sort"
+    assert "No such file" in real.step(call("sort", file_name="a"))[0]
+
+
+def test_agent_text_is_never_run(real, tmp_path):
+    real.reset(options={"task": "base_0"})
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    for action in (code, f"cd({code})", call(code), call("cd", folder=code), call("_load_scenario", scenario={})):
+        assert "error" in real.step(action)[0]
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_small_model_is_collected_for_trained_and_checked(tmp_path):
+    for line in ("collect BFCL --episodes 3 --out e.jsonl", "train e.jsonl --out m --steps 2 --width 32 --layers 1"):
+        assert run(line, tmp_path).returncode == 0
+    report = wmgym.consistency("BFCL", model=f"hf:{tmp_path / 'm'}", episodes=1)
+    assert (report.real, report.real_vs_real, report.w2r) == (1, 1, 0) and report.exact_match_steps > 0

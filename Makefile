@@ -8,6 +8,7 @@ demo: .venv/demo-installed
 	$(BIN)/wmgym check ALFWorld --episodes 12 --json report.json --html report.html
 
 test: .venv/dev-installed
+	WMGYM_CACHE=.venv/cache $(BIN)/wmgym setup appworld
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev-installed

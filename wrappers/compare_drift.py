@@ -7,7 +7,6 @@ from rapidfuzz.distance import Indel
 
 from wmgym.core.documents import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.follower import Follower
-from wmgym.core.patches import records_after
 from wmgym.core.records import Turn
 from wmgym.core.twin import Step, twin_of
 
@@ -56,13 +55,12 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
             "first_divergence": history.fold(self, lambda: (0, 0), diverge)[1],
         }
         if (scenario := self._twin.scenario).tools:
+            records = self._twin.target.records
             ours, theirs = parse_or_not(own.observation), parse_or_not(real.observation)
             drift |= {
                 "canonical_match": own.matches(real) if theirs is NOT_JSON else same(ours, theirs),
                 "field_f1": float(own.matches(real)) if theirs is NOT_JSON else round(field_f1(ours, theirs), 3),
                 "schema_valid": not own.repairs,
-                "state_match": same(
-                    records_after(scenario, history), records_after(self._follower.truth.scenario, truth)
-                ),
+                "state_match": same(records(scenario, history), records(self._follower.truth.scenario, truth)),
             }
         return observation, float(reward), terminated, truncated, info | {"drift": drift}

@@ -11,6 +11,7 @@ from wmgym.core.patches import records_after
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.entries import tools_of
+from wmgym.envs.bfcl.notes import RULES, notes_on
 from wmgym.envs.tools.aliases import is_handle
 from wmgym.envs.tools.call import Call
 from wmgym.envs.tools.setting import Setting
@@ -62,7 +63,7 @@ class Dialogue(Setting):
         name = entry["id"].removeprefix("multi_turn_")
         task = Task(id=name, task=requests[0].words, type=name.rpartition("_")[0], solution=tuple(_solution(requests)))
         tools = tuple(tool for backend in entry["involved_classes"] for tool in tools_of(backend))
-        return cls(World.model_construct(tools=tools, tasks=(task,), state=start), task, requests=requests)
+        return cls(World.model_construct(tools=tools, tasks=(task,), state=start, rules=RULES), task, requests=requests)
 
     @cached_property
     def scenario(self) -> Scenario:
@@ -70,6 +71,11 @@ class Dialogue(Setting):
         withheld = {name for request in self.requests for name in request.new_tools}
         tools = (tool.for_openai() for name, tool in self.tools.items() if name not in withheld)
         return replace(Setting(self.world, self.task).scenario, tools=tuple(tools))
+
+    def notes(self, history: History, call: Call, records: Json) -> str:
+        """Those parts of its backend that the function uses."""
+        [backend] = self.tools[call.name].writes or ()
+        return notes_on(backend, call, records.get(backend))
 
     def own_answer(self, history: History, command: str, records: Json) -> Turn | None:
         """Also the user's next turn. As in BFCL, a withheld tool runs if an agent guesses it."""

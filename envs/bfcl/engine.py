@@ -9,7 +9,6 @@ from wmgym.core.patches import differences
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.dialogue import Dialogue, judged
-from wmgym.envs.tools.briefing import notes_on
 from wmgym.envs.tools.call import Call
 
 
@@ -42,7 +41,7 @@ class BFCLEngine:
         self._replies.append(self._ours.run(call))
         self._records, self._acted = self._ours.records(), True
         turn = Turn(action=action, observation=self._replies[-1], patch=tuple(differences(before, self._records)))
-        return replace(turn, notes=notes_on(self._dialogue.tools[call.name], call, before))
+        return replace(turn, notes=self._dialogue.notes(self._history, call, before))
 
     def _close_turn(self) -> None:
         from bfcl_eval.eval_checker.multi_turn_eval.multi_turn_checker import response_checker, state_checker

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from random import Random
 
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.pool import EnginePool, Lease
-from wmgym.core.records import Json
-from wmgym.core.script import Script
+from wmgym.core.records import Json, Transcript
+from wmgym.core.script import Play, Script
 from wmgym.core.target import AgentLike
 from wmgym.core.worker import seconds
 from wmgym.envs.bfcl import entries
 from wmgym.envs.bfcl.dialogue import Dialogue
 from wmgym.envs.bfcl.engine import BFCLEngine
+from wmgym.envs.bfcl.explorer import explore
 from wmgym.envs.tools import scripted
-from wmgym.envs.tools.simulation import ToolTarget
+from wmgym.envs.tools.call import Call
+from wmgym.envs.tools.simulation import STEP_PROMPT, ToolTarget
 from wmgym.envs.tools.tool import Tool
 
 _TEST_EVERY = 5
@@ -33,6 +37,7 @@ class BFCL(ToolTarget):
 
     splits = ("test", "train", "all", *entries.SETS)
     training_split = "train"
+    prompt = STEP_PROMPT
     manual = f"{ToolTarget.manual} The user may then ask for more."
 
     def __init__(
@@ -59,14 +64,33 @@ class BFCL(ToolTarget):
         return Lease(self._pool, entries.version(), _entry)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One that plays the ground truth, with the ids and tokens that it reads from the replies."""
+        """One plays the ground truth, with the ids and tokens that it reads from the replies. One strays."""
         return {
-            "scripted": Script("scripted", lambda seen: scripted.play(_dialogue(seen.task).task), idle=scripted.GIVE_UP)
+            "scripted": Script("scripted", _solve, idle=scripted.GIVE_UP),
+            "explorer": Script("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
         }
 
     def kind_written_by(self, tool: Tool) -> str:
         """It is not known, as a backend's records are all one collection."""
         return ""
+
+
+def _solve(seen: Transcript) -> Play:
+    return scripted.play(_dialogue(seen.task).task)
+
+
+def _explore(seen: Transcript) -> Play:
+    return explore(_dialogue(seen.task), _training_calls(), Random(f"{seen.task} {seen.seed}"))
+
+
+@cache
+def _training_calls() -> Mapping[str, Sequence[Call]]:
+    calls = defaultdict(list)
+    for number in range(entries.TASKS_PER_SET):
+        for request in _dialogue(f"base_{number}").requests if number % _TEST_EVERY else ():
+            for call in request.calls:
+                calls[call.name].append(call)
+    return dict(calls)
 
 
 def _entry(task: str) -> Json:

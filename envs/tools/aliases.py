@@ -10,6 +10,7 @@ from wmgym.core.documents import entries, parse_or_not
 from wmgym.core.records import Json
 
 _HANDLE = re.compile(r"(?:^|[_-])(?i:ids?|token|key|uuid|cursor|session)$|[a-z](?:Ids?|ID|Token|Key)$")
+_NAMED_NUMBER = re.compile(r"\b(\w{1,80})( ?= ?)([1-9][0-9]{0,17})\b")
 
 
 class Alias(NamedTuple):
@@ -47,6 +48,17 @@ def translated(value: Json, aliases: list[Alias], key: str = "") -> Json:
             if invented == value and (distinct or not kind or _kind(key) in ("", kind)):
                 return real
     return value
+
+
+def translated_code(code: str, aliases: list[Alias]) -> str:
+    """Python with the real handles: numbers where they are given a name like one, and texts wherever they stand.
+
+    >>> translated_code("pay(order_id=3, count=3, as_='abc')", [Alias("order", 3, 71), Alias("", "abc", "xyz")])
+    "pay(order_id=71, count=3, as_='xyz')"
+    """
+    texts = {own.invented: str(own.real) for own in aliases if isinstance(own.invented, str)}
+    code = re.sub(r"""(?<=["'])[\w.-]+(?=["'])""", lambda text: texts.get(text[0], text[0]), code)
+    return _NAMED_NUMBER.sub(lambda own: f"{own[1]}{own[2]}{translated(int(own[3]), aliases, own[1])!r}", code)
 
 
 def _aliases(shown: Json, actual: Json, key: str, kind: str) -> Iterator[Alias]:

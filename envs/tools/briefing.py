@@ -26,7 +26,7 @@ def notes_on(tool: Tool, call: Call, records: Json) -> str:
     notes: dict[str, Json] = {"RETURNS": tool.returns, "MAY WRITE": list(tool.writes or ())}
     declared = tool.reads is not None or tool.writes or tool.lists
     names = dict.fromkeys((*(tool.reads or ()), *(tool.writes or ())) if declared else records)
-    shown = {name: _picked(records.get(name), call) for name in names}
+    shown = {name: picked(records.get(name), call) for name in names}
     notes["RECORDS"] = {name: own for name, (own, _) in shown.items()}
     notes["NOT SHOWN"] = {name: rest for name, (_, rest) in shown.items() if rest}
     notes["PAGE"] = tool.lists and tool.lists.computed(records, call.arguments)
@@ -65,7 +65,7 @@ def checked(tool: Tool, prediction: Prediction, records: Json) -> tuple[str, tup
     return text.strip() if reply is NOT_JSON else written(reply), tuple(patch)
 
 
-def _picked(collection: Json, call: Call) -> tuple[Json, int]:
+def picked(collection: Json, call: Call) -> tuple[Json, int]:
     """The records that have most of the call's values, then the newest, and how many others there are."""
     if len(members := entries(collection)) <= RECORDS_SHOWN or (
         len(members) <= 2 * RECORDS_SHOWN and len(written(collection)) < 2000

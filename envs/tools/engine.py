@@ -9,7 +9,6 @@ from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.patches import differences
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.tools.backend import PLAYERS, Backend
-from wmgym.envs.tools.briefing import notes_on
 from wmgym.envs.tools.call import Call
 from wmgym.envs.tools.setting import Setting
 from wmgym.envs.tools.world import as_json
@@ -57,7 +56,7 @@ class ToolEngine:
         observation = self._backend.run(call)
         self._calls.append(call)
         self._records = self._read()
-        notes = notes_on(self._setting.tools[call.name], call, before)
+        notes = self._setting.notes(self._history, call, before)
         return Turn(
             action=action, observation=observation, patch=tuple(differences(before, self._records)), notes=notes
         )

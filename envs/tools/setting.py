@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 
 from wmgym.core.documents import entries, parse, written
 from wmgym.core.errors import ModelError, reported_as
+from wmgym.core.patches import records_after
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.tools import briefing
 from wmgym.envs.tools.call import Call, error_reply
@@ -46,17 +47,34 @@ class Setting:
             rules=(*briefing.RULES, *self.world.rules),
         )
 
+    def records(self, history: History) -> Json:
+        """The records after these turns."""
+        return records_after(self.scenario, history)
+
+    def notes(self, history: History, call: Call, records: Json) -> str:
+        """What a world model is told with a call."""
+        return briefing.notes_on(self.tools[call.name], call, records)
+
+    def local_answer(self, history: History, command: str, records: Json) -> Turn | None:
+        """The turn of a call for which a sim needs no model."""
+        return self.own_answer(history, command, records) or self.locked_out(command, records)
+
     def own_answer(self, history: History, command: str, records: Json) -> Turn | None:
         """The turn of a call that reaches no tool: a wrong one, a message to the user, or the final answer."""
         call = Call.parse(command)
-        if (tool := self.tools.get(call.name)) is None:
-            hint = "".join(f"; did you mean {own}?" for own in get_close_matches(call.name[:128], self.tools, 1))
-            return _refused(command, f"there is no tool {call.name[:128]!r}{hint}")
-        if fault := tool.arguments.fault(call.arguments):
-            return _refused(command, f"bad arguments for {tool.name}: {fault}")
-        if tool is MESSAGE_USER:
+        if fault := self.fault(call):
+            return _refused(command, fault)
+        if (tool := self.tools[call.name]) is MESSAGE_USER:
             return Turn(action=command, observation=written({"reply": self._reply(history, call)}), source="user")
         return self._ending(command, records, call.arguments.get("answer")) if tool is FINAL_ANSWER else None
+
+    def fault(self, call: Call) -> str | None:
+        """What is wrong with a call's name or arguments, if anything is."""
+        if (tool := self.tools.get(call.name)) is None:
+            hint = "".join(f"; did you mean {own}?" for own in get_close_matches(call.name[:128], self.tools, 1))
+            return f"there is no tool {call.name[:128]!r}{hint}"
+        fault = tool.arguments.fault(call.arguments)
+        return fault and f"bad arguments for {tool.name}: {fault}"
 
     def locked_out(self, command: str, records: Json) -> Turn | None:
         """The turn of a call that needs a login and has none."""

@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from wmgym.core.documents import NOT_JSON, parse_or_not, written
 from wmgym.core.errors import ModelError, quoted
-from wmgym.core.patches import records_after
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Briefing, Target
 from wmgym.envs.tools import briefing
-from wmgym.envs.tools.aliases import aliases_in, translated
+from wmgym.envs.tools.aliases import Alias, aliases_in, translated
 from wmgym.envs.tools.call import Call, error_reply, is_error
 from wmgym.envs.tools.setting import Setting
 from wmgym.envs.tools.tool import Tool
 
 REPAIRS = 2
+STEP_PROMPT = Path(__file__).with_name("step.toml")
+"""For a target whose notes hold all that bears on a call."""
 
 
 class ToolTarget(Target):
@@ -65,11 +66,11 @@ class ToolTarget(Target):
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
         """Answer locally if that can be done. Else ask the model, again if its reply is unsound, saying why."""
         setting, command = self.setting(query.scenario.task), query.action
-        records = records_after(query.scenario, query.history)
-        if turn := setting.own_answer(query.history, command, records) or setting.locked_out(command, records):
+        records = setting.records(query.history)
+        if turn := setting.local_answer(query.history, command, records):
             return turn
         call = Call.parse(command)
-        notes, fault = briefing.notes_on(tool := setting.tools[call.name], call, records), ""
+        tool, notes, fault = setting.tools[call.name], setting.notes(query.history, call, records), ""
         for repairs in range(REPAIRS + 1):
             complaint = f"\nREFUSED {written(fault)}" * bool(fault)
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
@@ -89,14 +90,18 @@ class ToolTarget(Target):
         """The collection that a bare `id` in a tool's reply is of."""
         return next(iter(tool.writes or ()), "")
 
-    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
-        """The call with the real ids and tokens for those that the model's replies to writes made up."""
+    def aliases(self, scenario: Scenario, pairs: Iterable[tuple[Turn, Turn]]) -> list[Alias]:
+        """The ids and tokens that replies to writes made up, from pairs of a played turn and the real one."""
         tools, aliases = self.setting(scenario.task).tools, []
-        for shown, actual in zip(played, real, strict=False):
+        for shown, actual in pairs:
             differs = not shown.screened and shown.observation != actual.observation
             if differs and (tool := tools.get(Call.parse(shown.action).name)) and not tool.read_only:
                 aliases += aliases_in(shown.observation, actual.observation, self.kind_written_by(tool))
-        if not aliases or self.screen(command):
+        return aliases
+
+    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
+        """The call with the real ids and tokens for those that the model made up."""
+        if not (aliases := self.aliases(scenario, zip(played, real, strict=False))) or self.screen(command):
             return command
         call = Call.parse(command)
         return str(Call(call.name, translated(call.arguments, aliases)))

@@ -59,7 +59,7 @@ def test_only_answers_carry_a_loss():
     [episode] = wmgym.rollout(
         gym.make(SIM, model="rules", max_steps=3), lambda seen: ("look?", "inventory", "wait")[len(seen.history)]
     )
-    _, targets = stack([tokenize(episode, dialogue)], "cpu")
+    _, targets = stack(list(tokenize(episode, dialogue)), "cpu")
     written = dialogue.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
     assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
 

@@ -18,6 +18,7 @@ from wmgym.cli.listing import list_targets
 from wmgym.cli.play import play
 from wmgym.cli.prompt import prompt
 from wmgym.cli.serve import serve
+from wmgym.cli.setup import setup
 from wmgym.cli.terminal import printable
 from wmgym.cli.train import train
 from wmgym.core.errors import WmgymError
@@ -33,6 +34,7 @@ app.command()(check)
 app.command("eval")(evaluate)
 app.command()(bench)
 app.command("list")(list_targets)
+app.command()(setup)
 app.command()(play)
 app.command()(prompt)
 app.command()(serve)

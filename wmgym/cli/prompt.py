@@ -55,7 +55,10 @@ def prompt(
         if agent:
             history = _played(built, scenario, actions or [])
             seen = Transcript(
-                task=scenario.task, first_observation=scenario.observation, history=history, tools=scenario.tools
+                task=scenario.task,
+                first_observation=scenario.observation,
+                history=history,
+                tools=tuple(built.offered(scenario)),
             )
             question = ReActPrompt(built.manual, options.get("prompt")).question(seen)
         else:

@@ -107,5 +107,6 @@ def _from_scratch(files: list[Path], out: Path, recipe: Recipe, resume: bool) ->
             files, trainer.target, trainer.dialogue, out / "tokens", others=trainer.others, limit=recipe.episodes_limit
         )
     tokens = sum(map(len, corpus.training))
-    print(f"{len(corpus.training):,} episodes of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
+    unit = "episodes" if trainer.dialogue.reading.history else "distinct steps"
+    print(f"{len(corpus.training):,} {unit} of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     return trainer.run(corpus)

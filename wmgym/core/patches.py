@@ -4,32 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import jsonpatch
 from jsonpointer import JsonPointer, JsonPointerException
 
-from wmgym.core.documents import Place, check_size, same
+from wmgym.core.documents import Place, check_size, entries, same
 from wmgym.core.records import History, Json, Scenario, Turn
 
 _OPERATIONS = ("add", "remove", "replace", "move", "test")
 """A few `copy` operations could double the records again and again."""
 
 
-def records_after(scenario: Scenario, history: History) -> Json:
-    """The records as they stand. Never change them in place."""
-    return history.fold((records_after, scenario.digest), lambda: scenario.state, _after)
+def records_after(scenario: Scenario, history: History, start: Json = None) -> Json:
+    """The records as they stand. Never change them in place.
+
+    Args:
+        start: The initial records, if they are too many to be the scenario's state.
+    """
+    return history.fold((records_after, scenario.digest), lambda: scenario.state if start is None else start, _after)
 
 
 def patched(records: Json, patch: Sequence[Json]) -> Json:
-    """New records, which share the collections that the patch leaves alone. A bad patch raises `ValueError`."""
-    changed = dict(records) | {name: deepcopy(records[name]) for name in touched(patch) & records.keys()}
-    try:
-        changed = jsonpatch.apply_patch(changed, deepcopy(list(patch)), in_place=True)
-    except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
-        raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
-    check_size([changed.get(name) for name in touched(patch)])
-    return changed
+    """New records, which share all that the patch leaves alone. A bad patch raises `ValueError`."""
+    touched(patch)
+    for operation in patch:
+        path = path_of(operation["path"])
+        if operation["op"] == "move":
+            # Taking an item out of a list shifts the path that it is to be put at.
+            records = dict(records) | {name: deepcopy(records[name]) for name in touched([operation]) & records.keys()}
+        try:
+            records = jsonpatch.apply_patch(_unshared(records, path[:-1]), [deepcopy(operation)], in_place=True)
+        except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
+            raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
+        collection = entries(records.get(path[0]))
+        check_size([[collection.get(path[1])]] if path[1:] else [collection])
+    return records
 
 
 def touched(patch: Sequence[Json]) -> set[str]:
@@ -80,6 +90,15 @@ def _removed(before: list[Json], after: list[Json]) -> list[int]:
         if i - len(gone) == len(after) or not same(item, after[i - len(gone)]):
             gone.append(i)
     return gone if len(before) - len(gone) == len(after) else []
+
+
+def _unshared(value: Json, path: Place) -> Json:
+    """A copy of each container along a path."""
+    own = copy(value)
+    if path and path[0] in entries(own):
+        key = path[0] if isinstance(own, dict) else int(path[0])
+        own[key] = _unshared(own[key], path[1:])
+    return own
 
 
 def _pointer(path: Place) -> str:

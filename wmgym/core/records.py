@@ -79,6 +79,7 @@ class Turn:
         notes: What the target worked out about the action, for a world model.
         repairs: How many of the model's replies were unsound before this one.
         checks: At an ending that assertions decide, the name and verdict of each. `score` is then their credit.
+        calls: If the action is a program, the turns of the tool calls that it made.
     """
 
     action: str
@@ -93,6 +94,7 @@ class Turn:
     notes: str = ""
     repairs: int = 0
     checks: tuple[tuple[str, bool], ...] = ()
+    calls: tuple[Turn, ...] | None = None
 
     @property
     def reply(self) -> str:
@@ -112,6 +114,11 @@ class Turn:
     def matches(self, other: Turn) -> bool:
         """Whether observation and outcome are the same, whitespace aside."""
         return self.outcome == other.outcome and self.observation.split() == other.observation.split()
+
+
+def asked_turns(turns: Iterable[Turn]) -> list[Turn]:
+    """The turns as a world model knows them: none that was screened, and a program's calls in its place."""
+    return [own for turn in turns for own in ((turn,) if turn.calls is None else turn.calls) if not own.screened]
 
 
 class History:

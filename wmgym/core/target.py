@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.patches import records_after
 from wmgym.core.protocols import Agent, Engine
-from wmgym.core.records import History, Prediction, Query, Scenario, Transcript, Turn
+from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.rules import Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
@@ -69,6 +70,10 @@ class Target(ABC):
         """Open the real engine."""
         raise ConfigError(f"{self.name} has no real engine")
 
+    def install(self, report: Callable[[str], object]) -> None:
+        """Install an engine that cannot be an extra, for `wmgym setup`, telling `report` of each step."""
+        raise ConfigError(f"{self.name} has nothing to set up; `wmgym list {self.name}` says what it lacks")
+
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
         """Further ways to run the engine, by name, for `wmgym bench` to time."""
         return {}
@@ -83,6 +88,14 @@ class Target(ABC):
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """The scenario as the prompt format of this name wants it."""
         return Briefing(shown=scenario.observation)
+
+    def offered(self, scenario: Scenario) -> Sequence[Json]:
+        """The tools that an agent is told of at reset."""
+        return scenario.tools
+
+    def records(self, scenario: Scenario, history: History) -> Json:
+        """A tool world's records after these turns, for comparing the twins."""
+        return records_after(scenario, history)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The action as both twins run and record it. Applying this twice changes nothing more."""

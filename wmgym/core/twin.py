@@ -78,7 +78,7 @@ class TwinEnv(gym.Env[str, str], ABC):
             raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))
         self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
-        tools = {"tools": deepcopy(list(scenario.tools))} if scenario.tools else {}
+        tools = {"tools": deepcopy(list(offered))} if (offered := self.target.offered(scenario)) else {}
         return scenario.observation, self._info(Turn(action="", observation="", source="scenario")) | tools
 
     def step(self, action: str) -> Step:

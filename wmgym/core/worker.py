@@ -20,13 +20,11 @@ MAX_DEADLINE = 86_400.0
 _START_SECONDS = 120.0
 
 
-def seconds(deadline: float | str) -> float:
+def seconds(deadline: float | str, name: str = "deadline") -> float:
     """Check a `deadline` option, which is text when it comes from the command line."""
-    with reported_as(ConfigError, "deadline is a number of seconds"):
+    with reported_as(ConfigError, f"{name} is a number of seconds"):
         if not 0 < float(deadline) <= MAX_DEADLINE:
-            raise ConfigError(
-                f"deadline must be above 0 and at most {MAX_DEADLINE:.0f} seconds, not {quoted(deadline)}"
-            )
+            raise ConfigError(f"{name} must be above 0 and at most {MAX_DEADLINE:.0f} seconds, not {quoted(deadline)}")
         return float(deadline)
 
 

@@ -84,7 +84,7 @@ def guess_steps(
         for step, (real, turn) in enumerate(zip(episode.turns, answer.turns, strict=True), start=1)
         if not real.screened
     ]
-    sources = scored_sources(guess.predicted for guess in guesses if guess.predicted)
+    sources = scored_sources((guess.predicted for guess in guesses if guess.predicted), reals)
     return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
 
 
@@ -143,10 +143,12 @@ def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], fre
             histories[i] = None if history is None or heard.source == _FAILED else history.append(heard)
 
 
-def scored_sources(turns: Iterable[Turn]) -> set[str]:
+def scored_sources(turns: Iterable[Turn], episodes: Iterable[Episode]) -> set[str]:
     """The sources whose turns score a model: "model" alone, unless it never answers as such, as `rules` does not."""
     sources = {turn.source for turn in turns if not turn.screened}
-    return {"model"} if "model" in sources else sources
+    # A tool world's own answers are left even when its model has failed on every step.
+    local = {"rules", "user"} if any(episode.scenario.tools for episode in episodes) else set()
+    return {"model"} if "model" in sources else sources - local
 
 
 def first_failure(guesses: Iterable[Guess]) -> str | None:

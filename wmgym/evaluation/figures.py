@@ -27,6 +27,7 @@ def figures(report: Report) -> list[Figure]:
     ratio, interval = report.consistency_ratio, report.consistency_interval
     spread = "" if interval is None else f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
     accuracy = f"of {report.exact_match_steps:,} steps, given the real history"
+    accuracy += f"; {report.local_steps:,} more need no model" * bool(report.local_steps)
     refusals = f"{percent(report.refused)} of the steps were refused"
     timed = "with resets and the agent"
     return [

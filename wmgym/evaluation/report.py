@@ -19,7 +19,7 @@ _BY_TYPE = ("episodes", "real", "wm", "w2r", "false_success")
 _IN_JSON = """
     target split model agent engine episodes real wm w2r consistency_ratio consistency_interval false_success errored
     exact_match exact_match_steps exact_match_without_refusals refused free_running_match real_steps_per_s
-    sim_steps_per_s sim_envs real_vs_real task_types notes
+    sim_steps_per_s sim_envs real_vs_real task_types notes local_steps
 """
 
 
@@ -117,6 +117,11 @@ class Report:
         return len(self.guesses)
 
     @property
+    def local_steps(self) -> int:
+        """How many more steps a sim answers without the model."""
+        return sum(not turn.screened for trial in self.trials for turn in trial.real.turns) - len(self.guesses)
+
+    @property
     def exact_match_without_refusals(self) -> float | None:
         """The same, on the steps that the real env did not refuse."""
         return share(guess.right for guess in self.guesses if not guess.refused)
@@ -134,7 +139,8 @@ class Report:
     @cached_property
     def matches_by_step(self) -> list[list[bool]]:
         """For each step number, whether sim and replay agree in each episode whose model answered that step."""
-        sources = scored_sources(turn for trial in self.trials for turn in trial.sim.turns)
+        sims = [trial.sim for trial in self.trials]
+        sources = scored_sources((turn for sim in sims for turn in sim.turns), sims)
         scored = (
             [match if t.source in sources else None for t, match in zip(trial.sim.turns, trial.matches, strict=False)]
             for trial in self.trials

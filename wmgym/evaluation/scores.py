@@ -127,7 +127,7 @@ class Evaluation:
             guesses=guesses,
             free=free,
             local_steps=sum(not turn.screened for episode in episodes for turn in episode.turns) - len(guesses),
-            json=JsonScores.of(episodes, guesses, free),
+            json=JsonScores.of(target, episodes, guesses, free),
         )
 
     def total(self) -> Scores:

@@ -9,8 +9,8 @@ from statistics import fmean
 
 from wmgym.core.documents import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.episode import Episode
-from wmgym.core.patches import records_after
 from wmgym.core.records import History, Turn
+from wmgym.core.target import Target
 from wmgym.evaluation.accuracy import Guess, share
 
 
@@ -25,7 +25,9 @@ class JsonScores:
     final_state_match: float | None
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], guesses: Sequence[Guess], free: Sequence[Guess]) -> JsonScores | None:
+    def of(
+        cls, target: Target, episodes: Sequence[Episode], guesses: Sequence[Guess], free: Sequence[Guess]
+    ) -> JsonScores | None:
         """The figures of the steps whose real reply is an object or an array, if there are any."""
         replies = ((guess.predicted, parse_or_not(guess.real.observation)) for guess in guesses)
         steps = [(turn, real) for turn, real in replies if isinstance(real, dict | list)]
@@ -40,11 +42,11 @@ class JsonScores:
                 for (turn, _), (own, _) in zip(steps, pairs, strict=True)
             ),
             field_f1=fmean(field_f1(*pair) for pair in pairs),
-            final_state_match=_final_state_match(episodes, free),
+            final_state_match=_final_state_match(target, episodes, free),
         )
 
 
-def _final_state_match(episodes: Sequence[Episode], free: Sequence[Guess]) -> float | None:
+def _final_state_match(target: Target, episodes: Sequence[Episode], free: Sequence[Guess]) -> float | None:
     """Only episodes with a write on either side count, as the others would all match."""
     answers: dict[int, list[Turn | None]] = defaultdict(list)
     for guess in free:
@@ -53,6 +55,6 @@ def _final_state_match(episodes: Sequence[Episode], free: Sequence[Guess]) -> fl
     for place, episode in enumerate(episodes):
         turns = [turn for turn in answers[place] if turn]
         if any(turn.patch for turn in (*turns, *episode.turns)):
-            ours, real = (records_after(episode.scenario, History.of(own)) for own in (turns, episode.turns))
+            ours, real = (target.records(episode.scenario, History.of(own)) for own in (turns, episode.turns))
             flags.append(len(turns) == len(answers[place]) and same(ours, real))
     return share(flags)

@@ -15,6 +15,7 @@ from torch import Tensor
 from wmgym.models.dialogue import CHAT_TEMPLATE, END, Dialogue
 from wmgym.models.folder import VERSION, Folder
 from wmgym.models.network import Network
+from wmgym.models.reading import Reading
 from wmgym.models.shape import EMBEDDINGS, llama_names
 
 
@@ -38,6 +39,9 @@ class Checkpoint:
         own: dict[str, Any] = {"version": VERSION, "target": self.target, "scenario": dialogue.template.source}
         if self.others:
             own["other_targets"] = {name: other.template.source for name, other in self.others.items()}
+        readings = {name: other.reading for name, other in {self.target: dialogue, **self.others}.items()}
+        if unusual := {name: asdict(reading) for name, reading in readings.items() if reading != Reading()}:
+            own["readings"] = unusual
         shape, end = self.network.shape, dialogue.end
         llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}

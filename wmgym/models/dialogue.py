@@ -12,7 +12,8 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from wmgym.core.records import Outcome, Scenario, Turn, noted
+from wmgym.core.records import Outcome, Scenario, Turn
+from wmgym.models.reading import Reading
 
 END = "<|end|>"
 REPLY = "<|reply|>"
@@ -43,14 +44,14 @@ def reply_text(turn: Turn) -> str:
 class Dialogue:
     """Translates between records and token ids."""
 
-    def __init__(self, tokenizer: Tokenizer, template: ScenarioTemplate) -> None:
+    def __init__(self, tokenizer: Tokenizer, template: ScenarioTemplate, reading: Reading | None = None) -> None:
         # An action that spells a special token stays text.
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
-        self.template = template
+        self.template, self.reading = template, reading or Reading()
         vocabulary = tokenizer.get_vocab()
         self.end, self._reply = vocabulary[END], vocabulary[REPLY]
-        self._encode = lru_cache(maxsize=2**16)(self._encode_afresh)
+        self._encode = lru_cache(maxsize=2**16 if self.reading.history else 2**8)(self._encode_afresh)
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
         """The tokens before the first action."""
@@ -58,7 +59,7 @@ class Dialogue:
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """The tokens after which the model answers an action."""
-        return (*self._encode(noted(action, notes)), self._reply)
+        return (*self._encode(self.reading.question(action, notes)), self._reply)
 
     def answer(self, turn: Turn) -> tuple[int, ...]:
         """The tokens that answer a turn's action."""

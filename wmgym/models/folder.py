@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from wmgym.core.errors import DataError, quoted, reported_as
 from wmgym.models.dialogue import Dialogue, ScenarioTemplate
+from wmgym.models.reading import Reading
 from wmgym.models.shape import EMBEDDINGS, HEAD, Shape
 
 VERSION = 1
@@ -51,5 +52,8 @@ class Folder:
                 if weights[name].shape != size:
                     raise ValueError(f"{name} has the shape {weights[name].shape}, and config.json says {size}")
             sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
-            dialogues = {name: Dialogue(tokenizer, ScenarioTemplate(source)) for name, source in sources.items()}
+            dialogues = {
+                name: Dialogue(tokenizer, ScenarioTemplate(source), Reading(**own.get("readings", {}).get(name, {})))
+                for name, source in sources.items()
+            }
             return cls(dialogues=dialogues, shape=shape, weights=weights)

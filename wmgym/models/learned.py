@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, ModelError, quoted
-from wmgym.core.records import Prediction, Query, Scenario, Turn
+from wmgym.core.records import History, Prediction, Query, Scenario, Turn
 from wmgym.core.twin import whole_number
 from wmgym.inference.decoder import Decoder, Reply
 from wmgym.inference.runner import runner_for
@@ -105,14 +105,16 @@ class LearnedModel:
             )
 
         # A linked list, newest first, so that an episode's steps share their tokens.
-        link = query.history.fold((dialogue, scenario.digest), lambda: self._opening(scenario), add)
+        history = query.history if dialogue.reading.history else History()
+        link = history.fold((dialogue, scenario.digest), lambda: self._opening(scenario), add)
         chunks = [packed(dialogue.question(query.action, query.notes))]
         while type(link) is tuple:
             chunk, link = link
             chunks.append(chunk)
         tokens, context = link.tokens + "".join(reversed(chunks)), self.shape.max_position_embeddings
         if len(tokens) + MAX_REPLY_TOKENS > context:
-            raise ModelError(f"the episode has outgrown the {context} tokens that model {self.name} reads")
+            part = "episode" if dialogue.reading.history else "step"
+            raise ModelError(f"the {part} has outgrown the {context} tokens that model {self.name} reads")
         return link, tokens
 
     def _opening(self, scenario: Scenario) -> _Opening:

@@ -12,7 +12,7 @@ from wmgym.chat.markup import defused
 from wmgym.chat.records import Message, Question, without_middle
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
-from wmgym.core.records import History, Json, Outcome, Query, Scenario, Turn, noted
+from wmgym.core.records import History, Json, Outcome, Query, Scenario, Turn, asked_turns, noted
 from wmgym.core.target import Briefing, Target
 from wmgym.prompts.format import Format, render
 from wmgym.prompts.shots import Shots
@@ -52,11 +52,10 @@ class Prompter:
     def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """For each step that a model would answer: the question, the right reply, and the turn."""
         history, source = History(), self.format.reply or self.format.assistant
-        for turn in episode.turns:
-            if not turn.screened:
-                query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
-                reply = render(source, vars(turn) | {"observation": turn.reply})
-                yield self.question(query), Message(role="assistant", content=reply), turn
+        for turn in asked_turns(episode.turns):
+            query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
+            reply = render(source, vars(turn) | {"observation": turn.reply})
+            yield self.question(query), Message(role="assistant", content=reply), turn
             history = history.append(turn)
 
     def _exchange_afresh(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:

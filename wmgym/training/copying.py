@@ -81,7 +81,7 @@ def for_copying(
         if step < _FIRST_DRILLS or step % _DRILL_EVERY == 0:
             yield [_drill(rng, vocabulary) for _ in range(max(1, tokens // (_DRILL_TEXT + _DRILL_QUOTES * _QUOTE)))]
         else:
-            yield [swapped(row) if rng.random() < SWAPPED_SHARE else row for row in next(stream)]
+            yield [swapped(row) if swaps and rng.random() < SWAPPED_SHARE else row for row in next(stream)]
 
 
 def _blend(tokenizer: Tokenizer, first: int, second: int) -> list[int]:

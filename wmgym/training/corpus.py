@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import warnings
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,10 +23,12 @@ from wmgym.models.dialogue import Dialogue
 BAND = 32
 """Batches are padded to a multiple of this, so that there are few shapes."""
 MAX_TOKENS = 2048
+STEP_TOKENS = 768
+"""The most for a step that is read alone."""
 HELD_OUT_EVERY = 100
 
 Row = NDArray[np.int16]
-"""An episode's tokens. Those that the model only reads are stored as `~token`, which is negative."""
+"""An episode's tokens, or a lone step's. Those that the model only reads are stored as `~token`, which is negative."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,26 +58,30 @@ class Corpus:
         corpus, dialogues = cls(training=[], held_out=[]), {target: dialogue, **(others or {})}
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
-            rows, held_out = _tokenized(file, dialogues, cache)
+            rows, places, held_out, left_out = _tokenized(file, dialogues, cache)
             if cut := sum(len(row) == MAX_TOKENS for row in rows):
                 warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
-            corpus.training.extend(
-                row for row, held in zip(rows[:limit], held_out, strict=False) if not held and row.max() >= 0
-            )
-            corpus.held_out.extend(row for row, held in zip(rows, held_out, strict=True) if held and row.max() >= 0)
+            if left_out:
+                warnings.warn(
+                    f"{left_out:,} steps of {file} are over {STEP_TOKENS:,} tokens, and left out", stacklevel=2
+                )
+            for row, place, held in zip(rows, places, held_out, strict=True):
+                if row.max() >= 0 and (held or limit is None or place < limit):
+                    (corpus.held_out if held else corpus.training).append(row)
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
         return corpus
 
 
-def tokenize(episode: Episode, dialogue: Dialogue) -> Row:
-    """An episode's tokens, up to `MAX_TOKENS`. Screened turns never reach a model, so they are left out."""
-    tokens = [~token for token in dialogue.opening(episode.scenario)]
-    for turn in episode.turns:
-        if not turn.screened:
+def tokenize(episode: Episode, dialogue: Dialogue) -> Iterator[Row]:
+    """An episode's rows, each up to `MAX_TOKENS`."""
+    opening = [~token for token in dialogue.opening(episode.scenario)]
+    for lesson in dialogue.reading.lessons(episode.turns):
+        tokens = opening.copy()
+        for turn in lesson:
             tokens += [~token for token in dialogue.question(turn.action, turn.notes)]
             tokens += dialogue.answer(turn)
-    return np.array(tokens[:MAX_TOKENS], dtype=np.int16)
+        yield np.array(tokens[:MAX_TOKENS], dtype=np.int16)
 
 
 def batches(rows: Sequence[Row], tokens: int, rng: np.random.Generator) -> list[list[Row]]:
@@ -87,10 +94,16 @@ def batches(rows: Sequence[Row], tokens: int, rng: np.random.Generator) -> list[
     return [groups[i] for i in rng.permutation(len(groups)) if groups[i]]
 
 
-def endless(rows: Sequence[Row], tokens: int, seed: int) -> Iterator[list[Row]]:
-    """Pass after pass over the rows."""
+def endless(
+    rows: Sequence[Row],
+    tokens: int,
+    seed: int,
+    vary: Callable[[Sequence[Row], np.random.Generator], Sequence[Row]] | None = None,
+) -> Iterator[list[Row]]:
+    """Pass after pass over the rows, or over what `vary` makes of them each time."""
     for epoch in count():
-        yield from batches(rows, tokens, np.random.default_rng((seed, epoch)))
+        rng = np.random.default_rng((seed, epoch))
+        yield from batches(vary(rows, rng) if vary else rows, tokens, rng)
 
 
 def stack(batch: Sequence[Row], device: str) -> tuple[Tensor, Tensor]:
@@ -106,23 +119,29 @@ def _padded(row: Row) -> int:
     return -((1 - len(row)) // BAND) * BAND
 
 
-def _tokenized(file: Path, dialogues: Mapping[str, Dialogue], cache: Path) -> tuple[list[Row], list[bool]]:
-    stat = file.stat()
-    key = digest_of(
-        str(file.resolve()), stat.st_size, stat.st_mtime_ns, next(iter(dialogues.values())).tokenizer.to_str()
-    )
-    stored = cache / f"{key}.npz"
+def _tokenized(file: Path, dialogues: Mapping[str, Dialogue], cache: Path) -> tuple[list[Row], Any, Any, int]:
+    """The rows, the place of each one's episode, whether each is held out, and how many steps were too long."""
+    stat, tokenizer = file.stat(), next(iter(dialogues.values())).tokenizer
+    stored = cache / f"rows-{digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str())}.npz"
     if stored.exists():
-        with np.load(stored) as arrays:
-            return np.split(arrays["tokens"], arrays["ends"])[:-1], arrays["held_out"].tolist()
-    rows, held_out = [], []
-    for episode in read_episodes(file):
-        if episode.target not in dialogues:
+        with np.load(stored) as own:
+            return np.split(own["tokens"], own["ends"])[:-1], own["places"], own["held_out"], int(own["left_out"])
+    rows, places, held_out, steps, left_out = [], [], [], set(), 0
+    for place, episode in enumerate(read_episodes(file)):
+        if (dialogue := dialogues.get(episode.target)) is None:
             raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(dialogues)}")
-        rows.append(tokenize(episode, dialogues[episode.target]))
-        held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
+        for row in tokenize(episode, dialogue):
+            if not dialogue.reading.history:
+                left_out += len(row) > STEP_TOKENS
+                # Steps recur far more than episodes do, and a repeat teaches nothing.
+                if len(row) > STEP_TOKENS or row.tobytes() in steps:
+                    continue
+                steps.add(row.tobytes())
+            rows.append(row)
+            places.append(place)
+            held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
     if rows:
-        part = cache / f"{key}.part.npz"
-        np.savez(part, tokens=np.concatenate(rows), ends=np.cumsum([len(row) for row in rows]), held_out=held_out)
+        part, ends = stored.with_suffix(".part.npz"), np.cumsum([len(row) for row in rows])
+        np.savez(part, tokens=np.concatenate(rows), ends=ends, places=places, held_out=held_out, left_out=left_out)
         part.replace(stored)
-    return rows, held_out
+    return rows, places, held_out, left_out

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
 from wmgym.core.records import Scenario
 from wmgym.models.dialogue import MARKERS, ScenarioTemplate
+from wmgym.models.reading import Reading
 
 DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
 _MARKER = re.compile("|".join(re.escape(marker) for marker in MARKERS.values() if marker))
@@ -26,6 +27,7 @@ class Prompt:
     apart: str | None = None
     words: ScenarioTemplate | None = None
     swap: tuple[ScenarioTemplate, ...] = ()
+    reading: Reading = field(default_factory=Reading)
 
     @classmethod
     def read(cls, path: Path) -> Prompt:
@@ -37,6 +39,7 @@ class Prompt:
             apart=keys.get("apart"),
             words=ScenarioTemplate(keys["words"]) if "words" in keys else None,
             swap=tuple(map(ScenarioTemplate, keys.get("swap", ()))),
+            reading=Reading(history=keys.get("history", True), omit=keys.get("omit", "")),
         )
 
     def fitted(self, scenarios: Iterable[Scenario]) -> Prompt:

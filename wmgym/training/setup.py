@@ -22,6 +22,7 @@ from wmgym.models.shape import Shape
 from wmgym.training.copying import find_swaps
 from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
 from wmgym.training.recipe import Recipe
+from wmgym.training.scrambling import find_copied
 from wmgym.training.student import Student
 from wmgym.training.trainer import STATE_FILE, Trainer
 from wmgym.training.vocabulary import count_texts, part_numbers, train_tokenizer
@@ -48,18 +49,19 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
         path = _prompt_file(target)
         with reported_as(DataError, f"cannot apply {path}"):
             prompts[target] = Prompt.read(path).fitted({id(e.scenario): e.scenario for e in episodes}.values())
-            answers, actions = count_texts(episodes, prompts[target].scenario)
+            answers, actions = count_texts(episodes, prompts[target])
         owners |= dict.fromkeys(answers + actions, prompts[target])
         written, typed = written + answers, typed + actions
     names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
     tokenizer = train_tokenizer(written, typed, names, lambda text: owners[text].pieces(text))
-    dialogues = {target: Dialogue(tokenizer, prompt.scenario) for target, prompt in prompts.items()}
+    dialogues = {target: Dialogue(tokenizer, prompt.scenario, prompt.reading) for target, prompt in prompts.items()}
     swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
+    copied = find_copied([(samples[target], own) for target, own in dialogues.items() if not own.reading.history])
     (first, dialogue), *others = dialogues.items()
     student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), dialogue.end)
-    if swaps:
+    if swaps or copied:
         student.wire_for_copying()
-    return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps)
+    return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps, copied=copied)
 
 
 def _samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
@@ -108,6 +110,7 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
             folder,
             others=checkpoint.others,
             swaps=state.get("swaps"),
+            copied=state.get("copied", ()),
         )
         trainer.resume(state)
     return trainer

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from wmgym.training.copying import Swaps, for_copying
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
 from wmgym.training.muon import Muon
 from wmgym.training.recipe import Recipe
+from wmgym.training.scrambling import scrambled
 from wmgym.training.student import Student
 
 STATE_FILE = "training.pt"
@@ -60,10 +62,11 @@ class Trainer:
         *,
         others: Mapping[str, Dialogue] | None = None,
         swaps: Swaps | None = None,
+        copied: Sequence[int] = (),
     ) -> None:
         self.student = student.to(recipe.device)
         self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
-        self.others, self.swaps = others or {}, swaps or []
+        self.others, self.swaps, self.copied = others or {}, swaps or [], list(copied)
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
         self.optimizers = (
@@ -84,8 +87,9 @@ class Trainer:
     def run(self, corpus: Corpus) -> Generator[Status, None, None]:
         """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
         recipe, saved_at = self.recipe, self.status.seconds
-        stream = endless(corpus.training, recipe.batch_tokens, recipe.seed)
-        if self.swaps:
+        vary = partial(scrambled, self.copied, self.dialogue.tokenizer) if self.copied else None
+        stream = endless(corpus.training, recipe.batch_tokens, recipe.seed, vary)
+        if self.swaps or self.copied:
             stream = for_copying(stream, self.swaps, self.dialogue.tokenizer, recipe.batch_tokens, recipe.seed)
         stream = islice(stream, self.status.step, None)
         try:
@@ -112,7 +116,7 @@ class Trainer:
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
         state = {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
-        torch.save(state | {"swaps": self.swaps}, part)
+        torch.save(state | {"swaps": self.swaps, "copied": self.copied}, part)
         part.replace(self.folder / STATE_FILE)
 
     @torch.no_grad()

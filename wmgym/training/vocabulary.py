@@ -11,14 +11,15 @@ from typing import NamedTuple
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from wmgym.core.episode import Episode
-from wmgym.core.records import noted
-from wmgym.models.dialogue import END, REPLY, ScenarioTemplate, reply_text
-from wmgym.training.prompt import pieces_of
+from wmgym.models.dialogue import END, REPLY, reply_text
+from wmgym.training.prompt import Prompt, pieces_of
 
 SUBWORDS = 500
 MAX_PHRASES = 16_000
 _COMMON = 12
 """How often a phrase must be typed by agents to get a token. Once is enough for one that the environment wrote."""
+_STEP_CHARACTERS = 3000
+"""A longer step that is read alone is hardly ever trained on, so its words need no tokens."""
 
 
 class Parts(NamedTuple):
@@ -36,15 +37,17 @@ class Parts(NamedTuple):
         return cls(text[: name.start()], *words.groups()) if name and words else cls(text)
 
 
-def count_texts(episodes: Iterable[Episode], template: ScenarioTemplate) -> tuple[Counter[str], Counter[str]]:
+def count_texts(episodes: Iterable[Episode], prompt: Prompt) -> tuple[Counter[str], Counter[str]]:
     """How often each scenario and answer was written, and how often each action was typed."""
     written, typed, openings = Counter[str](), Counter[str](), dict[str, str]()
     for episode in episodes:
         if (digest := episode.scenario.digest) not in openings:
-            openings[digest] = template.render(episode.scenario)
-        turns = [turn for turn in episode.turns if not turn.screened]
+            openings[digest] = prompt.scenario.render(episode.scenario)
+        turns = [turn for lesson in prompt.reading.lessons(episode.turns) for turn in lesson]
+        if not prompt.reading.history:
+            turns = [turn for turn in turns if len(turn.notes) + len(turn.reply) <= _STEP_CHARACTERS]
         written.update([openings[digest], *map(reply_text, turns)])
-        typed.update(noted(turn.action, turn.notes) for turn in turns)
+        typed.update(prompt.reading.question(turn.action, turn.notes) for turn in turns)
     return written, typed
 
 

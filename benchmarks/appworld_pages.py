@@ -1,0 +1,41 @@
+"""Compare computed pages with the real AppWorld's, over seeded sequences of writes and paged reads.
+
+wmgym collect AppWorld --episodes 200 --out episodes.jsonl
+python benchmarks/appworld_pages.py episodes.jsonl
+"""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import wmgym
+from wmgym.envs.appworld.listings import LISTINGS
+
+
+def compared(episodes: Iterable[wmgym.Episode]) -> Iterator[tuple[wmgym.Turn, bool]]:
+    """Each call of a list, and whether its page has the reply's records, in their order and with their values."""
+    for turn in (turn for episode in episodes for turn in episode.turns):
+        if json.loads(turn.action)["name"] in LISTINGS:
+            reply, (_, label, rest) = json.loads(turn.observation), turn.notes.partition("\nPAGE ")
+            if isinstance(reply, dict) or not label:
+                yield turn, isinstance(reply, dict) and not label
+            else:
+                page = json.loads(rest)
+                yield turn, len(page) == len(reply) and all(map(_agrees, page, reply))
+
+
+def _agrees(record: dict, item: dict) -> bool:
+    shared, [own_id, *_] = record.keys() & item.keys(), (key for key in item if key.endswith("_id"))
+    return record["id"] == item[own_id] and all(record[key] == item[key] for key in shared)
+
+
+if __name__ == "__main__":
+    played = list(wmgym.read_episodes(sys.argv[1]))
+    results = list(compared(played))
+    for turn in [turn for turn, equal in results if not equal][:5]:
+        print(turn.action, turn.notes.partition("\nPAGE ")[2], turn.observation, sep="\n", end="\n\n")
+    writes, errors = sum(bool(t.patch) for e in played for t in e.turns), sum(bool(e.error) for e in played)
+    print(f"{len(played)} sequences with {writes:,} writes, {errors} errored")
+    print(f"{sum(equal for _, equal in results):,} of {len(results):,} pages are equal")
+    print(dict(Counter(json.loads(turn.action)["name"] for turn, _ in results)))

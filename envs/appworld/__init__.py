@@ -1,0 +1,1 @@
+"""AppWorld's nine apps, on its official tasks or on ours."""

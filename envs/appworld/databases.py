@@ -1,0 +1,63 @@
+"""AppWorld's SQLite files as records: a collection for each table, by id."""
+
+from __future__ import annotations
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+
+from wmgym.core.errors import DataError, reported_as
+from wmgym.core.records import Json
+from wmgym.envs.appworld.manual import Manual
+
+
+@lru_cache(maxsize=2)
+def base_records(data: Path, manual: Manual) -> dict[str, Json]:
+    """Those that all tasks of a data folder start from."""
+    records = {}
+    for app in _apps(manual):
+        with reported_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_opened(data, app)) as base:
+            records |= _read(base, (name for name in manual.tables if name.startswith(f"{app}.")), manual)
+    return records
+
+
+def task_records(data: Path, task: str, manual: Manual) -> dict[str, Json]:
+    """The base records after a task's own statements. All that those leave alone is shared."""
+    records = dict(base_records(data, manual))
+    for app in _apps(manual):
+        path = data / "tasks" / task / "dbs" / f"{app}.jsonl"
+        with reported_as(DataError, f"cannot read {path}"):
+            if not (changes := [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]):
+                continue
+            with closing(_opened(data, app)) as base, closing(sqlite3.connect(":memory:")) as copy:
+                base.backup(copy)
+                for statement, parameters, many in changes:
+                    (copy.executemany if many else copy.execute)(statement, parameters)
+                named = {f"{app}.{word}" for statement, *_ in changes for word in re.findall(r"\w+", statement)}
+                for name, rows in _read(copy, named & manual.tables.keys(), manual).items():
+                    known = records[name]
+                    records[name] = {key: known[key] if known.get(key) == row else row for key, row in rows.items()}
+    return records
+
+
+def _apps(manual: Manual) -> Iterable[str]:
+    return dict.fromkeys(name.partition(".")[0] for name in manual.tables)
+
+
+def _opened(data: Path, app: str) -> sqlite3.Connection:
+    return sqlite3.connect(f"{(data / 'base_dbs' / f'{app}.db').absolute().as_uri()}?mode=ro", uri=True)
+
+
+def _read(connection: sqlite3.Connection, names: Iterable[str], manual: Manual) -> dict[str, Json]:
+    connection.row_factory = sqlite3.Row
+    return {
+        name: {
+            str(row["id"]): manual.tables[name].record(row)
+            for row in connection.execute(f"SELECT * FROM {name.partition('.')[2]} ORDER BY id")
+        }
+        for name in names
+    }

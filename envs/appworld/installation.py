@@ -1,0 +1,72 @@
+"""AppWorld's own Python environment, which `wmgym setup appworld` makes in the cache."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from wmgym.core.cache import cache_folder
+from wmgym.core.errors import EngineError, MissingExtraError
+
+RELEASE = "0.1.3.post1"
+NOW = "2023-05-18T12:00:00"
+"""The time in every generated task."""
+GUEST = Path(__file__).absolute().with_name("guest")
+# AppWorld takes a path with "memory" in it for a database in memory, so it is given only relative ones.
+ENVIRONMENT = {"APPWORLD_ROOT": ".", "APPWORLD_CACHE": "cache", "IPYTHONDIR": "ipython", "PYTHONHASHSEED": "0"}
+
+
+@dataclass(frozen=True)
+class Installation:
+    """Its folder holds the environment `venv`, empty databases in `data`, and `manual.json`."""
+
+    folder: Path
+
+    @classmethod
+    def in_cache(cls) -> Installation:
+        """Where it is, or will be."""
+        return cls(cache_folder() / f"appworld-{RELEASE}")
+
+    @property
+    def python(self) -> Path:
+        """Its interpreter."""
+        return self.folder / "venv" / "bin" / "python"
+
+    def checked(self) -> Installation:
+        """Itself, if it is complete."""
+        if not (self.folder / "ready").exists():
+            raise MissingExtraError("AppWorld is not installed; run `wmgym setup appworld`")
+        return self
+
+    def make(self, report: Callable[[str], object]) -> None:
+        """Install what is missing. One that was cut short is begun again."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{self.folder}.lock"):
+            if (self.folder / "ready").exists():
+                return
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir()
+            steps: dict[str, list[str | Path]] = {
+                "Making a Python environment": [sys.executable, "-m", "venv", "venv"],
+                "Installing AppWorld": [self.python, "-m", "pip", "install", "--quiet", f"appworld=={RELEASE}"],
+                "Unpacking its apps": [self.python, "-c", "from appworld.install import *; install_package()"],
+                "Making its databases": [self.python, "-P", GUEST / "survey.py", NOW],
+            }
+            for step, command in steps.items():
+                report(step)
+                done = subprocess.run(command, cwd=self.folder, env=environment(), capture_output=True, text=True)
+                if done.returncode:
+                    raise EngineError(f"{step} failed: {' '.join(done.stderr.split())[-600:]}")
+            (self.folder / "ready").touch()
+
+
+def environment() -> dict[str, str]:
+    """The variables for a program in it."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | ENVIRONMENT

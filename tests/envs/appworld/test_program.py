@@ -1,0 +1,117 @@
+import json
+import socket
+import subprocess
+
+import gymnasium as gym
+import pytest
+
+import wmgym
+from tests.envs.appworld.clerk import PAY, PIN, REAL, SIM, Clerk, play
+from wmgym.envs.appworld.installation import environment
+from wmgym.wrappers import StateCheckReward
+
+LOGIN = """
+me = apis.supervisor.show_profile()
+passwords = {own["account_name"]: own["password"] for own in apis.supervisor.show_account_passwords()}
+token = apis.venmo.login(username=me["email"], password=passwords["venmo"])["access_token"]
+"""
+CELLS = [
+    LOGIN,
+    "print(apis.venmo.show_transactions(access_token=token, page_limit='2'))",
+    "print([1, 'é'], 2); print((1, 'é')); 5",
+    "print(DateTime.now().add(days=1).date(), datetime.datetime.now(), Counter('aab'))",
+    "def pay():\n    apis.venmo.create_transaction(access_token=token, receiver_email=me['email'], amount=1)\npay()",
+    "print(apis.venmo.show_account(access_token='x', raise_on_failure=False))",
+    "print('lost')\nmissing",
+    "if x",
+]
+THEIRS = """
+import json, sys
+from appworld import AppWorld
+with AppWorld(task_id="0a1b2c3_1") as world:
+    print(json.dumps([world.execute(cell) for cell in json.load(sys.stdin)]))
+"""
+
+
+@pytest.fixture(scope="module")
+def real():
+    with gym.make(REAL, actions="code") as env:
+        yield env
+
+
+@pytest.fixture
+def sim():
+    with gym.make(SIM, actions="code", model=Clerk(), cell_seconds=1) as env:
+        env.reset(options={"task": PAY})
+        yield env
+
+
+def test_cells_print_what_they_do_in_appworlds_own_shell(real, data, installation):
+    asked = {"input": json.dumps(CELLS), "cwd": data, "env": environment(), "text": True}
+    theirs = json.loads(subprocess.check_output([installation.python, "-c", THEIRS], **asked))
+    real.reset(options={"task": PAY})
+    assert [real.step(cell)[0] for cell in CELLS] == theirs
+
+
+def test_pasted_tokens_and_ids_are_mapped_in_a_replay_and_calls_are_stored(real, tmp_path):
+    model = Clerk()
+    env = StateCheckReward(gym.make(SIM, actions="code", model=model), real=real)
+    episode = play(env, PIN)
+    assert episode.success and "note_id=900" in episode.actions[-2] and "eyJ" in real.history.since(2)[0].action
+    assert [turn.original.source for turn in episode.turns] == ["model", "rules", "model", "model", "rules"]
+    assert json.loads(model.queries[-1].history.last.action)["name"] == "simple_note__create_note"
+    wmgym.write_episodes(tmp_path / "e.jsonl", [episode])
+    assert [own.turns for own in wmgym.read_episodes(tmp_path / "e.jsonl")] == [episode.turns]
+
+
+def test_variables_rewind_with_the_episode_and_no_call_is_asked_again(sim):
+    sim.step("count = len(apis.supervisor.show_account_passwords())")
+    snapshot = sim.snapshot()
+    for _ in range(2):
+        sim.restore(snapshot)
+        assert sim.step("count += 1; print(count)")[0] == "10\n"
+    assert len(sim.model.queries) == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer"),
+    [
+        ("while True: pass", "ran out of time"),
+        ("import time; time.sleep(60)", "ran out of time"),
+        ("import os; os._exit(0)", "ended or flooded"),
+        ("import os\nwhile True: os.write(4, b'x' * 2**16)", "ended or flooded"),
+        ("while True: apis.venmo.nothing(raise_on_failure=False)", "over 1,000 API calls"),
+        ("x = bytearray(2**31)", "MemoryError"),
+        ("print('x' * 10**7)", "[cut at 100,000 characters]"),
+        ("import os; os.fork()", "PermissionError"),
+        ("open('/new', 'w')", "Read-only"),
+        ("import resource; resource.setrlimit(resource.RLIMIT_AS, (-1, -1))", "ValueError"),
+        ("input()", "EOFError"),
+        ("raise SystemExit", "SystemExit"),
+        ("(" * 5000, "Execution failed"),
+        ("print('\\ud800')", "\\ud800"),
+        ("", "1 to 200,000 characters"),
+    ],
+)
+def test_a_cell_is_held_to_its_limits_and_the_episode_goes_on(sim, cell, answer):
+    sim.step("kept = 7")
+    observation, *result, _ = sim.step(cell)
+    assert answer in observation and result == [0, False, False]
+    assert sim.step("print(kept)")[0] == "7\n"
+
+
+def test_a_cell_reaches_no_file_variable_or_socket_of_the_hosts(monkeypatch, tmp_path, installation):
+    (tmp_path / "secret").write_text("hush")
+    monkeypatch.setenv("SECRET", "hush")
+    with socket.create_server(("127.0.0.1", 0)) as server, gym.make(SIM, actions="code", model=Clerk()) as env:
+        env.reset()
+        for path in (tmp_path / "secret", installation.folder / "manual.json"):
+            assert "FileNotFoundError" in env.step(f"open({str(path)!r})")[0]
+        assert "hush" not in env.step("import os; print(dict(os.environ))")[0]
+        assert "PermissionError" in env.step(f"import socket; socket.create_connection({server.getsockname()})")[0]
+
+
+def test_without_bubblewrap_no_code_runs(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(wmgym.MissingExtraError, match="bubblewrap"):
+        gym.make(SIM, actions="code", model=Clerk())

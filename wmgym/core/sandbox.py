@@ -1,0 +1,83 @@
+"""A process for an agent's code, under bubblewrap: no network, no file to write, and no process to start."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import struct
+import subprocess
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from wmgym.core.errors import MissingExtraError
+
+_SYSTEM = ("/usr", "/lib", "/lib64", "/etc/ld.so.cache")
+# For each processor its AUDIT_ARCH, and the numbers of clone, clone3, unshare, socket, socketpair, shmget, msgget,
+# semget, io_uring_setup and, where there are such, fork and vfork. Each would get round the limit on memory.
+_BARRED = {
+    "x86_64": (0xC000003E, (56, 435, 272, 41, 53, 29, 68, 64, 425, 57, 58)),
+    "aarch64": (0xC00000B7, (220, 435, 97, 198, 199, 194, 186, 190, 425)),
+}
+_LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
+_ALLOW, _REFUSE, _X32_CALLS = 0x7FFF0000, 0x00050001, 0x40000000
+
+
+def bubblewrap() -> str:
+    """The program's path. Without it, no code is run."""
+    if not (path := shutil.which("bwrap")) or platform.machine() not in _BARRED:
+        remedy = "install it on Linux, as with `apt install bubblewrap`"
+        raise MissingExtraError(f"an agent's code runs only under bubblewrap, which is missing; {remedy}")
+    return path
+
+
+def sandboxed(
+    command: Sequence[str | Path], readable: Sequence[Path], variables: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """Start a command that sees only the system's programs and these paths. Its three streams are pipes."""
+    program, (rules, writer) = bubblewrap(), os.pipe()
+    os.write(writer, _filter(*_BARRED[platform.machine()]))
+    os.close(writer)
+    arguments: list[str | Path] = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    for path in (*_SYSTEM, *readable):
+        arguments += ["--ro-bind-try", path, path]
+    arguments += ["--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/", "--chdir", "/", "--seccomp", str(rules)]
+
+    def start() -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            [*arguments, "--", *command],
+            stdin=pipe,
+            stdout=pipe,
+            stderr=pipe,
+            bufsize=0,
+            env=variables,
+            pass_fds=[rules],
+        )
+
+    try:
+        return _lasting_thread(os.getpid()).submit(start).result()
+    finally:
+        os.close(rules)
+
+
+@cache
+def _lasting_thread(process: int) -> ThreadPoolExecutor:
+    """The parent that a sandbox dies with is the thread that started it."""
+    return ThreadPoolExecutor(1)
+
+
+def _filter(architecture: int, barred: Sequence[int]) -> bytes:
+    """A seccomp program, in classic BPF."""
+    tests = [(_IF_AT_LEAST, _X32_CALLS), *((_IF_EQUAL, number) for number in barred)]
+    program = [
+        (_LOAD, 0, 0, 4),
+        (_IF_EQUAL, 0, len(tests) + 2, architecture),
+        (_LOAD, 0, 0, 0),
+        *((test, len(tests) - place, 0, number) for place, (test, number) in enumerate(tests)),
+        (_RETURN, 0, 0, _ALLOW),
+        (_RETURN, 0, 0, _REFUSE),
+    ]
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)

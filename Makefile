@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 demo: .venv/demo-installed
 	$(BIN)/wmgym check ALFWorld --episodes 12 --json report.json --html report.html
 
-test: .venv/dev-installed
+test: .venv/dev-installed .venv/openenv/installed .venv/verifiers/installed
 	WMGYM_CACHE=.venv/cache $(BIN)/wmgym setup appworld
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
@@ -15,6 +15,14 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p wmgym
+
+# OpenEnv and verifiers want other versions of mcp. Each gets a Python that finds its own packages before the rest.
+.venv/%/installed: setup.cfg | .venv/dev-installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) "$$(grep -i '^$*==' constraints.txt)"
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(echo $(@D)/lib/*/site-packages)/shared.pth"
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -24,6 +32,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,mcp,ray,bench,dev]'
+	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,mcp,trl,minari,ray,bench,dev]'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps bfcl-eval==2026.3.23
 	touch $@ .venv/demo-installed

@@ -22,6 +22,7 @@ def pytest_configure(config):
         os.environ.update(WMGYM_CACHE=cache.name, OMP_NUM_THREADS="1")
         # Ray gathers no statistics, and listens on loopback.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+        os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", TRL_EXPERIMENTAL_SILENCE="1")
         os.environ.pop("OPENAI_API_KEY", None)
 
 

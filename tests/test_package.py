@@ -17,7 +17,12 @@ import pytest
 import wmgym
 
 ROOT = Path(__file__).parent.parent
-MODULES = [module.name for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.") if "__main__" not in module.name]
+# Those two adapters import only in environments of their own.
+MODULES = [
+    own.name
+    for own in pkgutil.walk_packages(wmgym.__path__, "wmgym.")
+    if not re.search(r"__main__|\.openenv|\.verifiers", own.name)
+]
 LAYERS = (
     "chat",
     "prompts",
@@ -30,6 +35,7 @@ LAYERS = (
     "evaluation",
     "bench",
     "serving",
+    "adapters",
     "cli",
 )
 EXAMPLES = {
@@ -40,6 +46,7 @@ EXAMPLES = {
     "logs_to_simulator.py": "[('Clink.', 0.0), ('Pay first.', 0.0), ('Clink.', 0.0), ('Tea!', 1.0)]",
     "tool_world.py": "27 characters: claimed True, paid 0.0 by real",
     "llm_agent.py": "own_loop: Real 0.00, W2R 0.00, 0 errored",
+    "verify_and_plan.py": "Budget 0 to 10: ",
 }
 
 
@@ -84,7 +91,8 @@ def test_docstring_examples_run():
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)
 def test_examples_run(path, tmp_path, server):
     server.answer = lambda body: "Action: wait"
-    assert EXAMPLES[path.name] in python(path, *server.model.removeprefix("openai:").split("@"), cwd=tmp_path)
+    arguments = [2] if path.name == "verify_and_plan.py" else server.model.removeprefix("openai:").split("@")
+    assert EXAMPLES[path.name] in python(path, *arguments, cwd=tmp_path)
 
 
 def test_the_readmes_code_runs(tmp_path):
@@ -96,7 +104,8 @@ def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
     shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "runs"))
     python("-m", "build", "--outdir", tmp_path, tmp_path / "source")
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
-    assert [path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"] == ["wmgym"]
+    installed = {path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"}
+    assert installed == {"wmgym", "wmgym_verifiers.py"}
     outside = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
     without_extra = """
 import sys

@@ -1,9 +1,10 @@
 """Real and simulated twins of agent environments, and a measure of how far the simulation can be trusted.
 
 Importing this package registers the `wmgym/...` ids with Gymnasium. It loads neither torch nor an engine.
-The public names are those below and those in `wmgym.wrappers`.
+The public names are those below and those in `wmgym.wrappers` and of each module of `wmgym.adapters`.
 """
 
+from wmgym.agents.look_ahead import LookAhead
 from wmgym.agents.parsing import parse_action
 from wmgym.core.asynchronous import step_async
 from wmgym.core.episode import Episode, read_episodes, write_episodes
@@ -25,6 +26,7 @@ from wmgym.core.rules import Rules
 from wmgym.core.target import Briefing, Target
 from wmgym.evaluation.check import compare, consistency
 from wmgym.evaluation.comparison import Comparison
+from wmgym.evaluation.gain import Gain, gain
 from wmgym.evaluation.report import Report
 from wmgym.models.loading import load_model
 from wmgym.playing import load_agent, rollout, tasks
@@ -40,7 +42,9 @@ __all__ = [
     "Engine",
     "EngineError",
     "Episode",
+    "Gain",
     "History",
+    "LookAhead",
     "MissingExtraError",
     "ModelError",
     "Outcome",
@@ -59,6 +63,7 @@ __all__ = [
     "WorldModel",
     "compare",
     "consistency",
+    "gain",
     "load_agent",
     "load_model",
     "make_vec",

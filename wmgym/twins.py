@@ -78,7 +78,7 @@ def make_real_vector(
 def _sim_maker(
     target: str | Target, *, model: str | WorldModel = "bundled", steering: str | Sequence[str] = (), **options: Any
 ) -> Callable[[], SimEnv]:
-    shared = _take_shared(options)
+    shared = take_shared(options)
     built = make_target(target, **options)
     built.split(shared.get("split"))  # A wrong split fails before the slow load of a model.
     loaded = load_model(model, target=built)
@@ -86,12 +86,12 @@ def _sim_maker(
 
 
 def _real_maker(target: str | Target, **options: Any) -> Callable[[], RealEnv]:
-    shared = _take_shared(options)
+    shared = take_shared(options)
     built = make_target(target, **options)
     return lambda: RealEnv(built, **shared)
 
 
-def _take_shared(options: dict[str, Any]) -> dict[str, Any]:
+def take_shared(options: dict[str, Any]) -> dict[str, Any]:
     """Remove and return the options that are the env's. The rest are the target's."""
     if (mode := options.pop("render_mode", None)) is not None:
         raise ConfigError(f"observations are text already, so there is no render_mode {quoted(mode)}")

@@ -1,8 +1,9 @@
-"""Wrappers that tie a simulated env to the truth. They work in any order."""
+"""Wrappers that tie a simulated env to the truth, or a real one to a world model."""
 
 from wmgym.wrappers.anchor_observations import AnchorObservations
 from wmgym.wrappers.compare_drift import CompareDrift
 from wmgym.wrappers.inject_faults import InjectFaults
 from wmgym.wrappers.state_check_reward import Check, StateCheckReward
+from wmgym.wrappers.verify_actions import VerifyActions
 
-__all__ = ["AnchorObservations", "Check", "CompareDrift", "InjectFaults", "StateCheckReward"]
+__all__ = ["AnchorObservations", "Check", "CompareDrift", "InjectFaults", "StateCheckReward", "VerifyActions"]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -11,16 +11,10 @@ import gymnasium as gym
 from wmgym.core.errors import ConfigError, reported_as
 from wmgym.core.follower import Follower
 from wmgym.core.records import History, Outcome, Turn
+from wmgym.core.rules import Check
 from wmgym.core.twin import Step, twin_of
 
-
-@dataclass(frozen=True, kw_only=True)
-class Check:
-    """A sub-goal. It pays `weight` once, at the first step after which `holds` is true of the rules' state."""
-
-    name: str
-    holds: Callable[[Any], bool]
-    weight: float
+__all__ = ["Check", "StateCheckReward"]
 
 
 class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):

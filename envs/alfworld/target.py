@@ -13,6 +13,7 @@ from typing import Any
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import Scenario
+from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Briefing, Target
 from wmgym.core.worker import DEADLINE, seconds
 from wmgym.envs.alfworld import briefing, engine, official
@@ -23,6 +24,7 @@ from wmgym.envs.alfworld.messages import REFUSAL
 from wmgym.envs.alfworld.rules import RULES
 from wmgym.envs.alfworld.scenario import scenario_of
 from wmgym.envs.alfworld.scripted import scripted
+from wmgym.envs.alfworld.sub_goals import SUB_GOALS
 
 _GENERATED = re.compile(r"generated/(0|[1-9][0-9]{0,17})")
 _COMMAND = re.compile(r"[A-Za-z0-9 /]{1,100}")
@@ -131,6 +133,10 @@ class ALFWorld(Target):
     def is_refusal(self, observation: str) -> bool:
         """Whether the game said that nothing happens."""
         return observation == REFUSAL
+
+    def sub_goals(self) -> Sequence[Check]:
+        """Taking the thing, and treating it or taking the second of two."""
+        return SUB_GOALS
 
 
 class DialectWarning(UserWarning):

@@ -19,7 +19,7 @@ from wmgym.core.script import Play, Script
 from wmgym.core.target import AgentLike
 from wmgym.core.worker import DEADLINE, seconds
 from wmgym.envs.appworld import scripted
-from wmgym.envs.appworld.assignment import SESSIONS, Assignment
+from wmgym.envs.appworld.assignment import ENDINGS, SESSIONS, Assignment
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
@@ -135,6 +135,12 @@ class AppWorld(ToolTarget):
     def is_refusal(self, observation: str) -> bool:
         """Whether it is an error."""
         return observation.startswith(FAILED) if self._programs else super().is_refusal(observation)
+
+    def is_irreversible(self, scenario: Scenario, command: str) -> bool:
+        """Any cell may write."""
+        if self._programs:
+            return True
+        return Call.parse(command).name not in ENDINGS and super().is_irreversible(scenario, command)
 
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
         """For a cell, the model is asked about each of its calls, and knows nothing of the code."""

@@ -125,6 +125,10 @@ class ScienceWorld(Target):
         """Whether the engine did not understand an action or would not do it."""
         return messages.is_refusal(observation)
 
+    def is_irreversible(self, scenario: Scenario, command: str) -> bool:
+        """A wrong `focus` loses the task, and a number may answer its menu."""
+        return command.lower().startswith("focus") or command.isdigit()
+
     def translate(self, command: str, shown: str, actual: str) -> str:
         """A menu number as the real menu numbers the same option."""
         return messages.same_choice(command, shown, actual)

@@ -63,6 +63,11 @@ class ToolTarget(Target):
         """Whether it is an error."""
         return is_error(parse_or_not(observation))
 
+    def is_irreversible(self, scenario: Scenario, command: str) -> bool:
+        """Whether it may write. An ending does not count, as trying one would ask the task's checks."""
+        tool = self.setting(scenario.task).tools.get(Call.parse(command).name)
+        return tool is not None and not tool.read_only
+
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
         """Answer locally if that can be done. Else ask the model, again if its reply is unsound, saying why."""
         setting, command = self.setting(query.scenario.task), query.action

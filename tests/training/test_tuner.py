@@ -77,3 +77,13 @@ def test_the_command_fine_tunes_a_users_target(folder, tmp_path):
     done = run(f"{line} --prompt five-part --out {tmp_path / 'm'}", EXAMPLES)
     assert done.returncode == 0, done.stderr
     assert wmgym.load_model(f"hf:{tmp_path / 'm'}").prompter.format.name == "five-part"
+
+
+def test_plain_text_alone_is_learned(folder, tmp_path):
+    (tmp_path / "manual.md").write_text("Stairs go up.")
+    recipe, start = Recipe(steps=30, learning_rate=0.02, batch_tokens=1), Start(base=str(folder / "base"), lora=False)
+    own, lessons = prepared([tmp_path / "manual.md"], tmp_path / "out", start, recipe, None, 1.0, False)
+    list(own.run(lessons))
+    tokens = torch.tensor([lessons[0].tokens])
+    network = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "out")
+    assert network(tokens).logits.argmax(-1)[0, :-1].tolist() == lessons[0].tokens[1:]

@@ -26,6 +26,7 @@ class ReActPrompt:
 
     def __init__(self, manual: str, path: str | Path | None = None) -> None:
         self.templates, self._manual = _read(Path(__file__).with_suffix(".toml")), manual
+        usual = {key: self.templates[key] for key in ("assistant", "foresee")}
         if not isinstance(path, str | Path | None):
             raise ConfigError(f"an agent's prompt is a TOML file, not {quoted(path)}")
         if path is not None:
@@ -33,6 +34,8 @@ class ReActPrompt:
             if not own or own.keys() - self.templates.keys() or not all(isinstance(t, str) for t in own.values()):
                 raise DataError(f"{path} is not an agent's prompt, whose keys are {', '.join(self.templates)}")
             self.templates |= own
+        # A journal of a check is resumed only with equal settings, and may have been written without these keys.
+        self.settings = {key: own for key, own in self.templates.items() if own != usual.get(key)}
         self._replies: OrderedDict[Hashable, str] = OrderedDict()
 
     def question(self, seen: Transcript, thoughts: Sequence[str] = ()) -> Question:
@@ -41,18 +44,32 @@ class ReActPrompt:
             role="system", content=render(self.templates["system"], {"manual": self._manual, "tools": seen.tools})
         )
         first, history = self._shown(seen.first_observation, seen, 0), History()
+        opening = [system, first] if system["content"] else [first]
         exchanges = []
         for number, turn in enumerate(seen.history, start=1):
-            said = self._replies.get(_key(seen, history, turn.action), f"Action: {turn.action}")
+            said = self._replies.get(_key(seen, history, turn.action)) or self.reply(turn.action)["content"]
             exchanges.append((_said(said), self._shown(turn.observation, seen, number)))
             history = history.append(turn)
         reminder = Message(role="user", content=self.templates["reminder"])
         newest = [*(exchanges.pop() if exchanges else ()), *(m for own in thoughts for m in (_said(own), reminder))]
 
         def messages(dropped: int) -> list[Message]:
-            return [system, first, *(m for i in without_middle(len(exchanges), dropped) for m in exchanges[i]), *newest]
+            return [*opening, *(m for i in without_middle(len(exchanges), dropped) for m in exchanges[i]), *newest]
 
         return Question(messages=messages, turns=len(exchanges), seed=step_seed(seen.seed, len(seen.history)))
+
+    def reply(self, action: str) -> Message:
+        """An action as the agent would have written it, without a thought."""
+        return _said(render(self.templates["assistant"], {"action": action}))
+
+    def newest(self, seen: Transcript) -> Message:
+        """The last message of `question`."""
+        return self._shown(seen.observation, seen, len(seen.history))
+
+    def foreseeing(self, seen: Transcript, action: str) -> list[Message]:
+        """The conversation that asks for an action's observation in the place of an action."""
+        asked = render(self.templates["foresee"], {"observation": seen.observation, "action": action})
+        return [*self.question(seen).messages(0)[:-1], Message(role="user", content=asked)]
 
     def remember(self, seen: Transcript, action: str, reply: str) -> None:
         """Keep a reply, up to the end of its action."""
@@ -82,7 +99,7 @@ class ReActAgent:
     @property
     def settings(self) -> Json:
         """All that shapes its actions, besides its name."""
-        return self._chat.settings.shaping() | {"prompt": self._prompt.templates}
+        return self._chat.settings.shaping() | {"prompt": self._prompt.settings}
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
         """One action per transcript."""

@@ -19,6 +19,7 @@ from wmgym.crew.cast import Cast
 from wmgym.crew.crew import Crew
 from wmgym.evaluation.drawing import playable_seeds
 from wmgym.training.collect import Collection, Tally
+from wmgym.training.sieve import Sieve
 
 
 def collect(
@@ -27,7 +28,7 @@ def collect(
     episodes: Annotated[int, Option(help="How many to play.")] = 1000,
     minutes: Annotated[float | None, Option(help="Start no episode after this long.")] = None,
     model: Annotated[
-        str | None, Option(help=f"What answers: real, {MODELS}. The default is rules if there are any, else real.")
+        str | None, Option(help=f"What answers: real, {MODELS}. The default is rules, else real; to compare, bundled.")
     ] = None,
     agent: Annotated[
         list[str] | None,
@@ -43,21 +44,30 @@ def collect(
     agent_options: AgentOptions = None,
     workers: Workers = None,
     ray: RayAddress = None,
+    successes: Annotated[bool, Option("--successes", help="Keep only the wins.")] = False,
+    confirm: Annotated[bool, Option("--confirm", help="Keep only the wins that a real replay wins too.")] = False,
+    drifted: Annotated[
+        bool, Option("--drifted", help="Keep the real replays of the episodes in which the model drifted.")
+    ] = False,
 ) -> None:
-    """Play episodes into a file, for `wmgym train`."""
+    """Play episodes into a file, to train a world model or an agent on."""
+    sieve = Sieve(successes=successes, confirm=confirm, drifted=drifted)
+    if (confirm or drifted) and model == "real":
+        raise ConfigError("--confirm and --drifted compare a world model with the real engine; pass another --model")
     counted = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
     if minutes is not None and not minutes > 0:
         raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
     built = chosen_target(target, data, settings)
     agents = chosen_agents(agent or ["explorer" if "explorer" in built.agents() else "scripted"], built, agent_options)
     player = Mixture(agents) if len(agents) > 1 else agents[0]
-    model, split = model or ("rules" if built.rules else "real"), split or built.training_split
+    usual = "bundled" if confirm or drifted else "rules" if built.rules else "real"
+    model, split = model or usual, split or built.training_split
     if model == "real" and model_options:
         raise ConfigError("--model-option is for a world model, and the real engine answers; pass --model")
     models = [] if model == "real" else chosen_models([model], built, model_options)
     cast = Cast(built, {"split": split, "max_steps": max_steps}, [player], models)
     with closing(Crew(cast, workers, ray)) as crew:
-        collection = Collection(crew, out, resume=resume)
+        collection = Collection(crew, out, resume=resume, sieve=sieve)
         seeds = playable_seeds(collection.twin, player, counted)
         with progress_bars() as bars:
             bar = bars.add_task("Collecting", total=episodes, detail="")
@@ -65,9 +75,11 @@ def collect(
             for tally in collection.extend(seeds, minutes):
                 bars.update(bar, advance=1, detail=f"{tally.episodes:,} episodes")
     tally = collection.tally
-    print(f"{out} holds {_summary(tally)}")
+    print(
+        f"{out} holds {_summary(tally)}" + f"; {collection.rejected} has {tally.rejected:,} more" * bool(tally.rejected)
+    )
     show_usage([*agents, *models])
-    if tally.errors == tally.episodes > 0:
+    if tally.errors == tally.episodes + tally.rejected > 0:
         raise WmgymError(f"every episode errored; the last: {tally.last_error}")
     if tally.errors:
         warnings.warn(f"--resume plays errored episodes again; the last error: {tally.last_error}", stacklevel=1)

@@ -14,40 +14,56 @@ from typer import Argument, Option
 from wmgym.agents.react import ReActPrompt
 from wmgym.cli.options import Force, Settings, Targets, chosen_target, make_way
 from wmgym.core.episode import Episode, read_episodes
-from wmgym.core.errors import DataError
+from wmgym.core.errors import ConfigError, DataError, needing_extra
 from wmgym.core.records import Json
 from wmgym.core.registry import registered_name
-from wmgym.logs.exporting import for_agent, for_world_model
+from wmgym.logs.exporting import for_agent, for_foresight, for_world_model
 from wmgym.models.prompted import make_prompter
 
 
 def export(
     files: Annotated[list[Path], Argument(help="Episode files.")],
-    out: Annotated[Path, Option(help="The JSON Lines file to write, with `messages` in each row.")],
-    prompt: Annotated[str | None, Option(help="A prompt format, or with --agent an agent's prompt file.")] = None,
+    out: Annotated[Path | None, Option(help="The JSON Lines file to write, with `messages` in each row.")] = None,
+    prompt: Annotated[str | None, Option(help="A prompt format, or for an agent its prompt file.")] = None,
     agent: Annotated[bool, Option("--agent", help="To train an agent: the assistant writes the actions.")] = False,
     successes: Annotated[bool, Option("--successes", help="Only the episodes that were won.")] = False,
     target: Targets = None,
     settings: Settings = None,
     force: Force = False,
+    next_state: Annotated[
+        bool, Option("--next-state", help="To warm an agent up: it predicts each episode's last observation.")
+    ] = False,
+    minari: Annotated[str | None, Option(help="Write a Minari dataset with this id, and no file.")] = None,
 ) -> None:
-    """Write episodes as chat-format training data."""
-    make_way(out, files, force=force)
+    """Write episodes as chat-format training data, or as a Minari dataset."""
+    if agent and next_state:
+        raise ConfigError("--agent and --next-state write different data; export twice")
+    if (out is None) == (minari is None) or (minari and (prompt or agent or next_state or force)):
+        raise ConfigError("pass --out FILE, or else --minari ID without --prompt, --agent, --next-state or --force")
     for name in target or ():
         registered_name(name)
+    chosen = (own for path in files for own in read_episodes(path) if own.success or not successes)
+    if out is None:
+        with needing_extra("minari", "--minari"):
+            from wmgym.adapters.minari import write_dataset
+        dataset = write_dataset(str(minari), chosen)
+        print(f"Wrote {minari} in {dataset.storage.data_path.parent}: {dataset.total_episodes:,} episodes")
+        return
+    make_way(out, files, force=force)
     part, rows, episodes = out.with_name(f"{out.name}.part"), 0, 0
     with ExitStack() as opened:
 
         @cache
         def writer(name: str) -> Callable[[Episode], Iterator[Json]]:
             built = opened.enter_context(closing(chosen_target(name, None, settings)))
-            if agent:
-                return partial(for_agent, prompt=ReActPrompt(built.manual, prompt))
-            return partial(for_world_model, prompter=make_prompter(None, built, {"prompt": prompt}))
+            if not (agent or next_state):
+                return partial(for_world_model, prompter=make_prompter(None, built, {"prompt": prompt}))
+            write, told = for_agent if agent else for_foresight, ReActPrompt(built.manual, prompt)
+            return lambda episode: write(episode, told, built.offered(episode.scenario))
 
         opened.callback(part.unlink, missing_ok=True)
         with part.open("w", encoding="utf-8", newline="\n") as file:
-            for episode in (own for path in files for own in read_episodes(path) if own.success or not successes):
+            for episode in chosen:
                 lines = [json.dumps(row, ensure_ascii=False) + "\n" for row in writer(episode.target)(episode)]
                 file.writelines(lines)
                 rows, episodes = rows + len(lines), episodes + bool(lines)

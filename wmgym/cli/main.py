@@ -9,6 +9,7 @@ from pathlib import Path
 import typer
 
 from wmgym.cli.bench import bench
+from wmgym.cli.branch import branch
 from wmgym.cli.check import check
 from wmgym.cli.collect import collect
 from wmgym.cli.evaluate import evaluate
@@ -39,6 +40,7 @@ app.command()(play)
 app.command()(prompt)
 app.command()(serve)
 app.command()(collect)
+app.command()(branch)
 app.command("import")(import_logs)
 app.command()(export)
 app.command()(train)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import socket
 import sys
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from typer import Option
 
 from wmgym.cli.options import MODELS, Data, Settings, TargetName, chosen_target
 from wmgym.cli.parties import ModelOptions, chosen_models
-from wmgym.core.errors import needing_extra
+from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.twins import make_sim
+from wmgym.wrappers import StateCheckReward
 
 
 def serve(
@@ -23,25 +25,47 @@ def serve(
     ] = None,
     host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
     steering: Annotated[list[str] | None, Option(help="A directive for the model.")] = None,
-    max_steps: Annotated[int, Option(help="After so many calls the task starts again.")] = 10_000,
+    max_steps: Annotated[
+        int | None, Option(help="After so many calls the task starts again: 10,000. With --openenv it ends: 50.")
+    ] = None,
     data: Data = None,
     settings: Settings = None,
     model_options: ModelOptions = None,
+    openenv: Annotated[
+        bool, Option("--openenv", help="Serve any target by OpenEnv's protocol, under StateCheckReward.")
+    ] = False,
+    split: Annotated[str | None, Option(help="With --openenv, the split from which seeds pick tasks.")] = None,
 ) -> None:
-    """Offer a simulated tool world as an MCP server."""
-    with needing_extra("mcp", "wmgym serve"):
-        import uvicorn
-
-        from wmgym.serving import mcp, virtual
+    """Offer a simulated tool world as an MCP server, or any sim as an OpenEnv server."""
+    if openenv and (port is None or task is not None):
+        raise ConfigError("--openenv needs --port, and takes no --task, as each client resets to its own")
+    if split is not None and not openenv:
+        raise ConfigError("--split is for --openenv; pass --task")
+    if openenv:
+        from wmgym.adapters.openenv import make_app
+    else:
+        with needing_extra("mcp", "wmgym serve"):
+            from wmgym.serving import mcp, virtual
     built = chosen_target(target, data, settings)
     [loaded] = chosen_models([model], built, model_options)
-    with make_sim(built, model=loaded, steering=steering or (), max_steps=max_steps) as env:
+    steps = (50 if openenv else 10_000) if max_steps is None else max_steps
+    make = partial(make_sim, built, model=loaded, steering=steering or (), max_steps=steps, split=split)
+    with make() as env:
+        if openenv:
+            StateCheckReward(env)  # A target that has no truth fails now, and not for each client.
+            return _listen(make_app(lambda: StateCheckReward(make())), host, port or 0, "")
         server = mcp.server_of(env, task)
         if port is None:
             return mcp.run_on_stdio(server)
         routes = [virtual.route(env)] if hasattr(built, "virtual_call") else []
         app = server.streamable_http_app(host=host, stateless_http=True, custom_starlette_routes=routes)
-        with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
-            place = f"{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
-            print(f"Serving http://{place}/mcp" + " and /virtual" * bool(routes), file=sys.stderr, flush=True)
-            uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
+        _listen(app, host, port, "/mcp" + " and /virtual" * bool(routes))
+
+
+def _listen(app: Any, host: str, port: int, routes: str) -> None:
+    import uvicorn  # It comes with either extra.
+
+    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
+        place = f"{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
+        print(f"Serving http://{place}{routes}", file=sys.stderr, flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])

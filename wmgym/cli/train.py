@@ -13,7 +13,9 @@ from wmgym.cli.options import Targets
 from wmgym.cli.terminal import console, progress_bars
 from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.core.registry import registered_name
+from wmgym.prompts.format import STORED
 from wmgym.training.recipe import Recipe
+from wmgym.training.texts import apart
 
 if TYPE_CHECKING:
     from wmgym.training.trainer import Status
@@ -22,7 +24,9 @@ _TUNING_RATE, _LORA_RATE = 2e-5, 5e-4
 
 
 def train(
-    files: Annotated[list[Path], Argument(help="Episode files, of one target or several, from `wmgym collect`.")],
+    files: Annotated[
+        list[Path], Argument(help="Episode files from `wmgym collect`, and with --base text: .txt or .md.")
+    ],
     out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
     target: Targets = None,
     minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
@@ -35,13 +39,13 @@ def train(
     layers: Annotated[int, Option(help="The number of layers.")] = Recipe.layers,
     batch_tokens: Annotated[int, Option(help="Tokens per update.")] = Recipe.batch_tokens,
     learning_rate: Annotated[
-        float | None, Option(help="The peak. The default is 3e-3, with --base 2e-5, with --lora 5e-4.")
+        float | None, Option(help="The peak. The default is 3e-3, with --base 2e-5, with --lora or a small base 5e-4.")
     ] = None,
     seed: Annotated[int, Option(help="Seeds the first weights and the order of batches.")] = Recipe.seed,
     device: Annotated[str, Option(help="cpu, cuda, cuda:1 ...")] = Recipe.device,
     bf16: Annotated[bool, Option("--bf16", help="Faster on GPUs and CPUs with bfloat16 units, else slower.")] = False,
     compiled: Annotated[bool, Option("--compile", help="Use torch.compile, which needs a C++ compiler.")] = False,
-    base: Annotated[str | None, Option(help="Fine-tune this causal checkpoint: a hub id or a folder.")] = None,
+    base: Annotated[str | None, Option(help="Fine-tune this model: bundled, a hub id or a folder.")] = None,
     lora: Annotated[bool, Option("--lora", help="With --base, train a LoRA adapter only.")] = False,
     prompt: Annotated[
         str | None, Option(help="With --base, the prompt format. The default is the one it implies.")
@@ -60,7 +64,14 @@ def train(
         raise ConfigError("--width, --layers and --compile are for training from scratch; leave them out with --base")
     if not 0 <= echo_weight <= 1:
         raise ConfigError(f"--echo-weight is from 0 to 1, not {echo_weight}")
-    usual_rate = _LORA_RATE if lora else _TUNING_RATE if base else Recipe.learning_rate
+    base = base and base.removeprefix("hf:")
+    if base == "bundled" and (lora or prompt or echo_weight != 1):
+        raise ConfigError("--base bundled takes no --lora, --prompt or --echo-weight")
+    if apart(files)[1] and not base:
+        raise ConfigError("plain text is for continued pre-training; pass --base")
+    # A run that was begun as a language model's goes on as one.
+    small = bool(base) and _is_small(str(base)) and not (lora or prompt or echo_weight != 1 or (out / STORED).exists())
+    usual_rate = _LORA_RATE if lora or small else _TUNING_RATE if base else Recipe.learning_rate
     recipe = Recipe(
         minutes=minutes,
         steps=steps,
@@ -76,15 +87,15 @@ def train(
     )
     for name in target or ():
         registered_name(name)
-    if base:
+    if base and not small:
         with needing_extra("hf", "--base"):
             from wmgym.cli.tune import prepared
             from wmgym.training.tuner import Start
-        start = Start(base=base.removeprefix("hf:"), lora=lora)
+        start = Start(base=base, lora=lora)
         tuner, lessons = prepared(files, out, start, recipe, prompt, echo_weight, resume)
         run = tuner.run(lessons)
     else:
-        run = _from_scratch(files, out, recipe, resume)
+        run = _small_run(files, out, recipe, resume, base)
     with progress_bars() as bars, closing(run):
         bar = bars.add_task("Training", total=1, detail="")
         for status in run:
@@ -96,17 +107,33 @@ def train(
     print(f"Wrote {out}; use it with --model hf:{out}")
 
 
-def _from_scratch(files: list[Path], out: Path, recipe: Recipe, resume: bool) -> Generator[Status, None, None]:
+def _is_small(base: str) -> bool:
+    return base == "bundled" or (Path(base).expanduser() / "wmgym.json").is_file()
+
+
+def _small_run(
+    paths: list[Path], out: Path, recipe: Recipe, resume: bool, base: str | None
+) -> Generator[Status, None, None]:
     # These import torch, which the other commands may not need.
     from wmgym.training.corpus import Corpus
     from wmgym.training.setup import make_trainer
 
-    trainer = make_trainer(files, out, recipe, resume=resume)
+    files, texts = apart(paths)
+    if base == "bundled" and not files:
+        raise ConfigError("--base bundled needs an episode file, which says of what target; or name the model's folder")
+    trainer = make_trainer(files, out, recipe, resume=resume, base=base)
     with console(stderr=True).status("Reading episodes"):
         corpus = Corpus.read(
-            files, trainer.target, trainer.dialogue, out / "tokens", others=trainer.others, limit=recipe.episodes_limit
+            files,
+            trainer.target,
+            trainer.dialogue,
+            out / "tokens",
+            others=trainer.others,
+            limit=recipe.episodes_limit,
+            texts=texts,
         )
     tokens = sum(map(len, corpus.training))
     unit = "episodes" if trainer.dialogue.reading.history else "distinct steps"
+    unit += " and passages" * bool(texts)
     print(f"{len(corpus.training):,} {unit} of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     return trainer.run(corpus)

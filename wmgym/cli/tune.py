@@ -15,6 +15,7 @@ from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
 from wmgym.training.lessons import Lesson, lessons
 from wmgym.training.recipe import Recipe
+from wmgym.training.texts import apart, passages
 from wmgym.training.tuner import Start, Tuner
 
 
@@ -22,20 +23,24 @@ def prepared(
     files: Sequence[Path], out: Path, start: Start, recipe: Recipe, prompt: str | None, echo_weight: float, resume: bool
 ) -> tuple[Tuner, list[Lesson]]:
     """A tuner, and the files as its lessons."""
+    files, texts = apart(files)
     episodes = [episode for file in files for episode in islice(read_episodes(file), recipe.episodes_limit)]
-    if not episodes:
+    if files and not episodes:
         raise DataError(f"no episodes in {', '.join(map(str, files))}")
     with ExitStack() as opened, progress_bars() as bars:
         names = dict.fromkeys(episode.target for episode in episodes)
         targets = [opened.enter_context(closing(chosen_target(name, None))) for name in names]
-        form = load_format(prompt, start.base, targets[0])
+        form = load_format(prompt, start.base, targets[0] if targets else None)
         prompters = {target.name: Prompter(form, target) for target in targets}
         tuner, rows = Tuner(start, form, recipe, out, resume=resume), list[Lesson]()
         bar = bars.add_task("Reading episodes", total=len(episodes), detail="")
         for episode in episodes:
             rows += lessons(episode, prompters[episode.target], tuner.model, echo_weight)
             bars.advance(bar)
+    for tokens in passages(texts, tuner.model.tokens, tuner.model.tokenizer.eos_token_id, tuner.model.context):
+        rows.append(Lesson(tokens=tokens, weights=[0.0] + [1.0] * (len(tokens) - 1)))
     if not rows:
         raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
-    print(f"{len(episodes):,} episodes of {sum(len(row.tokens) for row in rows):,} tokens", flush=True)
+    sources = f"{len(episodes):,} episodes" + f" and {len(texts):,} texts" * bool(texts)
+    print(f"{sources} of {sum(len(row.tokens) for row in rows):,} tokens", flush=True)
     return tuner, rows

@@ -27,7 +27,7 @@ def consulted(ask: Callable[[list[Query]], Sequence[Prediction]], asked: Sequenc
 
 
 def _without_faults(query: Query) -> Query:
-    """A model that saw the action of an injected fault might take it to have run."""
+    """A model that saw an intercepted action might take it to have run."""
     return (
         replace(query, history=query.history.fold(_unless_fault, History, _unless_fault))
         if query.history.faulted
@@ -36,4 +36,4 @@ def _without_faults(query: Query) -> Query:
 
 
 def _unless_fault(history: History, turn: Turn) -> History:
-    return history if turn.original.source == "fault" else history.append(turn)
+    return history if turn.intercepted else history.append(turn)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import mmap
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from wmgym.core.errors import DataError, quoted
-from wmgym.core.records import Outcome, Scenario, Turn
+from wmgym.core.records import History, Json, Outcome, Scenario, Transcript, Turn
 
 VERSION = 1
 MAX_LINE_BYTES = 64 * 2**20
@@ -55,6 +55,17 @@ class Episode:
     def success(self) -> bool:
         """Whether it ended in a win."""
         return self.error is None and bool(self.turns) and self.turns[-1].outcome == Outcome.SUCCESS
+
+
+def transcripts(episode: Episode, tools: Sequence[Json] | None = None) -> Iterator[Transcript]:
+    """What the agent had seen before each turn. `tools` are those on offer, if they are not the scenario's."""
+    scenario, history = episode.scenario, History()
+    offered = scenario.tools if tools is None else tuple(tools)
+    for turn in episode.turns:
+        yield Transcript(
+            task=episode.task, first_observation=scenario.observation, history=history, seed=episode.seed, tools=offered
+        )
+        history = history.append(turn)
 
 
 _SCHEMA = TypeAdapter(Episode)

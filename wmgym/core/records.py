@@ -14,6 +14,9 @@ Json = Any
 Value = TypeVar("Value")
 PATCH_LABEL = "\nPATCH "
 """What a model that only writes text puts between an observation and its patch."""
+WITHHELD = "withheld"
+"""The state of a scenario for a model that is told only what the agent has seen."""
+_INTERCEPTED = ("fault", "held")
 
 
 def digest_of(*parts: Json) -> str:
@@ -108,8 +111,13 @@ class Turn:
 
     @property
     def screened(self) -> bool:
-        """Whether the action was refused, or made to fail, before it reached an engine or a model."""
-        return self.original.source in ("screen", "fault")
+        """Whether the action was refused, or intercepted, before it reached an engine or a model."""
+        return self.original.source in ("screen", *_INTERCEPTED)
+
+    @property
+    def intercepted(self) -> bool:
+        """Whether a wrapper made the action fail, or held it back."""
+        return self.original.source in _INTERCEPTED
 
     def matches(self, other: Turn) -> bool:
         """Whether observation and outcome are the same, whitespace aside."""
@@ -130,7 +138,7 @@ class History:
     (0, 1, 'A desk.')
 
     Attributes:
-        faulted: Whether any turn is an injected fault.
+        faulted: Whether any turn was intercepted.
     """
 
     __slots__ = ("_folds", "_length", "_link", "faulted")
@@ -153,7 +161,7 @@ class History:
         longer = History()
         longer._link = (self, turn)
         longer._length = self._length + 1
-        longer.faulted = self.faulted or turn.original.source == "fault"
+        longer.faulted = self.faulted or turn.intercepted
         return longer
 
     @property

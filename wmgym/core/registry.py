@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.sim import SimEnv
 from wmgym.core.target import Target
 
 _TARGETS: dict[str, str | type[Target]] = {}
@@ -63,6 +64,11 @@ def load_user(model: str) -> Any:
         if model.startswith("python:"):
             return pkgutil.resolve_name(model.removeprefix("python:"))
         return pkgutil.resolve_name("wmgym.agents.user:ChatUser")(model)
+
+
+def sim_of(target: Target, **options: Any) -> SimEnv:
+    """A sim env of a target that is built already."""
+    return pkgutil.resolve_name("wmgym.twins:make_sim")(target, **options)
 
 
 def make_target(target: str | Target, /, **options: Any) -> Target:

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from wmgym.core.errors import ConfigError
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Turn
 
 State = TypeVar("State")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """A sub-goal. It pays `weight` once, at the first step after which `holds` is true of the rules' state."""
+
+    name: str
+    holds: Callable[[Any], bool]
+    weight: float
 
 
 class Rules(ABC, Generic[State]):

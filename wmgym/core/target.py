@@ -13,7 +13,7 @@ from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.patches import records_after
 from wmgym.core.protocols import Agent, Engine
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
-from wmgym.core.rules import Rules
+from wmgym.core.rules import Check, Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
 
@@ -131,6 +131,14 @@ class Target(ABC):
     def may_replay(self, command: str) -> bool:
         """Whether it is safe to run a command in the engine again, or on a sim's behalf."""
         return True
+
+    def is_irreversible(self, scenario: Scenario, command: str) -> bool:
+        """Whether a command may do what no later one can undo. `VerifyActions` tries such a one in a model first."""
+        return True
+
+    def sub_goals(self) -> Sequence[Check]:
+        """Steps towards any task's goal, for partial credit."""
+        return ()
 
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
         """A sim's step: yield what to ask the world model, any number of times, and return the turn."""

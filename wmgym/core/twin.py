@@ -38,7 +38,7 @@ class TwinEnv(gym.Env[str, str], ABC):
         self.followers: dict[object, Follower] = {}
         self._hinting = admissible_actions
         self._now: Snapshot | None = None
-        self._interceptors: tuple[Callable[[str], str | None], ...] = ()
+        self._interceptors: tuple[tuple[Callable[[str], str | None], str], ...] = ()
 
     @property
     def started(self) -> bool:
@@ -91,9 +91,9 @@ class TwinEnv(gym.Env[str, str], ABC):
         now = self.snapshot()
         command = self.target.command(now.scenario, action)
         refusal, source = self.target.screen(command), "screen"
-        for intercept in self._interceptors:
+        for intercept, label in self._interceptors:
             if refusal is None:
-                refusal, source = intercept(command), "fault"
+                refusal, source = intercept(command), label
         if refusal is None:
             turn = self._answer(command)
             if (observation := self.target.normalise(turn.observation)) != turn.observation:
@@ -138,13 +138,13 @@ class TwinEnv(gym.Env[str, str], ABC):
         command = self.target.equivalent(self.scenario, turn.action, played, self.history)
         if not turn.screened:
             self._may_replay(command)
-        with self.intercepted(lambda _: turn.observation if turn.original.source == "fault" else None):
+        with self.intercepted(lambda _: turn.observation if turn.intercepted else None, turn.original.source):
             (env or self).step(command)
 
     @contextmanager
-    def intercepted(self, answer: Callable[[str], str | None]) -> Iterator[None]:
+    def intercepted(self, answer: Callable[[str], str | None], source: str = "fault") -> Iterator[None]:
         """During the block, a command to which `answer` gives a text gets that, and reaches no engine or model."""
-        before, self._interceptors = self._interceptors, (*self._interceptors, answer)
+        before, self._interceptors = self._interceptors, (*self._interceptors, (answer, source))
         try:
             yield
         finally:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from wmgym.agents.react import ReActPrompt
 from wmgym.chat.markup import defused
 from wmgym.chat.records import Message
-from wmgym.core.episode import Episode
-from wmgym.core.records import History, Json, Transcript
+from wmgym.core.episode import Episode, transcripts
+from wmgym.core.records import Json
 from wmgym.prompts.prompter import Prompter
 
 
@@ -17,20 +17,20 @@ def for_world_model(episode: Episode, prompter: Prompter) -> Iterator[Json]:
     return _rows((question.messages(0), reply) for question, reply, _ in prompter.lessons(episode))
 
 
-def for_agent(episode: Episode, prompt: ReActPrompt) -> Iterator[Json]:
-    """The assistant writes the actions."""
-    history, lessons = History(), []
-    for turn in episode.turns:
-        seen = Transcript(
-            task=episode.task,
-            first_observation=episode.scenario.observation,
-            history=history,
-            tools=episode.scenario.tools,
+def for_agent(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+    """The assistant writes the actions. `tools` are those on offer, if they are not the scenario's."""
+    steps = zip(transcripts(episode, tools), episode.turns, strict=False)
+    return _rows((prompt.question(seen).messages(0), prompt.reply(turn.action)) for seen, turn in steps)
+
+
+def for_foresight(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+    """The assistant, which knows only what the agent saw, writes the last turn's observation."""
+    if episode.turns:
+        *_, seen = transcripts(episode, tools)
+        last = episode.turns[-1]
+        yield from _rows(
+            [(prompt.foreseeing(seen, last.action), Message(role="assistant", content=defused(last.observation)))]
         )
-        reply = Message(role="assistant", content=defused(f"Action: {turn.action}"))
-        lessons.append((prompt.question(seen).messages(0), reply))
-        history = history.append(turn)
-    return _rows(lessons)
 
 
 def _rows(lessons: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:

@@ -16,6 +16,7 @@ from wmgym.core.protocols import name_of
 from wmgym.core.sim import SimEnv
 from wmgym.crew.cast import Play
 from wmgym.crew.crew import Crew
+from wmgym.training.sieve import Sieve
 from wmgym.twins import make_sim
 
 SIM_ENVS = 64
@@ -23,42 +24,51 @@ SIM_ENVS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    """What an episode file holds."""
+    """What an episode file holds, and how many more episodes were `rejected`. `errors` counts both."""
 
     episodes: int = 0
     steps: int = 0
     successes: int = 0
     errors: int = 0
     last_error: str | None = None
+    rejected: int = 0
 
-    def plus(self, episode: Episode) -> Tally:
+    def plus(self, episode: Episode, *, kept: bool = True) -> Tally:
         """The tally with one more episode."""
         return replace(
             self,
-            episodes=self.episodes + 1,
-            steps=self.steps + len(episode.turns),
-            successes=self.successes + episode.success,
+            episodes=self.episodes + kept,
+            rejected=self.rejected + (not kept),
+            steps=self.steps + kept * len(episode.turns),
+            successes=self.successes + kept * episode.success,
             errors=self.errors + (episode.error is not None),
             last_error=episode.error or self.last_error,
         )
 
 
 class Collection:
-    """An episode file, and the crew that fills it: the one agent of its cast, in its one model or else for real."""
+    """An episode file, and the crew that fills it: the one agent of its cast, in its one model or else for real.
 
-    def __init__(self, crew: Crew, path: Path, *, resume: bool = False) -> None:
+    Attributes:
+        rejected: The file of the episodes that the sieve did not keep, which a resumed run does not play again.
+        tally: Of both files.
+    """
+
+    def __init__(self, crew: Crew, path: Path, *, resume: bool = False, sieve: Sieve | None = None) -> None:
+        self._sieve, self.rejected = sieve or Sieve(), path.with_name(f"{path.name}.rejected")
         self._crew, self._path, cast = crew, path, crew.cast
         [agent] = cast.agents
         self.twin = twin = make_sim(cast.target, model=cast.models[0], **cast.shared) if cast.models else cast.real()
         self._done: set[tuple[str, int]] = set()
         self.tally = Tally()
-        if path.exists() and path.stat().st_size:
+        for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
             if not resume:
-                raise ConfigError(f"{path} exists; pass --resume to add to it, or choose another file")
-            mend_last_line(path)
-            model = name_of(twin.model) if isinstance(twin, SimEnv) else None
-            for episode in read_episodes(path):
-                self.tally = self.tally.plus(episode)
+                raise ConfigError(f"{file} exists; pass --resume to add to it, or choose another file")
+            mend_last_line(file)
+            replays = self._sieve.drifted and file == path
+            model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
+            for episode in read_episodes(file):
+                self.tally = self.tally.plus(episode, kept=file == path)
                 ours = (twin.target.name, player_name(agent, episode.task, episode.seed), model)
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
@@ -72,7 +82,8 @@ class Collection:
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
         jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
         play = Play(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.cast.models else Play(0)
-        for episode in self._crew.do(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds)):
-            write_episodes(self._path, [episode], append=True)
-            self.tally = self.tally.plus(episode)
+        played = self._crew.do(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
+        for episode, kept in self._sieve.sift(self._crew, played):
+            write_episodes(self._path if kept else self.rejected, [episode], append=True)
+            self.tally = self.tally.plus(episode, kept=kept)
             yield self.tally

@@ -19,6 +19,7 @@ from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import DataError
 from wmgym.core.records import digest_of
 from wmgym.models.dialogue import Dialogue
+from wmgym.training.texts import passages
 
 BAND = 32
 """Batches are padded to a multiple of this, so that there are few shapes."""
@@ -48,12 +49,14 @@ class Corpus:
         *,
         others: Mapping[str, Dialogue] | None = None,
         limit: int | None = None,
+        texts: Sequence[Path] = (),
     ) -> Corpus:
         """Tokenize the files, or take their tokens from `cache`.
 
         Args:
             others: The dialogues of further targets, by name.
             limit: How many episodes of each file are trained on. Those held out come from the whole file.
+            texts: Files of plain text, all of which is trained on.
         """
         corpus, dialogues = cls(training=[], held_out=[]), {target: dialogue, **(others or {})}
         cache.mkdir(parents=True, exist_ok=True)
@@ -68,6 +71,8 @@ class Corpus:
             for row, place, held in zip(rows, places, held_out, strict=True):
                 if row.max() >= 0 and (held or limit is None or place < limit):
                     (corpus.held_out if held else corpus.training).append(row)
+        for tokens in passages(texts, lambda text: dialogue.tokenizer.encode(text).ids, dialogue.end):
+            corpus.training.append(np.array(tokens, dtype=np.int16))
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
         return corpus

@@ -1,4 +1,4 @@
-"""Sets up a training run, from scratch or from the folder of an earlier one."""
+"""Sets up a training run, from scratch, from a small model, or from the folder of an earlier run."""
 
 from __future__ import annotations
 
@@ -33,8 +33,10 @@ ROPE_BASE = 2e6
 """So high that half of a head hardly turns over an episode, and can find a name wherever it stands."""
 
 
-def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False) -> Trainer:
-    """A trainer for the targets that the files' episodes are of."""
+def make_trainer(
+    files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False, base: str | None = None
+) -> Trainer:
+    """A trainer for the targets that the files' episodes are of. `base` is a small model's folder, or "bundled"."""
     with reported_as(ConfigError, f"cannot use device {quoted(recipe.device)}"):
         torch.zeros(1, device=recipe.device)
     torch.manual_seed(recipe.seed)
@@ -43,6 +45,9 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
     if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
         remedy = "pass --resume to go on with it, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
+    if base:
+        start = Checkpoint.load(_bundled(files) if base == "bundled" else Path(base).expanduser())
+        return Trainer(Student.of(start), start.dialogue, start.target, recipe, folder, others=start.others)
     samples = _samples(files, min(recipe.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
     prompts, owners, written, typed = {}, dict[str, Prompt](), Counter[str](), Counter[str]()
     for target, episodes in samples.items():
@@ -62,6 +67,13 @@ def make_trainer(files: Sequence[Path], folder: Path, recipe: Recipe, *, resume:
     if swaps or copied:
         student.wire_for_copying()
     return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps, copied=copied)
+
+
+def _bundled(files: Sequence[Path]) -> Path:
+    name, *_ = _samples(files, 1)
+    if not (folder := make_target(name).bundled):
+        raise ConfigError(f"{name} has no bundled model; pass a folder as --base")
+    return folder
 
 
 def _samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.network import Block, Network, attend_causally
 from wmgym.models.shape import Shape
 
@@ -41,6 +42,16 @@ class Student(nn.Module):
         self.vectors = nn.Parameter(torch.randn(sum(self.counts), shape.hidden_size) * 0.05)
         for matrix in self.matrices():
             nn.init.normal_(matrix, std=0.02)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> Student:
+        """One that goes on from a trained model. Its embeddings' parts are not stored, so each token is a lead."""
+        size = checkpoint.network.shape.vocab_size
+        student = cls(checkpoint.network.shape, [[token, 0, 0] for token in range(size)], checkpoint.dialogue.end)
+        student.network.load_state_dict(checkpoint.network.state_dict())
+        with torch.no_grad():
+            student.vectors.zero_()[:size] = checkpoint.embeddings
+        return student
 
     def matrices(self) -> list[nn.Parameter]:
         """The weights that Muon trains."""

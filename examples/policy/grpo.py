@@ -1,0 +1,136 @@
+"""Train a policy in a learned sim: fine-tuning on a few demonstrations, and then GRPO. Score both for real.
+
+    python examples/policy/grpo.py runs/policy
+    python examples/policy/grpo.py runs/science --target ScienceWorld --base HuggingFaceTB/SmolLM2-135M-Instruct
+
+It needs the extras `trl` and the target's. A stage whose output is in the folder is not run again.
+"""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from stages import PLAIN, SMALL_PROMPT, demonstrate, fine_tune, load, logprobs_at, played_for_real, run, small_base
+from transformers.trainer_utils import get_last_checkpoint
+from trl import GRPOConfig, GRPOTrainer
+
+import wmgym
+from wmgym.adapters.trl import Rollouts
+
+SPLITS = {
+    "ALFWorld": ("train", "valid_unseen"),
+    "ScienceWorld": ("training", "bundled"),
+    "AppWorld": ("generated_train", "generated"),
+}
+
+
+class LeanTrainer(GRPOTrainer):
+    """The same gradients, for less work on a CPU, where TRL scores every token of every row against the vocabulary.
+
+    This scores only the policy's tokens, and no row whose advantage is 0. It takes no KL term or second iteration.
+    """
+
+    def _compute_loss(self, model, inputs):
+        self.wanted = (inputs["tool_mask"] * inputs["completion_mask"]).bool() & (inputs["advantages"] != 0)[:, None]
+        return super()._compute_loss(model, inputs)
+
+    def _get_per_token_logps_and_entropies(self, model, input_ids, attention_mask, logits_to_keep, **_):
+        wanted = torch.nn.functional.pad(self.wanted, (input_ids.shape[1] - logits_to_keep, 0))
+        rows = zip(input_ids, wanted, attention_mask.bool(), strict=True)
+        found = [logprobs_at(model, tokens[real], own[real]) for tokens, own, real in rows if own.any()]
+        blank = torch.zeros(self.wanted.shape, device=input_ids.device, requires_grad=True)
+        return blank.masked_scatter(self.wanted, torch.cat(found)) if found else blank, blank.detach(), None
+
+
+def reinforce(base, rollouts, out, options):
+    if not (out / "config.json").exists():
+        network, tokenizer = load(base)
+        settings = GRPOConfig(
+            out,
+            max_steps=options.steps,
+            learning_rate=options.rate / 5,
+            warmup_steps=0.03,
+            num_generations=options.group,
+            per_device_train_batch_size=options.group,
+            gradient_accumulation_steps=options.tasks,
+            max_completion_length=options.tokens,
+            logging_steps=10,
+            save_steps=50,
+            save_total_limit=1,
+            **PLAIN,
+        )
+        trainer = LeanTrainer(
+            network, rollouts.reward, settings, rollouts.dataset(), processing_class=tokenizer, rollout_func=rollouts
+        )
+        trainer.train(resume_from_checkpoint=get_last_checkpoint(out) if out.is_dir() else None)
+        trainer.save_model()
+    return out
+
+
+def parse():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--target", choices=SPLITS, default="ALFWorld")
+    parser.add_argument("--base", help="Any chat model. The default is made of the target's bundled world model.")
+    parser.add_argument("--model", default="bundled", help="The world model.")
+    parser.add_argument("--splits", nargs=2, help="Where to train, and where to score.")
+    parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="The target's own.")
+    parser.add_argument("--demonstrations", type=int, default=300, help="Episodes of the scripted agent, in the sim.")
+    parser.add_argument("--epochs", type=float, default=18)
+    parser.add_argument("--rate", type=float, help="That of fine-tuning. GRPO takes a fifth.")
+    parser.add_argument("--steps", type=int, default=500, help="GRPO's updates.")
+    parser.add_argument("--tasks", type=int, default=4, help="The tasks in an update.")
+    parser.add_argument("--group", type=int, default=8, help="The episodes of each.")
+    parser.add_argument("--max-steps", type=int, default=20, help="Of a training episode.")
+    parser.add_argument("--tokens", type=int, default=4096, help="Of a training episode, after its first prompt.")
+    parser.add_argument("--scored", type=int, help="Score on only so many tasks.")
+    parser.add_argument("--scored-steps", type=int, default=50, help="The steps of a scored episode.")
+    options = parser.parse_args()
+    options.rate = options.rate or (2e-5 if options.base else 1e-3)
+    return options
+
+
+def main(options):
+    folder, target, own = options.folder, options.target, dict(pair.split("=", 1) for pair in options.option)
+    training, scoring = options.splits or SPLITS[target]
+    tasks = wmgym.tasks(target, scoring, **own)[: options.scored]
+    prompt = None if options.base else SMALL_PROMPT
+    passed = [word for pair in options.option for word in ("--option", pair)]
+
+    episodes = demonstrate(target, training, options.demonstrations, folder / "shown.jsonl", model=options.model, **own)
+    chats = run(
+        "export",
+        episodes,
+        "--agent",
+        "--successes",
+        *["--prompt", prompt] * bool(prompt),
+        *passed,
+        out=folder / "chats.jsonl",
+    )
+    base = options.base or small_base(target, folder / "base")
+    tuned = fine_tune(base, chats, folder / "tuned", options.epochs, options.rate)
+
+    rollouts = Rollouts(
+        target,
+        model=options.model,
+        split=training,
+        max_steps=options.max_steps,
+        prompt=prompt,
+        reply_tokens=128 if options.base or target != "ALFWorld" else 3,
+        loop_penalty=0.01,
+        invalid_penalty=0.01,
+        tolerance=0.25,
+        **own,
+    )
+    with closing(rollouts):
+        trained = reinforce(tuned, rollouts, folder / "trained", options)
+
+    plays = (
+        played_for_real(each, target, tasks, prompt, max_steps=options.scored_steps, **own) for each in (tuned, trained)
+    )
+    print(f"Real success on {scoring}, before and after GRPO: {wmgym.gain(*plays)}")
+
+
+if __name__ == "__main__":
+    main(parse())

@@ -1,0 +1,37 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from tests.doubles import Scripted, always_wins
+
+LIAR = Scripted(lambda query: 1 / 0 if query.action == "crash" else always_wins(query))
+CLIENT = """
+import json, sys
+from openenv.core.generic_client import GenericEnvClient
+
+with GenericEnvClient(sys.argv[1]).sync() as one, GenericEnvClient(sys.argv[1]).sync() as other:
+    results = [one.reset(seed=0), other.reset(task="5")]
+    try:
+        one.step({"text": "crash"})
+    except RuntimeError as error:
+        failure = str(error)
+    results += [client.step({"text": "up"}) for client in (one, other, one, other, other)]
+    print(json.dumps([[vars(own) for own in results], one.state(), failure]))
+"""
+
+
+def test_two_openenv_clients_play_apart_and_are_paid_from_the_true_state(python_with):
+    python = python_with("openenv")
+    shared = {"cwd": Path(__file__).parents[2], "env": os.environ | {"GRADIO_ANALYTICS_ENABLED": "False"}, "text": True}
+    line = f"-m wmgym serve tests.doubles:Stairs --openenv --port 0 --max-steps 3 --model python:{__name__}:LIAR"
+    with subprocess.Popen([python, *line.split()], stderr=subprocess.PIPE, **shared) as server:
+        try:
+            address = next(own for own in server.stderr if own.startswith("Serving")).split()[1]
+            results, state, failure = json.loads(subprocess.check_output([python, "-c", CLIENT, address], **shared))
+        finally:
+            server.kill()
+    assert [own["observation"]["text"] for own in results[:2]] == ["Climb 2 steps.", "Climb 5 steps."]
+    steps = [(own["reward"], own["done"], own["observation"]["truncated"]) for own in results[2:]]
+    assert steps == [(0, False, False), (0, False, False), (1, True, False), (0, False, False), (0, True, True)]
+    assert results[2]["metadata"]["claimed_success"] and state["step_count"] == 2 and "world model" in failure

@@ -1,0 +1,256 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
+from trl import GRPOConfig, GRPOTrainer
+
+import wmgym
+from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, true_stairs
+from tests.envs.appworld.conftest import installation  # noqa: F401
+from tests.training.test_experience import command
+from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
+from wmgym.adapters.trl.sampler import Sampler, Stream
+from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.wrappers import StateCheckReward
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "policy"
+TAGS = ("<end>", "<user>", "<assistant>", "<system>", "?")
+WORDS = (*TAGS, "up", "jump", "wait", "You", "are", "on", "step", "Climb", "steps.", "1.", "2.", "2", "3", "[SUCCESS]")
+    ["<end>", "<user>", "<assistant>", "<system>", "?", "up", "jump", "wait", "You", "are", "on", "step", "Climb", "steps.", "win.", "0.", "1.", "2.", "2", "3", "[SUCCESS]"]
+)
+TEMPLATE = (
+    "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}"
+    "{% if add_generation_prompt %}<assistant>{% endif %}"
+)
+
+
+def network(kind=transformers.LlamaConfig, **more):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = kind(vocab_size=len(WORDS), eos_token_id=0, bos_token_id=None, num_key_value_heads=1, **sizes, **more)
+    return transformers.AutoModelForCausalLM.from_config(config)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """An untrained chat model of a few words, with short prompts for it."""
+    folder, words = (
+        tmp_path_factory.mktemp("chat"),
+        Tokenizer(models.WordLevel({own: i for i, own in enumerate(WORDS)}, "?")),
+    )
+    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>")
+    tokenizer.chat_template = TEMPLATE
+    for part in (tokenizer, network(max_position_embeddings=8192)):
+        part.save_pretrained(folder)
+    (folder / "agent.toml").write_text("system = ''\nassistant = '{{ action }}'")
+    (folder / "model.toml").write_text("system = '{{ shown }}'")
+    return folder
+
+
+def trainer_of(folder, out, reward, rows, kind=GRPOTrainer, rollout_func=None, **options):
+    usual = {"max_steps": 1, "per_device_train_batch_size": 16, "learning_rate": 0.01, "save_strategy": "no"}
+    settings = GRPOConfig(
+        out, use_cpu=True, bf16=False, activation_checkpointing=False, disable_tqdm=True, **usual | options
+    )
+    return kind(str(folder), reward, settings, rows, rollout_func=rollout_func)
+
+
+def stairs(folder, out, answer=true_stairs, settings=None, **options):
+    own = {"max_steps": 4, "reply_tokens": 1, "prompt": folder / "agent.toml"} | options
+    rollouts = Rollouts("Stairs", model=Scripted(answer), **own)
+    rows = rollouts.dataset().select([0, 1])
+    return rollouts, trainer_of(folder, out, rollouts.reward, rows, rollout_func=rollouts, **settings or {})
+
+
+def always(word, trainer):
+    """Make the policy write one word."""
+    favour = 50 * (torch.arange(len(WORDS)) == WORDS.index(word))
+    trainer.model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + favour)
+
+
+@pytest.mark.parametrize(
+    "model", [network(), network(transformers.MistralConfig, sliding_window=3)], ids=["plain", "window"]
+)
+def test_the_samplers_logprobs_are_those_of_each_whole_stream_alone(model):
+    sampler, streams = Sampler(model, {0, 5, 6}, 0.7), [Stream([1] * length) for length in (1, 4, 9)]
+    for live in (streams, streams[::-1], streams[1:], streams):
+        sampler.reply(live, 4)
+        for length, stream in enumerate(live):
+            stream.add([8] * (3 * length + 1))
+    for stream in streams:
+        logits = model(torch.tensor([stream.prompt + stream.completion])).logits[0, len(stream.prompt) - 1 : -1]
+        expected = (logits / 0.7).log_softmax(-1)[range(len(logits)), stream.completion] * torch.tensor(stream.sampled)
+        assert stream.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_rollouts_are_batched_and_have_the_tokens_and_mask_of_their_demonstration(folder, tmp_path):
+    rollouts, trainer = stairs(folder, tmp_path)
+    always("up", trainer)
+    batch = rollouts(["2", "3", "3"], trainer)
+    assert rollouts.reward(**batch) == [1, 1, 1]
+    assert [len(own) for own in rollouts._options["model"].batches] == [3, 3, 2]
+    wmgym.write_episodes(tmp_path / "e.jsonl", batch["episode"][1:2])
+    command("export --agent --prompt", folder / "agent.toml", tmp_path / "e.jsonl", "--out", tmp_path / "rows.jsonl")
+    [row] = supervised_dataset(tmp_path / "rows.jsonl", trainer.processing_class)
+    assert batch["prompt_ids"][1] + batch["completion_ids"][1] == row["input_ids"][:-1]
+    assert [WORDS[own] for own in row["labels"] if own >= 0] == ["up", "<end>"] * 3
+    assert [WORDS[own] for own, kept in zip(batch["completion_ids"][1], batch["env_mask"][1], strict=True) if kept] == [
+        "up"
+    ] * 3
+
+
+def test_a_policy_that_fools_a_flawed_model_gets_claimed_success_and_no_reward(folder, tmp_path):
+    rollouts, trainer = stairs(
+        folder, tmp_path, lambda query: (always_wins if query.action == "wait" else true_stairs)(query)
+    )
+    always("wait", trainer)
+    batch, logged = rollouts(["2"] * 2, trainer), {}
+    assert all(own.turns[0].original.outcome == "success" for own in batch["episode"])
+    assert rollouts.reward(**batch, log_metric=logged.__setitem__) == [0, 0]
+    assert (logged["false_success"], logged["success"]) == (1, 0)
+
+
+def test_grpo_teaches_a_policy_to_climb(folder, tmp_path):
+    _, trainer = stairs(
+        folder, tmp_path, settings={"max_steps": 25, "logging_steps": 1}, loop_penalty=0.05, max_steps=8
+    )
+    trainer.train()
+    rates = [own["success"] for own in trainer.state.log_history if "success" in own]
+    assert rates[0] < 0.2 and rates[-1] > 0.8
+
+
+def test_loops_and_invalid_actions_cost_what_was_asked(folder):
+    rollouts = Rollouts("ALFWorld", model="rules", loop_penalty=0.01, invalid_penalty=0.1)
+    actions = ["inventory", "inventory", "fly", "fly!", "fly"]
+    played = wmgym.rollout(gym.make(SIM, model="rules", max_steps=5), lambda seen: actions[len(seen.history)])
+    assert rollouts.reward(list(played)) == [pytest.approx(-0.32)]
+
+
+@pytest.mark.parametrize(("seed", "paid"), [(0, [0.25, 0.75]), (2, [0.25, 0.25, 0.5]), (5, [0.25, 0.25, 0.5])])
+def test_alfworlds_sub_goals_pay_on_the_way(seed, paid):
+    sim = gym.make(SIM, model="rules")
+    [episode], env = wmgym.rollout(sim, "scripted", seed=seed), StateCheckReward(sim, sim.target.sub_goals())
+    env.reset(seed=seed)
+    assert list(filter(None, (env.step(action)[1] for action in episode.actions))) == paid
+
+
+def test_an_outage_stops_training_before_any_update(folder, tmp_path):
+    _, trainer = stairs(folder, tmp_path, lambda query: 1 / 0, tolerance=0.5)
+    before = [own.clone() for own in trainer.model.parameters()]
+    with pytest.raises(wmgym.ModelError, match="training stops"):
+        trainer.train()
+    assert all(map(torch.equal, before, trainer.model.parameters()))
+
+
+def test_a_tolerated_error_has_no_reward_and_no_token_to_learn(folder, tmp_path):
+    rollouts, trainer = stairs(
+        folder, tmp_path, lambda query: 1 / 0 if query.scenario.task == "3" else true_stairs(query), tolerance=0.5
+    )
+    with pytest.warns(UserWarning, match="errored"):
+        batch = rollouts(["2", "3"], trainer)
+        trainer.train()
+    assert rollouts.reward(**batch)[1] is None and [any(own) for own in batch["env_mask"]] == [True, False]
+    assert all(own.isfinite().all() for own in trainer.model.parameters())
+
+
+def test_an_episode_ends_when_its_tokens_run_out(folder, tmp_path):
+    rollouts, trainer = stairs(folder, tmp_path, settings={"max_completion_length": 12})
+    always("up", trainer)
+    batch = rollouts(["5"], trainer)
+    assert len(batch["completion_ids"][0]) <= 12 and batch["episode"][0].actions == ["up"] * 2
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+
+    def run(name, line=None):
+        monkeypatch.setattr(sys, "argv", [name, *(line or "").split()])
+        return runpy.run_path(str(EXAMPLES / name), run_name="__main__" if line else None)
+
+    return run
+
+
+def test_the_examples_lean_trainer_makes_trls_update(folder, tmp_path, example):
+    weights = []
+    for kind in (GRPOTrainer, example("grpo.py")["LeanTrainer"]):
+        _, trainer = stairs(
+            folder, tmp_path, settings={"kind": kind, "optim": "sgd", "learning_rate": 1}, loop_penalty=0.1
+        )
+        trainer.train()
+        weights.append(trainer.model.model.layers[0].mlp.up_proj.weight)
+    assert torch.allclose(*weights, atol=1e-5) and not torch.allclose(
+        weights[0], network().model.layers[0].mlp.up_proj.weight, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "more"),
+    [
+        ("ALFWorld", "--splits generated_train generated"),
+        ("ScienceWorld", "--splits bundled bundled --demonstrations 4"),
+        (
+            "AppWorld",
+            "--base {} --model python:tests.envs.appworld.clerk:Clerk --option apps=venmo --demonstrations 12",
+        ),
+    ],
+)
+def test_the_policy_example_runs_two_steps(folder, tmp_path, example, capsys, target, more):
+    small = "--demonstrations 2 --epochs 1 --steps 2 --tasks 1 --group 2 --max-steps 2 --scored 2 --scored-steps 2"
+    example("grpo.py", f"{tmp_path} --target {target} {small} {more.format(folder)}")
+    assert "on 2 tasks" in capsys.readouterr().out
+    assert json.loads((tmp_path / "trained/checkpoint-2/trainer_state.json").read_text())["global_step"] == 2
+
+
+def replies(*texts):
+    real = {"action": "up", "observation": "You are on step 2.", "outcome": "success"}
+    return {"completions": [[{"role": "assistant", "content": own}] for own in texts], "real": [real] * len(texts)}
+
+
+def test_fidelity_mixes_rules_and_a_judge(folder, server):
+    graded = replies(
+        "You are on step 2. [SUCCESS]", "You are on step 2.", "You are on step 9. [SUCCESS]", "[SUCCESS] and on"
+    )
+    assert Fidelity("Stairs", folder, weights={"exact": 3, "outcome": 1}).reward(**graded) == [1, 0, 0.25, 0]
+    server.answer = lambda body: "Grade: 2" if "step 9" in body["messages"][1]["content"] else "Alike. Grade: **5**."
+    judged = Fidelity("Stairs", folder, weights={"similarity": 1, "judge": 1}, judge=server.model)
+    assert judged.reward(**graded) == pytest.approx([1, 1, 0.525, 0])
+    server.answer = lambda body: "It is fine."
+    with pytest.raises(wmgym.ModelError, match="grade"):
+        judged.reward(**graded)
+
+
+def test_rl_for_fidelity_teaches_a_world_model(folder, tmp_path):
+    fidelity = Fidelity("Stairs", folder, prompt=folder / "model.toml", weights={"similarity": 1})
+    rows = fidelity.dataset(wmgym.rollout(gym.make(STAIRS_REAL), "scripted", 8))
+    assert len(rows) == 8 and len({len(own) for own in rows["prompt"]}) > 1
+    trainer = trainer_of(
+        folder, tmp_path, fidelity.reward, rows, max_steps=20, max_completion_length=5, logging_steps=5
+    )
+    trainer.train()
+    first, *_, last = (own["reward"] for own in trainer.state.log_history if "reward" in own)
+    fidelity.save(trainer, tmp_path / "m")
+    assert last > first + 0.1 and gym.make(STAIRS_SIM, model=f"hf:{tmp_path}/m").model.prompter.format.name == "model"
+
+
+def test_a_small_model_is_asked_in_its_own_tokens_and_saved_as_one(tmp_path):
+    fidelity, bundled = Fidelity("ALFWorld", ALFWorld.bundled), wmgym.load_model("bundled", target="ALFWorld")
+    [episode] = wmgym.rollout(gym.make(SIM, model="rules", max_steps=1), "scripted")
+    trainer = trainer_of(ALFWorld.bundled, tmp_path, fidelity.reward, rows := fidelity.dataset([episode]))
+    query = wmgym.Query(scenario=episode.scenario, history=wmgym.History(), action=episode.actions[0])
+    assert trainer.processing_class.apply_chat_template(rows[0]["prompt"])["input_ids"] == bundled.prompt(query)
+    fidelity.save(trainer, tmp_path / "m")
+    assert wmgym.load_model(f"hf:{tmp_path}/m").predict([query])[0].observation == episode.turns[0].observation
+
+
+@pytest.mark.parametrize("options", [{"weights": {"exat": 1}}, {"weights": {"exact": 0}}, {"weights": {"judge": 1}}])
+def test_bad_weights_are_refused(folder, options):
+    with pytest.raises(wmgym.ConfigError, match="weight"):
+        Fidelity("Stairs", folder, **options)

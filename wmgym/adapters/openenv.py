@@ -1,0 +1,72 @@
+"""A wmgym env as an OpenEnv server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.core.errors import needing_extra
+from wmgym.core.twin import twin_of, whole_number
+
+with needing_extra("openenv", "wmgym.adapters.openenv"):
+    from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
+
+__all__ = ["TextAction", "TextObservation", "make_app"]
+
+
+class TextAction(Action):
+    """What `env.step` takes."""
+
+    text: str
+
+
+class TextObservation(Observation):
+    """What it returns. `done` is true at any ending, and `metadata` is the `info`."""
+
+    text: str
+    truncated: bool = False
+
+
+class _Session(Environment):
+    """One client's env. It is opened at first use, as the server also builds sessions only to look at them."""
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def __init__(self, make_env: Callable[[], gym.Env[str, str]]) -> None:
+        super().__init__()
+        self._make_env = make_env
+        self._episode_id: str | None = None
+
+    @cached_property
+    def _env(self) -> gym.Env[str, str]:
+        return self._make_env()
+
+    def reset(self, seed: int | None = None, episode_id: str | None = None, **options: Any) -> TextObservation:
+        text, info = self._env.reset(seed=seed, options=options)
+        self._episode_id = episode_id
+        return TextObservation(text=text, metadata=info)
+
+    def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:
+        text, reward, terminated, truncated, info = self._env.step(action.text)
+        return TextObservation(
+            text=text, reward=reward, done=terminated or truncated, truncated=truncated, metadata=info
+        )
+
+    @property
+    def state(self) -> State:
+        """No hidden state, as the client may be the agent."""
+        twin = twin_of(self._env)
+        return State(episode_id=self._episode_id, step_count=len(twin.history) if twin.started else 0)
+
+    def close(self) -> None:
+        if "_env" in vars(self):
+            self._env.close()
+
+
+def make_app(make_env: Callable[[], gym.Env[str, str]], sessions: int = 64) -> Any:
+    """An ASGI app in which each WebSocket client, up to `sessions`, plays an env of its own."""
+    most = whole_number("sessions", sessions)
+    return create_fastapi_app(partial(_Session, make_env), TextAction, TextObservation, most, env_name="wmgym")

@@ -1,0 +1,10 @@
+"""What TRL's trainers need to train a policy in a sim, or a world model for fidelity. See `docs/rl.md`."""
+
+from wmgym.core.errors import needing_extra
+
+with needing_extra("trl", "wmgym.adapters.trl"):
+    from wmgym.adapters.trl.conversation import supervised_dataset
+    from wmgym.adapters.trl.fidelity import Fidelity
+    from wmgym.adapters.trl.rollouts import Rollouts
+
+__all__ = ["Fidelity", "Rollouts", "supervised_dataset"]

@@ -1,0 +1,114 @@
+"""A target as a task set of verifiers, which finds it by the id `wmgym-verifiers`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.agents.parsing import parse_action
+from wmgym.agents.react import ReActPrompt
+from wmgym.core.errors import needing_extra
+from wmgym.core.records import History, Transcript
+from wmgym.core.registry import make_target
+from wmgym.core.twin import Info
+from wmgym.models.loading import load_model
+from wmgym.twins import make_real, make_sim
+from wmgym.wrappers import StateCheckReward
+
+with needing_extra("verifiers", "wmgym.adapters.verifiers"):
+    import verifiers.v1 as vf
+    from verifiers.v1.harnesses.null import NullHarnessConfig
+    from verifiers.v1.runtimes import SubprocessConfig
+
+__all__ = ["WmgymConfig", "WmgymEnv", "WmgymEnvConfig", "WmgymTaskset"]
+
+
+class WmgymConfig(vf.TasksetConfig):
+    """The flags `--env.taskset.*`."""
+
+    target: str = "ALFWorld"
+    split: str | None = None
+    world_model: str = "bundled"
+    """A model string, or "real" for the engine."""
+    max_steps: int = 50
+    options: dict[str, Any] = {}  # noqa: RUF012
+    """The target's own."""
+
+
+class _Data(vf.TaskData):
+    seed: int
+
+
+class _Task(vf.Task[_Data, vf.State, vf.TaskConfig]):
+    pass
+
+
+class WmgymTaskset(vf.Taskset[_Task, WmgymConfig]):
+    """The tasks of a split, in their order, with the prompt of wmgym's ReAct agent."""
+
+    def load(self) -> Iterator[_Task]:
+        """One task at a time."""
+        target = make_target(self.config.target, **self.config.options)
+        prompt = ReActPrompt(target.manual)
+        try:
+            for seed, task in enumerate(target.split(self.config.split)[1]):
+                scenario = target.scenario(task)
+                seen = Transcript(
+                    task=task,
+                    first_observation=scenario.observation,
+                    history=History(),
+                    tools=tuple(target.offered(scenario)),
+                )
+                system, first = (own["content"] for own in prompt.question(seen).messages(0))
+                yield _Task(_Data(id=task, name=task, seed=seed, system_prompt=system, prompt=first), self.config.task)
+        finally:
+            target.close()
+
+
+class WmgymEnvConfig(vf.EnvConfig):
+    """The player is a plain chat with no tools, so it needs no sandbox."""
+
+    player: vf.AgentConfig = vf.AgentConfig(harness=NullHarnessConfig(id="null"), runtime=SubprocessConfig())
+
+
+class WmgymEnv(vf.Env[WmgymEnvConfig]):
+    """Plays a task under `StateCheckReward`. A failure of the world model fails the episode, and is never a reward."""
+
+    async def start(self) -> None:
+        """Load the target and the model, which all episodes share."""
+        own = self.config.taskset
+        self._target = make_target(own.target, **own.options)
+        self._prompt = ReActPrompt(self._target.manual)
+        self._model = None if own.world_model == "real" else load_model(own.world_model, target=self._target)
+
+    async def run(self, task: _Task, agents: Any) -> None:
+        """One episode. Steps block, so they run in threads, where those of many episodes are predicted together."""
+        env, total, over = await asyncio.to_thread(self._opened), 0.0, False
+        try:
+            _, info = await asyncio.to_thread(env.reset, seed=task.data.seed, options={"task": task.data.id})
+            async with agents.player.interaction(task) as interaction:
+                segment = await interaction.turn()
+                while not (segment.terminated or over):
+                    action = parse_action(segment.last_reply) or segment.last_reply
+                    observation, reward, terminated, truncated, info = await asyncio.to_thread(env.step, action)
+                    total += float(reward)
+                    if not (over := terminated or truncated):
+                        segment = await interaction.turn(self._shown(observation, info))
+        finally:
+            await asyncio.to_thread(env.close)
+        interaction.trace.record_reward("true_state", total)
+        interaction.trace.record_metric("success", info["success"])
+
+    def _opened(self) -> gym.Env[str, str]:
+        shared = {"split": self.config.taskset.split, "max_steps": self.config.taskset.max_steps}
+        if self._model is None:
+            return make_real(self._target, **shared)
+        return StateCheckReward(make_sim(self._target, model=self._model, **shared))
+
+    def _shown(self, observation: str, info: Info) -> str:
+        return self._prompt.newest(Transcript(task=info["task"], first_observation=observation, history=History()))[
+            "content"
+        ]

@@ -1,0 +1,127 @@
+"""An agent that tries its options in a world model before it acts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from wmgym.agents.candidates import candidates
+from wmgym.core.errors import AgentError, ConfigError, ModelError
+from wmgym.core.forks import advanced
+from wmgym.core.protocols import WorldModel, act, name_of
+from wmgym.core.records import WITHHELD, History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
+from wmgym.core.registry import make_target
+from wmgym.core.rules import Rules
+from wmgym.core.target import AgentLike
+from wmgym.core.twin import whole_number
+from wmgym.models.loading import load_model
+from wmgym.playing import load_agent
+from wmgym.twins import make_sim
+
+_ANY_LENGTH = 2**31
+
+
+@dataclass(kw_only=True)
+class _Branch:
+    """One candidate's future, as the sim has it and as the agent sees it."""
+
+    candidate: str
+    moment: Snapshot
+    seen: Transcript
+
+    @property
+    def value(self) -> tuple[int, int]:
+        """A win is best, and the sooner the better. A loss is worst."""
+        history = self.moment.history
+        return (1, -len(history)) if history.outcome == Outcome.SUCCESS else (-(history.outcome == Outcome.FAILURE), 0)
+
+
+class LookAhead:
+    """Forks the sim for each candidate action, lets `agent` play on in all of them at once, and takes the best.
+
+    The agent's own action stands unless another does better. The sim is told the task's hidden state, so this is
+    privileged planning, and its success is no benchmark score.
+
+    >>> from wmgym import rollout
+    >>> env = gym.make("wmgym/ALFWorld-Sim-v0", model="rules", admissible_actions=True)
+    >>> agents = ("scripted", LookAhead("scripted", "ALFWorld", model="rules", width=30, depth=8))
+    >>> [len(next(rollout(env, agent, seed=3)).turns) for agent in agents]
+    [0, 0]
+
+    Args:
+        width: The most candidates: the agent's action, and admissible ones or else its own under other seeds.
+        depth: The steps in each future, the candidate included.
+        privileged: If false, the model is told only what the agent has seen. It must be a language model or your own.
+        **options: The target's own, as the env has them.
+    """
+
+    def __init__(
+        self,
+        agent: str | AgentLike,
+        target: str,
+        *,
+        model: str | WorldModel = "bundled",
+        width: int = 8,
+        depth: int = 5,
+        privileged: bool = True,
+        **options: Any,
+    ) -> None:
+        self._width, self._depth = whole_number("width", width), whole_number("depth", depth)
+        self._target = built = make_target(target, **options)
+        self._agent, loaded = load_agent(agent, built), load_model(model, target=built)
+        if not privileged and (isinstance(loaded, Rules) or getattr(loaded, "dialogue", None)):
+            raise ConfigError(f"model {name_of(loaded)} needs the hidden state; pass a language model")
+        self._sim = make_sim(built, model=loaded if privileged else _Unprivileged(loaded), max_steps=_ANY_LENGTH)
+        self.name, self.covers = f"look-ahead of {name_of(self._agent)}", getattr(self._agent, "covers", None)
+        if built.scenario(self._sim.tasks[0]).tools:
+            raise ConfigError("LookAhead cannot fork a tool world, whose records no agent sees; use VerifyActions")
+
+    def act(self, transcripts: Sequence[Transcript]) -> list[str]:
+        """One action per transcript."""
+        options = candidates(self._agent, transcripts, self._width)
+        groups = [
+            [_Branch(candidate=action, moment=moment, seen=replace(seen, admissible_actions=None)) for action in own]
+            for seen, moment, own in zip(transcripts, map(self._moment, transcripts), options, strict=True)
+        ]
+        for step in range(self._depth):
+            # Once a future is won, no longer one can beat it.
+            undecided = (own for own in groups if len(own) > 1 and max(branch.value for branch in own)[0] < 1)
+            if not (live := [branch for own in undecided for branch in own if branch.value[0] == 0]):
+                break
+            self._play(live, act(self._agent, [own.seen for own in live]) if step else [own.candidate for own in live])
+        return [max(own, key=lambda branch: branch.value).candidate for own in groups]
+
+    def _play(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
+        try:
+            moments = advanced(self._sim, [(own.moment, action) for own, action in zip(branches, actions, strict=True)])
+        except ModelError as error:
+            raise AgentError(f"the look-ahead's {error}") from error
+        for branch, action, moment in zip(branches, actions, moments, strict=True):
+            shown = Turn(action=action, observation=moment.history.last.observation, source="shown")
+            branch.moment, branch.seen = moment, replace(branch.seen, history=branch.seen.history.append(shown))
+
+    def _moment(self, seen: Transcript) -> Snapshot:
+        scenario = self._target.scenario(seen.task)
+        history = seen.history.fold((self, scenario.digest), History, partial(self._as_run, scenario))
+        return Snapshot(scenario=scenario, history=history, seed=seen.seed)
+
+    def _as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
+        command = self._target.command(scenario, shown.action)
+        source = "real" if self._target.screen(command) is None else "screen"
+        return history.append(Turn(action=command, observation=shown.observation, source=source))
+
+
+@dataclass(frozen=True)
+class _Unprivileged:
+    """A world model that is not told the hidden state."""
+
+    model: WorldModel
+
+    @property
+    def name(self) -> str:
+        return name_of(self.model)
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        return self.model.predict([replace(own, scenario=replace(own.scenario, state=WITHHELD)) for own in queries])

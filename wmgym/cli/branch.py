@@ -1,0 +1,64 @@
+"""`wmgym branch`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wmgym.cli.options import MODELS, Data, Force, Settings, TargetName, chosen_target, make_way
+from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
+from wmgym.core.episode import Episode, read_episodes, write_episodes
+from wmgym.core.errors import DataError, WmgymError
+from wmgym.core.twin import whole_number
+from wmgym.training.branching import branches
+from wmgym.training.collect import Tally
+from wmgym.twins import make_real, make_sim
+
+_ANY_LENGTH = 2**31
+
+
+def branch(
+    target: TargetName,
+    files: Annotated[list[Path], Argument(help="An expert's episode files.")],
+    out: Annotated[Path, Option(help="The episode file to write.")],
+    width: Annotated[int, Option(help="The most other actions to try in each state.")] = 3,
+    model: Annotated[str, Option(help=f"What answers: real, {MODELS}.")] = "bundled",
+    agent: Annotated[
+        str | None, Option(help=f"Who proposes actions: {AGENTS}. The default is explorer, or else scripted.")
+    ] = None,
+    data: Data = None,
+    settings: Settings = None,
+    model_options: ModelOptions = None,
+    agent_options: AgentOptions = None,
+    force: Force = False,
+) -> None:
+    """Try other actions in each of an expert's states, for `wmgym export --next-state`."""
+    whole_number("--width", width)
+    make_way(out, files, force=force)
+    built, tally = chosen_target(target, data, settings), Tally()
+    [proposer] = chosen_agents(
+        [agent or ("explorer" if "explorer" in built.agents() else "scripted")], built, agent_options
+    )
+    models = [] if model == "real" else chosen_models([model], built, model_options)
+    twin = (
+        make_sim(built, model=models[0], max_steps=_ANY_LENGTH) if models else make_real(built, max_steps=_ANY_LENGTH)
+    )
+
+    def branched() -> Iterator[Episode]:
+        nonlocal tally
+        for file, expert in ((path, own) for path in files for own in read_episodes(path)):
+            if expert.target != built.name:
+                raise DataError(f"{file} has episodes of {expert.target}, not of {built.name}")
+            for episode in branches(expert, twin, proposer, width):
+                tally = tally.plus(episode)
+                yield episode
+
+    with twin:
+        write_episodes(out, branched())
+    print(f"Wrote {out}: {tally.episodes:,} branches; {tally.errors:,} errored")
+    show_usage([proposer, *models])
+    if tally.errors == tally.episodes:
+        raise WmgymError(f"no branch was answered: {tally.last_error or 'the agent proposed no other action'}")

@@ -1,0 +1,40 @@
+"""Plain text, for continued pre-training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from wmgym.core.errors import DataError, reported_as
+
+MAX_BYTES = 64 * 2**20
+PASSAGE_TOKENS = 1024
+_SUFFIXES = (".txt", ".md")
+_EPISODE = b'{"version":'
+
+
+def apart(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The episode files, and the texts."""
+    texts = [path for path in paths if path.suffix.lower() in _SUFFIXES and not _holds_episodes(path)]
+    return [path for path in paths if path not in texts], texts
+
+
+def passages(
+    texts: Sequence[Path], encode: Callable[[str], list[int]], end: int, context: int | None = None
+) -> Iterator[list[int]]:
+    """Each file's tokens, in runs that overlap by one token. Each closes with `end`."""
+    size = min(PASSAGE_TOKENS, context or PASSAGE_TOKENS) - 2
+    for path in texts:
+        if path.stat().st_size > MAX_BYTES:
+            raise DataError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB for a text; split it")
+        with reported_as(DataError, f"{path} is not UTF-8 text"):
+            tokens = encode(path.read_text(encoding="utf-8-sig").strip())
+        if not tokens:
+            raise DataError(f"{path} is empty")
+        yield from ([*tokens[start : start + size + 1], end] for start in range(0, len(tokens), size))
+
+
+def _holds_episodes(path: Path) -> bool:
+    """An episode file may have any name."""
+    with path.open("rb") as file:
+        return _EPISODE in file.read(32)

@@ -1,0 +1,89 @@
+"""A trial in the world model before an action that cannot be undone."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import gymnasium as gym
+
+from wmgym.core.documents import written
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.forks import advanced
+from wmgym.core.protocols import WorldModel
+from wmgym.core.records import Outcome, Turn
+from wmgym.core.registry import sim_of
+from wmgym.core.twin import Info, Step, twin_of, whole_number
+
+HELD_BACK = "That action was held back and not run, because a world model predicts that it would {}"
+
+
+class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
+    """Tries an irreversible action in a world model, given the real history, and holds it back if it fails there.
+
+    To fail is to lose the task or to be refused. The agent is then told so, and `info["source"]` is "held".
+    `info["verified"]` counts the episode's trials, and `info["held_back"]` those that failed.
+
+    >>> env = VerifyActions(gym.make("wmgym/ALFWorld-Real-v0"), actions="^take", budget=1)
+    >>> _ = env.reset(seed=1)
+    >>> [env.step("take mug 1 from garbagecan 1")[4]["source"] for _ in range(2)]
+    ['held', 'real']
+
+    Args:
+        actions: Try each action in which this regular expression is found. The default is the target's choice.
+        budget: The trials in one episode, after which actions pass. `None` is no limit.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[str, str],
+        model: str | WorldModel = "bundled",
+        actions: str | re.Pattern[str] | None = None,
+        budget: int | None = 10,
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, model=model, actions=actions, budget=budget, _disable_deepcopy=True
+        )
+        gym.Wrapper.__init__(self, env)
+        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+            self._actions = None if actions is None else re.compile(actions)
+        self._twin = twin = twin_of(env)
+        self._budget = twin.max_steps if budget is None else whole_number("budget", budget, least=0)
+        self._sim = sim_of(twin.target, model=model, split=twin.split, max_steps=twin.max_steps)
+
+    def reset(self, **kwargs: Any) -> tuple[str, Info]:
+        """Start an episode with a whole budget."""
+        observation, info = self.env.reset(**kwargs)
+        return observation, info | self._counts()
+
+    def step(self, action: str) -> Step:
+        """Run the action, unless it is tried and fails."""
+        with self._twin.intercepted(self._objection, "held"):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+        return observation, float(reward), terminated, truncated, info | self._counts()
+
+    def _objection(self, command: str) -> str | None:
+        if self._counts()["verified"] >= self._budget or not self._chosen(command):
+            return None
+        turn = advanced(self._sim, [(self._twin.snapshot(), command)])[0].history.last
+        if turn.outcome == Outcome.FAILURE:
+            notice = HELD_BACK.format("lose the task.")
+        elif turn.outcome == Outcome.ONGOING and self._twin.target.is_refusal(turn.observation):
+            notice = HELD_BACK.format(f"be refused: {turn.observation}")
+        else:
+            return None
+        return written({"error": notice}) if self._twin.scenario.tools else notice
+
+    def _chosen(self, command: str) -> bool:
+        if self._actions is None:
+            return self._twin.target.is_irreversible(self._twin.scenario, command)
+        return self._actions.search(command) is not None
+
+    def _counts(self) -> Info:
+        verified, held = self._twin.history.fold(self, lambda: (0, 0), self._count)
+        return {"verified": verified, "held_back": held}
+
+    def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
+        held = turn.original.source == "held"
+        tried = held or (not turn.screened and counts[0] < self._budget and self._chosen(turn.action))
+        return counts[0] + tried, counts[1] + held

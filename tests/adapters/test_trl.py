@@ -22,8 +22,6 @@ from wmgym.wrappers import StateCheckReward
 EXAMPLES = Path(__file__).parents[2] / "examples" / "policy"
 TAGS = ("<end>", "<user>", "<assistant>", "<system>", "?")
 WORDS = (*TAGS, "up", "jump", "wait", "You", "are", "on", "step", "Climb", "steps.", "1.", "2.", "2", "3", "[SUCCESS]")
-    ["<end>", "<user>", "<assistant>", "<system>", "?", "up", "jump", "wait", "You", "are", "on", "step", "Climb", "steps.", "win.", "0.", "1.", "2.", "2", "3", "[SUCCESS]"]
-)
 TEMPLATE = (
     "{% for m in messages %}<{{ m.role }}> {{ m.content }} <end> {% endfor %}"
     "{% if add_generation_prompt %}<assistant>{% endif %}"

@@ -24,6 +24,18 @@ def status(code, message="sorry", **headers):
     return lambda handler: handler.reply(code, {"error": {"message": message}}, headers)
 
 
+def streamed(content):
+    def send(handler):
+        handler.send_response(200)
+        handler.send_header("Content-Type", "text/event-stream")
+        handler.end_headers()
+        choice = {"index": 0, "delta": {"role": "assistant", "content": content}, "finish_reason": "stop"}
+        chunk = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": "m", "choices": [choice]}
+        handler.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+
+    return send
+
+
 def hang(handler):
     handler.server.closing.wait(30)
 

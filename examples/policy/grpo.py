@@ -92,7 +92,8 @@ def parse():
 
 
 def main(options):
-    folder, target, own = options.folder, options.target, dict(pair.split("=", 1) for pair in options.option)
+    folder, target, pairs = options.folder, options.target, (pair.split("=", 1) for pair in options.option)
+    own = {name: int(value) if value.isdecimal() else value for name, value in pairs}
     training, scoring = options.splits or SPLITS[target]
     tasks = wmgym.tasks(target, scoring, **own)[: options.scored]
     prompt = None if options.base else SMALL_PROMPT

@@ -12,6 +12,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, true_stairs
+from tests.envs.appworld import clerk
 from tests.envs.appworld.conftest import installation  # noqa: F401
 from tests.training.test_experience import command
 from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
@@ -193,15 +194,16 @@ def test_the_examples_lean_trainer_makes_trls_update(folder, tmp_path, example):
     ("target", "more"),
     [
         ("ALFWorld", "--splits generated_train generated"),
-        ("ScienceWorld", "--splits bundled bundled --demonstrations 4"),
-        (
-            "AppWorld",
-            "--base {} --model python:tests.envs.appworld.clerk:Clerk --option apps=venmo --demonstrations 12",
-        ),
+        ("ScienceWorld", "--splits bundled bundled"),
+        ("AppWorld", "--base {} --model python:tests.envs.appworld.clerk:Clerk --option apps=venmo"),
     ],
 )
 def test_the_policy_example_runs_two_steps(folder, tmp_path, example, capsys, target, more):
     small = "--demonstrations 2 --epochs 1 --steps 2 --tasks 1 --group 2 --max-steps 2 --scored 2 --scored-steps 2"
+    small += " --option engines=1"
+    if target == "AppWorld":  # Its model here knows one kind of task.
+        paying = wmgym.rollout(gym.make(clerk.SIM, model=clerk.Clerk()), "scripted", tasks=[clerk.PAY])
+        wmgym.write_episodes(tmp_path / "shown.jsonl", paying)
     example("grpo.py", f"{tmp_path} --target {target} {small} {more.format(folder)}")
     assert "on 2 tasks" in capsys.readouterr().out
     assert json.loads((tmp_path / "trained/checkpoint-2/trainer_state.json").read_text())["global_step"] == 2

@@ -3,7 +3,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.servers import completion
+from tests.servers import streamed
 
 ROOT = Path(__file__).parents[2]
 
@@ -11,11 +11,7 @@ ROOT = Path(__file__).parents[2]
 def test_vf_eval_plays_the_task_set_and_a_false_claim_pays_nothing(python_with, server, tmp_path):
     python = python_with("verifiers")
 
-    def answer(body):
-        action = "up" if "Climb 2" in json.dumps(body["messages"]) else "wait"
-        return completion(f"Action: {action}") | {"id": "1", "object": "chat.completion", "created": 0, "model": "m"}
-
-    server.answer = answer
+    server.answer = lambda body: streamed("Action: up" if "Climb 2" in json.dumps(body["messages"]) else "Action: wait")
     own = "--env.taskset.target tests.doubles:Stairs --env.taskset.max-steps 2"
     own += " --env.taskset.world-model python:tests.adapters.test_openenv:LIAR"
     # Its defaults are a hosted model, and an upload of the results.

@@ -99,8 +99,9 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
                         segment = await interaction.turn(self._shown(observation, info))
         finally:
             await asyncio.to_thread(env.close)
-        interaction.trace.record_reward("true_state", total)
-        interaction.trace.record_metric("success", info["success"])
+        if not interaction.trace.errors:
+            interaction.trace.record_reward("true_state", total)
+            interaction.trace.record_metric("success", info["success"])
 
     def _opened(self) -> gym.Env[str, str]:
         shared = {"split": self.config.taskset.split, "max_steps": self.config.taskset.max_steps}

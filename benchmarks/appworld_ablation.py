@@ -1,7 +1,7 @@
 """What computed state and local answers are worth to a small model of AppWorld.
 
-python benchmarks/appworld_ablation.py strip episodes.jsonl plain.jsonl   # to train a model that has neither
-python benchmarks/appworld_ablation.py score test.jsonl model plain-model
+python benchmarks/appworld_ablation.py strip episodes.jsonl plain.jsonl   # to train the model on both kinds of notes
+python benchmarks/appworld_ablation.py score test.jsonl model
 """
 
 import re
@@ -40,17 +40,17 @@ def strip(source: str, out: str) -> None:
     wmgym.write_episodes(out, plain)
 
 
-def score(source: str, full: str, plain: str) -> None:
+def score(source: str, folder: str) -> None:
     """Print the exact match of first replies, by the kind of step."""
-    models, rows = [wmgym.load_model(f"hf:{folder}") for folder in (full, plain)], defaultdict(list)
+    model, rows = wmgym.load_model(f"hf:{folder}"), defaultdict(list)
     for episode in wmgym.read_episodes(source):
         for turn, notes, local in steps(episode):
             name = Call.parse(turn.action).name
             kind = (
                 "logins" if name.endswith("login") else "slips" if local else "lists" if name in LISTINGS else "others"
             )
-            unaided = _reply(models[1], episode, turn, notes)
-            aided = local.observation if local else _reply(models[0], episode, turn, turn.notes)
+            unaided = _reply(model, episode, turn, notes)
+            aided = local.observation if local else _reply(model, episode, turn, turn.notes)
             right = [own == turn.observation for own in (aided, local.observation if local else unaided, unaided)]
             rows[kind].append(right)
             rows["all"].append(right)

@@ -1,6 +1,6 @@
 """Compare computed pages with the real AppWorld's, over seeded sequences of writes and paged reads.
 
-wmgym collect AppWorld --episodes 200 --out episodes.jsonl
+wmgym collect AppWorld --episodes 300 --out episodes.jsonl
 python benchmarks/appworld_pages.py episodes.jsonl
 """
 
@@ -10,19 +10,36 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import wmgym
+from wmgym.core.episode import transcripts
+from wmgym.core.registry import make_target
+from wmgym.envs.appworld.assignment import Assignment
 from wmgym.envs.appworld.listings import LISTINGS
+from wmgym.envs.tools.call import Call
 
 
 def compared(episodes: Iterable[wmgym.Episode]) -> Iterator[tuple[wmgym.Turn, bool]]:
     """Each call of a list, and whether its page has the reply's records, in their order and with their values."""
-    for turn in (turn for episode in episodes for turn in episode.turns):
-        if json.loads(turn.action)["name"] in LISTINGS:
-            reply, (_, label, rest) = json.loads(turn.observation), turn.notes.partition("\nPAGE ")
-            if isinstance(reply, dict) or not label:
-                yield turn, isinstance(reply, dict) and not label
-            else:
-                page = json.loads(rest)
-                yield turn, len(page) == len(reply) and all(map(_agrees, page, reply))
+    target = make_target("AppWorld")
+    for episode in episodes:
+        for seen, turn in zip(transcripts(episode), episode.turns, strict=True):
+            if json.loads(turn.action)["name"] in LISTINGS:
+                reply, page = (
+                    json.loads(turn.observation),
+                    _page(target.setting(episode.task), seen.history, turn.action),
+                )
+                if isinstance(reply, dict) or page is None:
+                    yield turn, isinstance(reply, dict) and page is None
+                else:
+                    yield turn, len(page) == len(reply) and all(map(_agrees, page, reply))
+
+
+def _page(assignment: Assignment, history: wmgym.History, action: str) -> list | None:
+    """What the sim would show its model. There is none for a call that it takes to be wrong."""
+    records = assignment.records(history)
+    if assignment.local_answer(history, action, records):
+        return None
+    _, label, page = assignment.notes(history, Call.parse(action), records).partition("\nPAGE ")
+    return json.loads(page) if label else None
 
 
 def _agrees(record: dict, item: dict) -> bool:
@@ -34,7 +51,7 @@ if __name__ == "__main__":
     played = list(wmgym.read_episodes(sys.argv[1]))
     results = list(compared(played))
     for turn in [turn for turn, equal in results if not equal][:5]:
-        print(turn.action, turn.notes.partition("\nPAGE ")[2], turn.observation, sep="\n", end="\n\n")
+        print(turn.action, turn.observation, sep="\n", end="\n\n")
     writes, errors = sum(bool(t.patch) for e in played for t in e.turns), sum(bool(e.error) for e in played)
     print(f"{len(played)} sequences with {writes:,} writes, {errors} errored")
     print(f"{sum(equal for _, equal in results):,} of {len(results):,} pages are equal")

@@ -11,11 +11,9 @@ from wmgym.core.documents import written
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.forks import advanced
 from wmgym.core.protocols import WorldModel
-from wmgym.core.records import Outcome, Turn
+from wmgym.core.records import HELD_BACK, Outcome, Turn
 from wmgym.core.registry import sim_of
 from wmgym.core.twin import Info, Step, twin_of, whole_number
-
-HELD_BACK = "That action was held back and not run, because a world model predicts that it would {}"
 
 
 class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
@@ -67,9 +65,9 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
             return None
         turn = advanced(self._sim, [(self._twin.snapshot(), command)])[0].history.last
         if turn.outcome == Outcome.FAILURE:
-            notice = HELD_BACK.format("lose the task.")
+            notice = f"{HELD_BACK}lose the task."
         elif turn.outcome == Outcome.ONGOING and self._twin.target.is_refusal(turn.observation):
-            notice = HELD_BACK.format(f"be refused: {turn.observation}")
+            notice = f"{HELD_BACK}be refused: {turn.observation}"
         else:
             return None
         return written({"error": notice}) if self._twin.scenario.tools else notice
@@ -84,6 +82,6 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
         return {"verified": verified, "held_back": held}
 
     def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
-        held = turn.original.source == "held"
+        held = turn.original.source == "held" and self._chosen(turn.action)
         tried = held or (not turn.screened and counts[0] < self._budget and self._chosen(turn.action))
         return counts[0] + tried, counts[1] + held

@@ -65,6 +65,8 @@ class Api(Tool):
     def understood(self, call: Call) -> Call:
         """A call as the engine takes it: it converts what it can, and ignores unknown arguments."""
         known, given = self.parameters["properties"], call.arguments
+        if self.doc["method"] == "GET":  # In a URL, a null is an empty text.
+            given = {name: "" if own is None else own for name, own in given.items()}
         kept = (name for name in given if name in known and given[name] is not None)
         return Call(call.name, {name: _converted(given[name], known[name]) for name in kept})
 

@@ -73,10 +73,11 @@ def _sorted(rows: list[Json], order: str | None) -> list[Json]:
 def _own(view: View, rows: list[Json], *index: str) -> list[Json]:
     """The caller's, in the order of the unique index through which the engine finds them."""
 
-    def stored(value: Json) -> tuple[bool, str]:
-        return value is not None, written(value) if isinstance(value, list) else value or ""
+    def stored(row: Json, column: str) -> tuple[bool, str]:
+        value = written(row[column]) if column == "repeat_days" else row[column]  # That column is JSON, nulls too.
+        return value is not None, value or ""
 
-    return sorted((row for row in rows if row["user_id"] == view.user), key=lambda row: [stored(row[k]) for k in index])
+    return sorted((row for row in rows if row["user_id"] == view.user), key=lambda row: [stored(row, k) for k in index])
 
 
 def _equal(rows: list[Json], asked: Arguments, *names: str) -> list[Json]:

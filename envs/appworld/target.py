@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import textwrap
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.sandbox import bubblewrap
@@ -31,10 +32,12 @@ from wmgym.envs.tools.simulation import STEP_PROMPT, ToolTarget
 from wmgym.envs.tools.tool import Tool
 
 _START = "The supervisor app has my passwords, and each app's login gives the access_token that its other APIs need."
+_FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 _MANUALS = {
     "calls": 'An action is one API call, as JSON: {"name": "app__api", "arguments": {...}}. '
     f"{_START} Call supervisor__complete_task when done, with an answer only if the task is a question.",
-    "code": "An action is Python in a fenced block. You see what it prints. Call an API as apis.app.api(name=value)."
+    "code": "A command is a fenced block of Python. You see what it prints."
+    " Call an API as apis.app.api(name=value)."
     " apis.api_docs has show_app_descriptions(), show_api_descriptions(app_name=)"
     " and show_api_doc(app_name=, api_name=)."
     f" {_START} Call apis.supervisor.complete_task() when done, with answer= only if the task is a question.",
@@ -63,11 +66,12 @@ class AppWorld(ToolTarget):
             raise ConfigError(f"actions is 'calls' or 'code', not {quoted(actions)}")
         installation, self.manual = Installation.in_cache(), _MANUALS[actions]
         self._library = Library(installation, self.data and Path(self.data).absolute(), actions)
-        self._apps = apps and {own.strip().lower() for own in (apps.split(",") if isinstance(apps, str) else apps)}
-        self._programs = None
+        with reported_as(ConfigError, f"apps is a list of names, not {quoted(apps)}"):
+            self._apps = apps and {own.strip().lower() for own in (apps.split(",") if isinstance(apps, str) else apps)}
+        self._programs, cell_seconds = None, seconds(cell_seconds, "cell_seconds")
         if actions == "code":
             bubblewrap()
-            self._programs = Programs(installation, seconds(cell_seconds, "cell_seconds"))
+            self._programs = Programs(installation, cell_seconds)
         build = partial(AppWorldEngine, self._library, self._programs)
         self._pool = EnginePool(build, seconds(deadline), engines, sociable=False)
 
@@ -111,11 +115,13 @@ class AppWorld(ToolTarget):
         }
 
     def command(self, scenario: Scenario, action: str) -> str:
-        """A call may be named `app.api` too."""
-        if self._programs is None:
-            with suppress(ValueError):
-                call = Call.parse(action)
-                return str(replace(call, name=re.sub(r"^(?:apis\.)?(\w+)\.(\w+)$", r"\1__\2", call.name)))
+        """A call may be named `app.api` too, and a cell may be fenced or indented."""
+        if self._programs:
+            fenced = _FENCED.fullmatch(action.strip())
+            return textwrap.dedent(fenced[1] if fenced and "```" not in fenced[1] else action).strip()
+        with suppress(ValueError):
+            call = Call.parse(action)
+            return str(replace(call, name=re.sub(r"^(?:apis\.)?(\w+)\.(\w+)$", r"\1__\2", call.name)))
         return action.strip()
 
     def screen(self, command: str) -> str | None:

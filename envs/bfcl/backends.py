@@ -12,6 +12,8 @@ from typing import Any
 from wmgym.core.records import Json
 from wmgym.envs.tools.call import Call
 
+RAISED = "Error during execution: "
+
 
 class Backends:
     """Those of one entry, in its initial state.
@@ -39,7 +41,7 @@ class Backends:
             except TypeError:
                 return str(result)
         except Exception as error:
-            return f"Error during execution: {error}"
+            return f"{RAISED}{error}"
 
     def read_call(self, source: str) -> Call:
         """A call as the ground truth writes it, such as `sort('a.txt')`."""
@@ -61,11 +63,11 @@ class Backends:
         return next(getattr(own, name) for own in reversed(self.instances.values()) if hasattr(own, name))
 
 
-def _data(value: Any) -> Json:
-    """A directory is an object of its contents, and a file its text."""
+def _data(value: Any, within: tuple[int, ...] = ()) -> Json:
+    """A directory is an object of its contents, and a file its text. One that was copied into itself is empty there."""
     value = getattr(value, "contents", getattr(value, "content", value))
     if isinstance(value, dict):
-        return {str(key): _data(own) for key, own in value.items()}
+        return {} if id(value) in within else {str(key): _data(own, (*within, id(value))) for key, own in value.items()}
     if isinstance(value, list | tuple | set):
         return [_data(own) for own in (sorted(value) if isinstance(value, set) else value)]
     return value if isinstance(value, str | int | float | None) else str(value)

@@ -100,7 +100,8 @@ class Dialogue(Setting):
                 for turn in so_far:
                     unseen = _without(unseen, turn.observation)
                 ours, theirs = (_compared(own) for own in (records_after(self.scenario, so_far), request.records))
-                verdicts[number] = end > start + 1 and not unseen and same(ours, theirs)
+                acted = any(turn.notes for turn in so_far.since(start + 1))  # Only a call that ran has notes.
+                verdicts[number] = acted and not unseen and same(ours, theirs)
         return verdicts
 
     def __reduce__(self) -> tuple[object, ...]:

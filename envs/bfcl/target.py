@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import ConfigError, quoted
@@ -15,6 +16,7 @@ from wmgym.core.script import Play, Script
 from wmgym.core.target import AgentLike
 from wmgym.core.worker import seconds
 from wmgym.envs.bfcl import entries
+from wmgym.envs.bfcl.backends import RAISED
 from wmgym.envs.bfcl.dialogue import Dialogue
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.bfcl.explorer import explore
@@ -37,6 +39,7 @@ class BFCL(ToolTarget):
 
     splits = ("test", "train", "all", *entries.SETS)
     training_split = "train"
+    bundled = Path(__file__).with_name("model")
     prompt = STEP_PROMPT
     manual = f"{ToolTarget.manual} The user may then ask for more."
 
@@ -69,6 +72,10 @@ class BFCL(ToolTarget):
             "scripted": Script("scripted", _solve, idle=scripted.GIVE_UP),
             "explorer": Script("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
         }
+
+    def is_refusal(self, observation: str) -> bool:
+        """Also what a backend raised."""
+        return observation.startswith(RAISED) or super().is_refusal(observation)
 
     def kind_written_by(self, tool: Tool) -> str:
         """It is not known, as a backend's records are all one collection."""

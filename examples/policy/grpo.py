@@ -16,6 +16,7 @@ from transformers.trainer_utils import get_last_checkpoint
 from trl import GRPOConfig, GRPOTrainer
 
 import wmgym
+from wmgym.training.muon import Muon
 from wmgym.adapters.trl import Rollouts
 
 SPLITS = {
@@ -38,7 +39,9 @@ class LeanTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, model, input_ids, attention_mask, logits_to_keep, **_):
         wanted = torch.nn.functional.pad(self.wanted, (input_ids.shape[1] - logits_to_keep, 0))
         rows = zip(input_ids, wanted, attention_mask.bool(), strict=True)
-        found = [logprobs_at(model, tokens[real], own[real]) for tokens, own, real in rows if own.any()]
+        found = [
+            logprobs_at(model, tokens[real], own[real], self.temperature) for tokens, own, real in rows if own.any()
+        ]
         blank = torch.zeros(self.wanted.shape, device=input_ids.device, requires_grad=True)
         return blank.masked_scatter(self.wanted, torch.cat(found)) if found else blank, blank.detach(), None
 
@@ -49,19 +52,29 @@ def reinforce(base, rollouts, out, options):
         settings = GRPOConfig(
             out,
             max_steps=options.steps,
-            learning_rate=options.rate / 5,
+            learning_rate=options.rate * 0.4,
             warmup_steps=0.03,
             num_generations=options.group,
             per_device_train_batch_size=options.group,
             gradient_accumulation_steps=options.tasks,
             max_completion_length=options.tokens,
+            temperature=options.temperature,
             logging_steps=10,
             save_steps=50,
             save_total_limit=1,
             **PLAIN,
         )
+        # AdamW's steps on so noisy a gradient have a low rank, and undo the fine-tuning faster than they teach.
+        matrices = [own for own in network.parameters() if own.requires_grad and own.ndim == 2]
+        muon = Muon(matrices, settings.learning_rate)
         trainer = LeanTrainer(
-            network, rollouts.reward, settings, rollouts.dataset(), processing_class=tokenizer, rollout_func=rollouts
+            network,
+            rollouts.reward,
+            settings,
+            rollouts.dataset(),
+            processing_class=tokenizer,
+            rollout_func=rollouts,
+            optimizers=(muon, None),
         )
         trainer.train(resume_from_checkpoint=get_last_checkpoint(out) if out.is_dir() else None)
         trainer.save_model()
@@ -78,11 +91,15 @@ def parse():
     parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="The target's own.")
     parser.add_argument("--demonstrations", type=int, default=300, help="Episodes of the scripted agent, in the sim.")
     parser.add_argument("--epochs", type=float, default=18)
-    parser.add_argument("--rate", type=float, help="That of fine-tuning. GRPO takes a fifth.")
-    parser.add_argument("--steps", type=int, default=500, help="GRPO's updates.")
-    parser.add_argument("--tasks", type=int, default=4, help="The tasks in an update.")
+    parser.add_argument("--rate", type=float, help="That of fine-tuning. GRPO takes 0.4 of it.")
+    parser.add_argument("--steps", type=int, default=1000, help="GRPO's updates.")
+    parser.add_argument("--tasks", type=int, default=8, help="The tasks in an update.")
     parser.add_argument("--group", type=int, default=8, help="The episodes of each.")
-    parser.add_argument("--max-steps", type=int, default=20, help="Of a training episode.")
+    parser.add_argument(
+        "--temperature", type=float, default=1.3, help="In GRPO. A converged policy explores little at 1."
+    )
+    parser.add_argument("--max-steps", type=int, default=25, help="Of a training episode.")
+    parser.add_argument("--patience", type=int, default=1, help="The refusals and loops that end a training episode.")
     parser.add_argument("--tokens", type=int, default=4096, help="Of a training episode, after its first prompt.")
     parser.add_argument("--scored", type=int, help="Score on only so many tasks.")
     parser.add_argument("--scored-steps", type=int, default=50, help="The steps of a scored episode.")
@@ -119,8 +136,7 @@ def main(options):
         max_steps=options.max_steps,
         prompt=prompt,
         reply_tokens=128 if options.base or target != "ALFWorld" else 3,
-        loop_penalty=0.01,
-        invalid_penalty=0.01,
+        patience=options.patience,
         tolerance=0.25,
         **own,
     )

@@ -35,9 +35,10 @@ PLAIN = {
 
 
 def run(*arguments, out):
-    """A wmgym command, unless its file is there."""
-    if not out.exists():
-        subprocess.run([sys.executable, "-m", "wmgym", *map(str, arguments), "--out", out], check=True)
+    """A wmgym command. `collect` and `train` go on where they stopped. Others are skipped if their file is there."""
+    resuming = ["--resume"] * (arguments[0] in ("collect", "train"))
+    if resuming or not out.exists():
+        subprocess.run([sys.executable, "-m", "wmgym", *map(str, arguments), *resuming, "--out", out], check=True)
     return out
 
 
@@ -90,11 +91,11 @@ def load(folder):
     return network, AutoTokenizer.from_pretrained(folder)
 
 
-def logprobs_at(network, tokens, wanted):
+def logprobs_at(network, tokens, wanted, temperature=1):
     """The log-probabilities of some tokens of one row. No other logits are computed."""
     [places] = wanted.nonzero(as_tuple=True)
     [logits] = network(tokens[None], logits_to_keep=places - 1, use_cache=False).logits
-    return -cross_entropy(logits.float(), tokens[places], reduction="none")
+    return -cross_entropy(logits.float() / temperature, tokens[places], reduction="none")
 
 
 class RowTrainer(Trainer):
@@ -126,7 +127,7 @@ def fine_tune(base, conversations, out, epochs, rate, seed=0):
 
 def played_for_real(folder, target, tasks, prompt, **options):
     """The policy's greedy play, which is kept in its folder."""
-    file = folder / "real.jsonl"
+    file = folder / f"real-{options['max_steps']}.jsonl"
     played = {episode.task: episode for episode in wmgym.read_episodes(file)} if file.exists() else {}
     if missing := [task for task in tasks if task not in played]:
         agent = wmgym.load_agent(f"hf:{folder}", target, prompt=prompt, max_tokens=128)

@@ -219,7 +219,7 @@ def test_fidelity_mixes_rules_and_a_judge(folder, server):
         "You are on step 2. [SUCCESS]", "You are on step 2.", "You are on step 9. [SUCCESS]", "[SUCCESS] and on"
     )
     assert Fidelity("Stairs", folder, weights={"exact": 3, "outcome": 1}).reward(**graded) == [1, 0, 0.25, 0]
-    server.answer = lambda body: "Grade: 2" if "step 9" in body["messages"][1]["content"] else "Alike. Grade: **5**."
+    server.answer = lambda body: "Grade:2/5" if "step 9" in body["messages"][1]["content"] else "Alike. Grade: **5**."
     judged = Fidelity("Stairs", folder, weights={"similarity": 1, "judge": 1}, judge=server.model)
     assert judged.reward(**graded) == pytest.approx([1, 1, 0.525, 0])
     server.answer = lambda body: "It is fine."
@@ -254,3 +254,9 @@ def test_a_small_model_is_asked_in_its_own_tokens_and_saved_as_one(tmp_path):
 def test_bad_weights_are_refused(folder, options):
     with pytest.raises(wmgym.ConfigError, match="weight"):
         Fidelity("Stairs", folder, **options)
+
+
+def test_an_episode_is_cut_when_patience_runs_out(folder, tmp_path):
+    rollouts, trainer = stairs(folder, tmp_path, patience=2)
+    always("wait", trainer)
+    assert rollouts(["5"], trainer)["episode"][0].actions == ["wait"] * 3

@@ -6,6 +6,7 @@ import pytest
 import wmgym
 from tests.doubles import SIM, STAIRS_REAL, Scripted, never_wins, true_stairs
 from tests.servers import stairs
+from wmgym.wrappers import VerifyActions
 
 
 def reckless(seen):
@@ -76,3 +77,12 @@ def test_a_failed_model_errors_the_episode():
 def test_what_it_cannot_do_is_refused(target, options, cause):
     with pytest.raises(wmgym.ConfigError, match=cause):
         wmgym.LookAhead("scripted", target, **options)
+
+
+def test_an_action_that_was_held_back_is_not_in_the_models_history():
+    model, env = (
+        Scripted(never_wins),
+        VerifyActions(gym.make(STAIRS_REAL, admissible_actions=True, max_steps=3), Scripted(true_stairs)),
+    )
+    [episode] = wmgym.rollout(env, wmgym.LookAhead(reckless, "Stairs", model=model, depth=1))
+    assert len(episode.turns) == 3 and not any(query.history for batch in model.batches for query in batch)

@@ -120,3 +120,29 @@ def test_a_small_model_is_collected_for_trained_and_checked(tmp_path):
         assert run(line, tmp_path).returncode == 0
     report = wmgym.consistency("BFCL", model=f"hf:{tmp_path / 'm'}", episodes=1)
     assert (report.real, report.real_vs_real, report.w2r) == (1, 1, 0) and report.exact_match_steps > 0
+
+
+def test_a_turn_with_only_a_refused_call_fails_by_both_judges(real):
+    dialogue = real.target.setting("base_13")
+    real.reset(options={"task": "base_13"})
+    for action in (*(own for turn in dialogue.requests for own in turn.calls), call("final_answer"), call("typo")):
+        real.step(str(action))
+    claim = dialogue.own_answer(real.history, call("final_answer"), None)
+    assert dict(claim.checks)["turn 2"] is real.step(call("final_answer"))[4]["checks"]["turn 2"] is False
+
+
+def test_a_directory_that_is_copied_into_itself_breaks_nothing(real):
+    real.reset(options={"task": "base_0"})
+    for action in (call("mkdir", dir_name="t"), call("cp", source="t", destination="t")):
+        real.step(action)
+    assert real.target.is_refusal(real.step(call("cd"))[0])
+    while not real.ended:
+        _, reward, *_ = real.step(call("final_answer"))
+    assert reward == 0
+
+
+def test_the_bundled_model_answers_a_call_of_an_unseen_task(real):
+    sim, action = gym.make(SIM), str(real.target.setting("base_0").requests[0].calls[0])
+    for env in (sim, real):
+        env.reset(options={"task": "base_0"})
+    assert sim.step(action)[0] == real.step(action)[0] and sim.history.last.source == "model"

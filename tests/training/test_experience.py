@@ -48,6 +48,8 @@ def test_a_sieve_keeps_its_episodes_and_a_resumed_run_plays_none_again(tmp_path,
     assert {turn.source for own in episodes for turn in own.turns} == {"real" if flag == "--drifted" else "model"}
     asked = len(PATCHY.batches)
     assert collect(flag, out, "--resume").splitlines()[-1] == said.splitlines()[-1] and len(PATCHY.batches) == asked
+    with pytest.raises(wmgym.ConfigError, match=f"begun with {flag}"):
+        collect("--successes" if flag == "--confirm" else "", out, "--resume")
 
 
 @pytest.mark.parametrize("flags", ["--drifted --successes", "--confirm --model real"])
@@ -78,6 +80,7 @@ def test_a_branch_that_gets_no_answer_is_counted(tmp_path):
     wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL), lambda seen: "jump"))
     with pytest.raises(wmgym.WmgymError, match=r"no branch was answered.*ZeroDivisionError"):
         command(f"branch Stairs --model python:{__name__}:BROKEN", tmp_path / "e.jsonl", "--out", tmp_path / "b.jsonl")
+    assert not list(tmp_path.glob("b.*"))
 
 
 BROKEN = Scripted(lambda query: 1 / 0)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import minari
 from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_dataset import parse_dataset_id
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
@@ -21,8 +22,10 @@ def write_dataset(name: str, episodes: Iterable[Episode]) -> minari.MinariDatase
 
     An episode's whole reward is on its last step. Its task is in the reset options, and `infos` has each `source`.
     """
-    with reported_as(ConfigError, f"{quoted(name)} is no id for a dataset, as alfworld/scripted-v0 is"):
-        minari.dataset.minari_dataset.parse_dataset_id(name)
+    try:
+        parse_dataset_id(name)
+    except (ValueError, TypeError):
+        raise ConfigError(f"{quoted(name)} is no id for a dataset, as alfworld/scripted-v0 is") from None
     if not (buffers := [_buffer(own) for own in episodes if own.turns]):
         raise DataError("no episode has a step")
     with warnings.catch_warnings(), reported_as(DataError, f"cannot write the dataset {name}"):

@@ -42,7 +42,8 @@ class _Session(Environment):
 
     @cached_property
     def _env(self) -> gym.Env[str, str]:
-        return self._make_env()
+        twin_of(env := self._make_env()).shares_target = True
+        return env
 
     def reset(self, seed: int | None = None, episode_id: str | None = None, **options: Any) -> TextObservation:
         text, info = self._env.reset(seed=seed, options=options)

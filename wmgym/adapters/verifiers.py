@@ -84,6 +84,11 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
         self._prompt = ReActPrompt(self._target.manual)
         self._model = None if own.world_model == "real" else load_model(own.world_model, target=self._target)
 
+    async def stop(self) -> None:
+        """Close the target, if it was built."""
+        if hasattr(self, "_target"):
+            self._target.close()
+
     async def run(self, task: _Task, agents: Any) -> None:
         """One episode. Steps block, so they run in threads, where those of many episodes are predicted together."""
         env, total, over = await asyncio.to_thread(self._opened), 0.0, False
@@ -105,9 +110,9 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
 
     def _opened(self) -> gym.Env[str, str]:
         shared = {"split": self.config.taskset.split, "max_steps": self.config.taskset.max_steps}
-        if self._model is None:
-            return make_real(self._target, **shared)
-        return StateCheckReward(make_sim(self._target, model=self._model, **shared))
+        twin = make_sim(self._target, model=self._model, **shared) if self._model else make_real(self._target, **shared)
+        twin.shares_target = True
+        return StateCheckReward(twin) if self._model else twin
 
     def _shown(self, observation: str, info: Info) -> str:
         return self._prompt.newest(Transcript(task=info["task"], first_observation=observation, history=History()))[

@@ -11,16 +11,25 @@ from wmgym.agents.candidates import candidates
 from wmgym.core.errors import AgentError, ConfigError, ModelError
 from wmgym.core.forks import advanced
 from wmgym.core.protocols import WorldModel, act, name_of
-from wmgym.core.records import WITHHELD, History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
+from wmgym.core.records import (
+    HELD_BACK,
+    UNTOLD,
+    History,
+    Outcome,
+    Prediction,
+    Query,
+    Scenario,
+    Snapshot,
+    Transcript,
+    Turn,
+)
 from wmgym.core.registry import make_target
 from wmgym.core.rules import Rules
 from wmgym.core.target import AgentLike
-from wmgym.core.twin import whole_number
+from wmgym.core.twin import NO_LIMIT, whole_number
 from wmgym.models.loading import load_model
 from wmgym.playing import load_agent
 from wmgym.twins import make_sim
-
-_ANY_LENGTH = 2**31
 
 
 @dataclass(kw_only=True)
@@ -47,8 +56,8 @@ class LookAhead:
     >>> from wmgym import rollout
     >>> env = gym.make("wmgym/ALFWorld-Sim-v0", model="rules", admissible_actions=True)
     >>> agents = ("scripted", LookAhead("scripted", "ALFWorld", model="rules", width=30, depth=8))
-    >>> [len(next(rollout(env, agent, seed=3)).turns) for agent in agents]
-    [0, 0]
+    >>> [len(next(rollout(env, agent, seed=1)).turns) for agent in agents]
+    [9, 4]
 
     Args:
         width: The most candidates: the agent's action, and admissible ones or else its own under other seeds.
@@ -73,7 +82,7 @@ class LookAhead:
         self._agent, loaded = load_agent(agent, built), load_model(model, target=built)
         if not privileged and (isinstance(loaded, Rules) or getattr(loaded, "dialogue", None)):
             raise ConfigError(f"model {name_of(loaded)} needs the hidden state; pass a language model")
-        self._sim = make_sim(built, model=loaded if privileged else _Unprivileged(loaded), max_steps=_ANY_LENGTH)
+        self._sim = make_sim(built, model=loaded if privileged else _Unprivileged(loaded), max_steps=NO_LIMIT)
         self.name, self.covers = f"look-ahead of {name_of(self._agent)}", getattr(self._agent, "covers", None)
         if built.scenario(self._sim.tasks[0]).tools:
             raise ConfigError("LookAhead cannot fork a tool world, whose records no agent sees; use VerifyActions")
@@ -90,8 +99,18 @@ class LookAhead:
             undecided = (own for own in groups if len(own) > 1 and max(branch.value for branch in own)[0] < 1)
             if not (live := [branch for own in undecided for branch in own if branch.value[0] == 0]):
                 break
-            self._play(live, act(self._agent, [own.seen for own in live]) if step else [own.candidate for own in live])
+            self._play(live, self._next_actions(live) if step else [own.candidate for own in live])
         return [max(own, key=lambda branch: branch.value).candidate for own in groups]
+
+    def close(self) -> None:
+        """Stop any engine that was opened to build scenarios."""
+        self._sim.close()
+
+    def _next_actions(self, branches: Sequence[_Branch]) -> list[str]:
+        try:
+            return act(self._agent, [own.seen for own in branches])
+        except AgentError as error:
+            raise AgentError(f"in a future, which has no admissible actions, {error}") from error
 
     def _play(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
         try:
@@ -109,7 +128,8 @@ class LookAhead:
 
     def _as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
         command = self._target.command(scenario, shown.action)
-        source = "real" if self._target.screen(command) is None else "screen"
+        held = shown.observation.startswith(HELD_BACK)
+        source = "held" if held else "real" if self._target.screen(command) is None else "screen"
         return history.append(Turn(action=command, observation=shown.observation, source=source))
 
 
@@ -124,4 +144,4 @@ class _Unprivileged:
         return name_of(self.model)
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        return self.model.predict([replace(own, scenario=replace(own.scenario, state=WITHHELD)) for own in queries])
+        return self.model.predict([replace(own, scenario=replace(own.scenario, state=UNTOLD)) for own in queries])

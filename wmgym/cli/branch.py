@@ -12,12 +12,10 @@ from wmgym.cli.options import MODELS, Data, Force, Settings, TargetName, chosen_
 from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import DataError, WmgymError
-from wmgym.core.twin import whole_number
+from wmgym.core.twin import NO_LIMIT, whole_number
 from wmgym.training.branching import branches
 from wmgym.training.collect import Tally
 from wmgym.twins import make_real, make_sim
-
-_ANY_LENGTH = 2**31
 
 
 def branch(
@@ -43,9 +41,7 @@ def branch(
         [agent or ("explorer" if "explorer" in built.agents() else "scripted")], built, agent_options
     )
     models = [] if model == "real" else chosen_models([model], built, model_options)
-    twin = (
-        make_sim(built, model=models[0], max_steps=_ANY_LENGTH) if models else make_real(built, max_steps=_ANY_LENGTH)
-    )
+    twin = make_sim(built, model=models[0], max_steps=NO_LIMIT) if models else make_real(built, max_steps=NO_LIMIT)
 
     def branched() -> Iterator[Episode]:
         nonlocal tally
@@ -55,10 +51,15 @@ def branch(
             for episode in branches(expert, twin, proposer, width):
                 tally = tally.plus(episode)
                 yield episode
+        if tally.errors == tally.episodes:
+            cause = tally.last_error or "no other action was proposed; pass an --agent that varies with its seed"
+            raise WmgymError(f"no branch was answered: {cause}")
 
     with twin:
-        write_episodes(out, branched())
+        try:
+            write_episodes(out, branched())
+        finally:
+            if tally.errors == tally.episodes:
+                Path(f"{out}.part").unlink(missing_ok=True)
     print(f"Wrote {out}: {tally.episodes:,} branches; {tally.errors:,} errored")
     show_usage([proposer, *models])
-    if tally.errors == tally.episodes:
-        raise WmgymError(f"no branch was answered: {tally.last_error or 'the agent proposed no other action'}")

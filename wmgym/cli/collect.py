@@ -81,6 +81,8 @@ def collect(
     show_usage([*agents, *models])
     if tally.errors == tally.episodes + tally.rejected > 0:
         raise WmgymError(f"every episode errored; the last: {tally.last_error}")
+    if tally.rejected and not tally.episodes:
+        warnings.warn(f"{sieve.flag} kept no episode, so {out} was not written", stacklevel=1)
     if tally.errors:
         warnings.warn(f"--resume plays errored episodes again; the last error: {tally.last_error}", stacklevel=1)
 

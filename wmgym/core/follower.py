@@ -26,6 +26,7 @@ class Follower:
         self._owned = real is None
         self._real = RealEnv(leader.target, split=leader.split, max_steps=leader.max_steps) if real is None else real
         self.truth = twin_of(self._real)
+        self.truth.shares_target |= self._owned  # The leader closes it.
         self.steps = 0
         if self.truth is leader:
             raise ConfigError("real= must be another env than the one that is wrapped")

@@ -14,7 +14,8 @@ Json = Any
 Value = TypeVar("Value")
 PATCH_LABEL = "\nPATCH "
 """What a model that only writes text puts between an observation and its patch."""
-WITHHELD = "withheld"
+HELD_BACK = "That action was held back and not run, because a world model predicts that it would "
+UNTOLD = "untold"
 """The state of a scenario for a model that is told only what the agent has seen."""
 _INTERCEPTED = ("fault", "held")
 

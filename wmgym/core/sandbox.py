@@ -27,7 +27,9 @@ _ALLOW, _REFUSE, _X32_CALLS = 0x7FFF0000, 0x00050001, 0x40000000
 
 def bubblewrap() -> str:
     """The program's path. Without it, no code is run."""
-    if not (path := shutil.which("bwrap")) or platform.machine() not in _BARRED:
+    if platform.machine() not in _BARRED:
+        raise MissingExtraError(f"an agent's code runs only on Linux for {' or '.join(_BARRED)}")
+    if not (path := shutil.which("bwrap")):
         remedy = "install it on Linux, as with `apt install bubblewrap`"
         raise MissingExtraError(f"an agent's code runs only under bubblewrap, which is missing; {remedy}")
     return path

@@ -21,11 +21,19 @@ if TYPE_CHECKING:
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
+NO_LIMIT = 2**31
+"""The `max_steps` of an env that only continues other envs' episodes."""
 _ONGOING, _SUCCESS = Outcome.ONGOING, Outcome.SUCCESS  # Looking up a member is slow.
 
 
 class TwinEnv(gym.Env[str, str], ABC):
-    """An episode is one immutable `Snapshot`. A twin only has to answer the next action."""
+    """An episode is one immutable `Snapshot`. A twin only has to answer the next action.
+
+    Attributes:
+        shares_target: Whether other envs go on using the target after this one is closed.
+    """
+
+    shares_target = False
 
     def __init__(
         self, target: Target, *, split: str | None = None, max_steps: int = 50, admissible_actions: bool = False
@@ -162,7 +170,8 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     def close(self) -> None:
         """Close the engines that the target and wrappers opened."""
-        self.target.close()
+        if not self.shares_target:
+            self.target.close()
         for follower in self.followers.values():
             follower.close()
 

@@ -49,6 +49,8 @@ def gain(
 
     sides, errored = [defaultdict[str, list[float]](list) for _ in range(2)], [0, 0]
     for side, episodes in enumerate((before, after)):
+        if isinstance(episodes, str):
+            raise ConfigError(f"gain takes episodes; pass wmgym.read_episodes({quoted(episodes)})")
         for episode in episodes:
             sides[side][episode.task].append(float(score(episode)))
             errored[side] += episode.error is not None

@@ -12,7 +12,7 @@ from wmgym.chat.markup import defused
 from wmgym.chat.records import Message, Question, without_middle
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
-from wmgym.core.records import WITHHELD, History, Json, Outcome, Query, Scenario, Turn, asked_turns, noted
+from wmgym.core.records import UNTOLD, History, Json, Outcome, Query, Scenario, Turn, asked_turns, noted
 from wmgym.core.target import Briefing, Target
 from wmgym.prompts.format import Format, render
 from wmgym.prompts.shots import Shots
@@ -66,7 +66,7 @@ class Prompter:
     def _opening(self, scenario: Scenario) -> dict[str, Any]:
         if (known := self._openings.get(scenario.digest)) is None:
             briefing = Briefing(shown=scenario.observation)
-            if scenario.state == WITHHELD:
+            if scenario.state == UNTOLD:
                 briefing = Briefing(hidden="", shown=scenario.observation)
             elif self._target and self.format.variables & {"hidden", "shown"}:
                 briefing = self._target.briefing(scenario, self.format.name)

@@ -63,7 +63,7 @@ class Collection:
         self.tally = Tally()
         for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
             if not resume:
-                raise ConfigError(f"{file} exists; pass --resume to add to it, or choose another file")
+                raise ConfigError(f"{file} exists; pass --resume to add to it, or delete it, or choose another file")
             mend_last_line(file)
             replays = self._sieve.drifted and file == path
             model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
@@ -72,6 +72,19 @@ class Collection:
                 ours = (twin.target.name, player_name(agent, episode.task, episode.seed), model)
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
+        self._keep_to_one_sieve()
+
+    def _keep_to_one_sieve(self) -> None:
+        """An episode does not say how it was chosen, so a file's sieve is noted beside it."""
+        note = self._path.with_name(f"{self._path.name}.sieve")
+        if self.tally != Tally():
+            if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._sieve.flag:
+                raise ConfigError(f"{self._path} was begun with {before or 'no filter'}; resume it so, or use another")
+        elif self._sieve.flag:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(self._sieve.flag, encoding="utf-8")
+        else:
+            note.unlink(missing_ok=True)
 
     def done_of(self, seeds: Container[int]) -> int:
         """How many of these seeds the file had when it was opened."""

@@ -18,15 +18,15 @@ _ADAMW_RMS = 0.2
 class Muon(torch.optim.Optimizer):
     """Nesterov momentum, orthogonalised and scaled to the size of AdamW's update (Jordan 2024, Liu et al. 2025)."""
 
-    def __init__(self, matrices: Iterable[Tensor]) -> None:
-        super().__init__(matrices, {"lr": 0.0})
+    def __init__(self, matrices: Iterable[Tensor], rate: float = 0.0) -> None:
+        super().__init__(matrices, {"lr": rate})
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
         """Update the matrices, those of one shape together."""
         rate = self.param_groups[0]["lr"]
         by_shape = defaultdict(list)
-        for weight in self.param_groups[0]["params"]:
+        for weight in (own for own in self.param_groups[0]["params"] if own.grad is not None):
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
             by_shape[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM)))

@@ -34,6 +34,11 @@ class Sieve:
                 "--drifted keeps what a world model should learn, so it takes no --successes or --confirm"
             )
 
+    @property
+    def flag(self) -> str:
+        """The one that decides."""
+        return "--drifted" if self.drifted else "--confirm" if self.confirm else "--successes" * self.successes
+
     def sift(self, crew: Crew, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
         """Each episode as it is to be stored, and whether it is kept."""
         if not (self.confirm or self.drifted):

@@ -36,5 +36,5 @@ def passages(
 
 def _holds_episodes(path: Path) -> bool:
     """An episode file may have any name."""
-    with path.open("rb") as file:
+    with reported_as(DataError, f"cannot read {path}"), path.open("rb") as file:
         return _EPISODE in file.read(32)

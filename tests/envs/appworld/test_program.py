@@ -115,3 +115,9 @@ def test_without_bubblewrap_no_code_runs(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(wmgym.MissingExtraError, match="bubblewrap"):
         gym.make(SIM, actions="code", model=Clerk())
+
+
+@pytest.mark.parametrize("cell", ["```python\nn = 1\nprint(n)\n```", "\n    n = 1\n    print(n)\n"])
+def test_a_cell_may_be_fenced_or_indented(sim, cell):
+    sim.reset(seed=0)
+    assert sim.step(cell)[0].strip() == "1"

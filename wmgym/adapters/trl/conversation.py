@@ -11,7 +11,7 @@ from typing import Any
 from datasets import Dataset
 
 from wmgym.chat.records import Message
-from wmgym.core.errors import ConfigError, DataError, reported_as
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Json
 
 _REPLY = "WMGYM-REPLY"
@@ -26,6 +26,8 @@ class Joints:
     """
 
     def __init__(self, tokenizer: Any, variables: Mapping[str, Any] | None = None) -> None:
+        if not hasattr(tokenizer, "chat_template"):
+            raise ConfigError(f"a tokenizer is what AutoTokenizer.from_pretrained gives, not {quoted(tokenizer)}")
         if not tokenizer.chat_template:
             raise ConfigError(f"{tokenizer.name_or_path} has no chat template; start from a chat model")
         self.tokenizer, self._variables = tokenizer, variables or {}

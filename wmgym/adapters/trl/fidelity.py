@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +28,7 @@ _RULES = {
     "outcome": lambda own, real: own.outcome == real.outcome,
     "similarity": lambda own, real: Indel.normalized_similarity(own.observation.split(), real.observation.split()),
 }
-_GRADES = ("1", "2", "3", "4", "5")
+_GRADE = re.compile(r"(?<![\d/.])([1-5])(?: ?/ ?5| out of 5)?\W*$")
 
 
 class Fidelity:
@@ -60,15 +61,24 @@ class Fidelity:
         if bool(judge) != bool(weights.get("judge")):
             raise ConfigError("judge= and a weight for 'judge' go together")
         self._weights = {name: own / sum(weights.values()) for name, own in weights.items() if own}
-        self._target, self._checkpoint = make_target(target, **options), Path(checkpoint).expanduser()
-        self._prompter = Prompter(load_format(prompt, str(checkpoint), self._target), self._target)
+        self._target, checkpoint = make_target(target, **options), str(checkpoint).removeprefix("hf:")
+        if checkpoint == "bundled" and self._target.bundled:
+            checkpoint = str(self._target.bundled)
+        self._checkpoint = Path(checkpoint).expanduser()
+        if not self._checkpoint.is_dir() and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", checkpoint):
+            raise DataError(f"{checkpoint} is neither a folder nor a hub id such as owner/model")
+        self._prompter = Prompter(load_format(prompt, checkpoint, self._target), self._target)
         self._judge = Chat(judge, judge_options or {}) if judge else None
         self._brief = tomllib.loads(Path(__file__).with_name("judge.toml").read_text(encoding="utf-8"))
 
     def dataset(self, episodes: Iterable[Episode], seed: int = 0) -> Dataset:
         """One turn of each episode, drawn at random, with its real history as the prompt."""
+        if isinstance(episodes, str):
+            raise ConfigError(f"dataset takes episodes; pass wmgym.read_episodes({quoted(episodes)})")
         rng, rows = Random(seed), []
         for episode in episodes:
+            if episode.model not in (None, "rules"):
+                raise DataError(f"{episode.task} was played in model {episode.model}; fidelity needs real episodes")
             if episode.target != self._target.name:
                 raise DataError(f"{episode.task} is an episode of {episode.target}, not of {self._target.name}")
             if lessons := [
@@ -102,7 +112,8 @@ class Fidelity:
     def save(self, trainer: Any, folder: str | Path) -> None:
         """Write the trained model so that `hf:FOLDER` asks it as it was asked here."""
         trainer.save_model(str(folder))
-        if self._prompter.format.name == "bundled" and (self._checkpoint / "wmgym.json").is_file():
+        small = self._prompter.format.name == "bundled" and (self._checkpoint / "wmgym.json").is_file()
+        if small and Path(folder, "config.json").exists():  # A LoRA adapter has none.
             shutil.copy(self._checkpoint / "wmgym.json", folder)
         else:
             Path(folder, STORED).write_text(self._prompter.format.model_dump_json(indent=2), encoding="utf-8")
@@ -124,6 +135,6 @@ class Fidelity:
 
 
 def _grade(reply: str) -> float:
-    if (last := reply.strip(" \n.*").rpartition(" ")[2].strip("*")) not in _GRADES:
+    if not (grade := _GRADE.search(reply[-40:])):
         raise ModelError("it does not end in a grade from 1 to 5")
-    return _GRADES.index(last) / (len(_GRADES) - 1)
+    return (int(grade[1]) - 1) / 4

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -28,7 +28,8 @@ class Policy:
         self._joints, self._prompt = Joints(tokenizer, settings.chat_template_kwargs), prompt
         self._sampler = Sampler(network, {self._joints.end, tokenizer.eos_token_id}, settings.temperature)
         self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or 2**31
-        self._reply_tokens, self._room = reply_tokens, settings.max_completion_length or self._context
+        self._room = settings.max_completion_length or self._context
+        self._reply_tokens = min(reply_tokens, self._room)
         self.streams: dict[int, Stream] = {}
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
@@ -57,14 +58,19 @@ class Policy:
 
 
 class Overheard(gym.Wrapper[str, str, str, str]):
-    """Passes observations to the `policy` that is set on it, and truncates an episode for which that has no room."""
+    """Passes observations to the `policy` that is set on it. It truncates an episode that has no room or no hope."""
 
     any_thread = True
     policy: Policy
+
+    def __init__(self, env: gym.Env[str, str], hopeless: Callable[[History], bool]) -> None:
+        super().__init__(env)
+        self._hopeless = hopeless
 
     def step(self, action: str) -> Step:
         """Step the env."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         if not (terminated or truncated):
-            truncated = not self.policy.hears(twin_of(self).snapshot().seed, observation, info)
+            now = twin_of(self).snapshot()
+            truncated = self._hopeless(now.history) or not self.policy.hears(now.seed, observation, info)
         return observation, float(reward), terminated, truncated, info

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
@@ -22,6 +22,7 @@ from wmgym.core import errors
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.protocols import WorldModel
+from wmgym.core.records import History, Turn
 from wmgym.core.registry import make_target
 from wmgym.core.rollout import rollout
 from wmgym.core.rules import Check
@@ -51,6 +52,7 @@ class Rollouts:
         checks: Sequence[Check] | None = None,
         loop_penalty: float = 0.0,
         invalid_penalty: float = 0.0,
+        patience: int | None = None,
         tolerance: float = 0.0,
         prompt: str | Path | None = None,
         reply_tokens: int = 128,
@@ -71,6 +73,7 @@ class Rollouts:
             self._tasks = twin.tasks
         self._prompt, self._reply_tokens = ReActPrompt(built.manual, prompt), whole_number("reply_tokens", reply_tokens)
         self._penalties, self._tolerance = (loop_penalty, invalid_penalty), tolerance
+        self._patience = None if patience is None else whole_number("patience", patience)
         self._envs: BatchedVectorEnv | None = None
         self.episodes: list[Episode] = []
 
@@ -85,7 +88,8 @@ class Rollouts:
             raise ConfigError("Rollouts samples from the trainer's own network; leave out use_vllm")
         if self._envs is None or self._envs.num_envs < len(prompts):
             self.close()
-            self._envs = make_sim_vector(self._target, len(prompts), wrappers=[self._judge, Overheard], **self._options)
+            wrappers = [self._judge, partial(Overheard, hopeless=self._hopeless)]
+            self._envs = make_sim_vector(self._target, len(prompts), wrappers=wrappers, **self._options)
         first = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
         with _sampling(trainer) as network:
             policy = Policy(network, trainer, self._prompt, self._reply_tokens)
@@ -119,11 +123,18 @@ class Rollouts:
             self._envs.close()
         self._envs = None
 
+    def _slips(self, turns: Iterable[Turn]) -> Iterator[tuple[bool, bool]]:
+        """Whether each turn is a loop, and whether it was refused."""
+        seen = set()
+        for turn in turns:
+            yield (turn.action, turn.observation) in seen, turn.screened or self._target.is_refusal(turn.observation)
+            seen.add((turn.action, turn.observation))
+
     def _penalty(self, episode: Episode) -> float:
-        turns = episode.turns
-        loops = len(turns) - len({(turn.action, turn.observation) for turn in turns})
-        invalid = sum(turn.screened or self._target.is_refusal(turn.observation) for turn in turns)
-        return self._penalties[0] * loops + self._penalties[1] * invalid
+        return sum(self._penalties[0] * loop + self._penalties[1] * bad for loop, bad in self._slips(episode.turns))
+
+    def _hopeless(self, history: History) -> bool:
+        return self._patience is not None and sum(map(any, self._slips(history))) >= self._patience
 
     def _stop_at_an_outage(self) -> None:
         failed = [own.error for own in self.episodes if own.error]

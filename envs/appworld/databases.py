@@ -18,7 +18,7 @@ from wmgym.envs.appworld.manual import Manual
 @lru_cache(maxsize=2)
 def base_records(data: Path, manual: Manual) -> dict[str, Json]:
     """Those that all tasks of a data folder start from."""
-    records = {}
+    records: dict[str, Json] = {}
     for app in _apps(manual):
         with reported_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_opened(data, app)) as base:
             records |= _read(base, (name for name in manual.tables if name.startswith(f"{app}.")), manual)

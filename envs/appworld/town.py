@@ -49,7 +49,7 @@ class Town:
         for app in APPS:
             for own in self.people if app in ("phone", "venmo") else self.people[:1]:
                 name = "phone_number" if app == "phone" else "email"
-                account = {key: own[key] for key in ("first_name", "last_name", name)}
+                account: dict[str, Json] = {key: own[key] for key in ("first_name", "last_name", name)}
                 account |= {"password": f"{rng.choice(WORDS['nouns'])}{rng.randint(10, 99)}"}
                 account |= {} if app in ("phone", "gmail") else {"verified": True}
                 self.add(

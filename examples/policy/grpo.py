@@ -16,8 +16,8 @@ from transformers.trainer_utils import get_last_checkpoint
 from trl import GRPOConfig, GRPOTrainer
 
 import wmgym
-from wmgym.training.muon import Muon
 from wmgym.adapters.trl import Rollouts
+from wmgym.training.muon import Muon
 
 SPLITS = {
     "ALFWorld": ("train", "valid_unseen"),

@@ -43,7 +43,7 @@ def sandboxed(
     os.write(writer, _filter(*_BARRED[platform.machine()]))
     os.close(writer)
     arguments: list[str | Path] = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    for path in (*_SYSTEM, *readable):
+    for path in (*map(Path, _SYSTEM), *readable):
         arguments += ["--ro-bind-try", path, path]
     arguments += ["--dev-bind", "/dev/null", "/dev/null", "--remount-ro", "/", "--chdir", "/", "--seccomp", str(rules)]
 

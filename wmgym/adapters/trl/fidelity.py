@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shutil
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -23,7 +23,7 @@ from wmgym.core.registry import make_target
 from wmgym.prompts.format import STORED, load_format, render
 from wmgym.prompts.prompter import Prompter
 
-_RULES = {
+_RULES: dict[str, Callable[[Turn, Turn], float]] = {
     "exact": Turn.matches,
     "outcome": lambda own, real: own.outcome == real.outcome,
     "similarity": lambda own, real: Indel.normalized_similarity(own.observation.split(), real.observation.split()),

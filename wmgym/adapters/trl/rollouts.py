@@ -11,9 +11,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import gymnasium as gym
 from datasets import Dataset
-from trl.models import unwrap_model_for_generation
+from trl.models.utils import unwrap_model_for_generation
 
 from wmgym.adapters.trl.policy import Overheard, Policy
 from wmgym.adapters.trl.sampler import Stream
@@ -29,7 +28,7 @@ from wmgym.core.rules import Check
 from wmgym.core.twin import whole_number
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
-from wmgym.twins import make_sim, make_sim_vector, take_shared
+from wmgym.twins import Wrap, make_sim, make_sim_vector, take_shared
 from wmgym.wrappers import StateCheckReward
 
 MAX_TASKS = 100_000
@@ -58,16 +57,17 @@ class Rollouts:
         reply_tokens: int = 128,
         **options: Any,
     ) -> None:
-        for name, value in {
-            "loop_penalty": loop_penalty,
-            "invalid_penalty": invalid_penalty,
-            "tolerance": tolerance,
-        }.items():
+        shares = {"loop_penalty": loop_penalty, "invalid_penalty": invalid_penalty, "tolerance": tolerance}
+        for name, value in shares.items():
             if not isinstance(value, int | float) or not 0 <= value < 1:
                 raise ConfigError(f"{name} is a number from 0 to below 1, not {quoted(value)}")
         shared = take_shared(options) | {"steering": options.pop("steering", ())}
         self._target = built = make_target(target, **options)
-        self._options = {"split": built.training_split} | shared | {"model": load_model(model, target=built)}
+        self._options: dict[str, Any] = {
+            "split": built.training_split,
+            **shared,
+            "model": load_model(model, target=built),
+        }
         self._judge = partial(StateCheckReward, checks=built.sub_goals() if checks is None else checks)
         with self._judge(twin := make_sim(built, **self._options)):  # Wrong options fail now, and not in training.
             self._tasks = twin.tasks
@@ -88,13 +88,13 @@ class Rollouts:
             raise ConfigError("Rollouts samples from the trainer's own network; leave out use_vllm")
         if self._envs is None or self._envs.num_envs < len(prompts):
             self.close()
-            wrappers = [self._judge, partial(Overheard, hopeless=self._hopeless)]
+            wrappers: list[Wrap] = [self._judge, partial(Overheard, hopeless=self._hopeless)]
             self._envs = make_sim_vector(self._target, len(prompts), wrappers=wrappers, **self._options)
         first = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
         with _sampling(trainer) as network:
             policy = Policy(network, trainer, self._prompt, self._reply_tokens)
             for env in self._envs.envs:
-                gym.Wrapper.set_wrapper_attr(env, "policy", policy)  # type: ignore[arg-type]
+                env.set_wrapper_attr("policy", policy)
             self.episodes = sorted(rollout(self._envs, policy, zip(prompts, count(first))), key=lambda own: own.seed)
         self._stop_at_an_outage()
         # TRL needs a token in each row.

@@ -22,6 +22,8 @@ from wmgym.envs.tools.task import TIDY
 
 MEMORY_BYTES = 4 * 2**30
 MAX_REPLY_CHARACTERS = 1_000_000
+TASKS_PER_GUEST = 100
+"""AppWorld keeps about a MiB of each task that it has opened, so its process is then replaced."""
 
 
 class AppWorldEngine:
@@ -36,8 +38,9 @@ class AppWorldEngine:
         self._assignment = assignment = self._library.assignment(task)
         self._history, self._cells, tables = History(), History(), list(assignment.manual.tables)
         data = self._library.installation.folder / "data" if assignment.seeded else self._library.official
-        if not (self._guest and self._guest.data == data):
+        if not (self._guest and self._guest.data == data and self._guest.tasks < TASKS_PER_GUEST):
             self._guest = _Guest(self._library.installation.python, data)
+        self._guest.tasks += 1
         if assignment.seeded:
             self._guest.ask("make", *_as_appworld_has_it(assignment), tables)
         else:
@@ -102,7 +105,7 @@ class _Guest:
     """AppWorld's process. It reads a data folder through links, and writes in a folder that goes with the worker's."""
 
     def __init__(self, python: Path, data: Path) -> None:
-        self.data, root = data, Path(mkdtemp())
+        self.data, self.tasks, root = data, 0, Path(mkdtemp())
         (root / "data").mkdir()
         for part in data.iterdir():
             (root / "data" / part.name).symlink_to(part)

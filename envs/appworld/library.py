@@ -59,7 +59,7 @@ class Library:
         return _assignment(self, task)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def _assignment(library: Library, task: str) -> Assignment:
     split, _, name = task.partition("/")
     if split == "generated" and re.fullmatch("0|[1-9][0-9]{0,17}", name):

@@ -45,7 +45,7 @@ class Script:
         if history and (play := self._paused.pop(key(history.prefix(len(history) - 1)), None)):
             action = play.send(history.last.observation)
         else:
-            play = self._endless(transcript)
+            play = self._endless(self._start(transcript))
             action = next(play)
             for turn in history:
                 action = play.send(turn.observation)
@@ -57,8 +57,9 @@ class Script:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_paused": {}}
 
-    def _endless(self, transcript: Transcript) -> Play:
-        yield from self._start(transcript)
+    def _endless(self, play: Play) -> Play:
+        """It is kept after its episode, so it must not hold the transcript, whose tools may be large."""
+        yield from play
         yield from recite(repeat(self._idle))
 
 

@@ -17,17 +17,18 @@ import pytest
 import wmgym
 
 ROOT = Path(__file__).parent.parent
-# Those two adapters import only in environments of their own.
+# Those two adapters, and AppWorld's guest, import only in environments of their own.
 MODULES = [
     own.name
     for own in pkgutil.walk_packages(wmgym.__path__, "wmgym.")
-    if not re.search(r"__main__|\.openenv|\.verifiers", own.name)
+    if not re.search(r"__main__|\.openenv|\.verifiers|\.guest\.", own.name)
 ]
 LAYERS = (
     "chat",
     "prompts",
     "inference",
     "models",
+    "diffusion",
     "agents",
     "logs",
     "training",

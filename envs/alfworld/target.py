@@ -45,10 +45,13 @@ class ALFWorld(Target):
         engines: The most processes that its real envs run in.
     """
 
+    twin, needs = "the official engine", "the extra `alfworld`"
+    fidelity = "exact match 99.64%, consistency ratio 1.000"
     splits = ("generated", "generated_train", *official.SIZES)
     training_split = "generated_train"
     rules = RULES
     bundled = Path(__file__).with_name("model")
+    bundled_diffusion = Path(__file__).with_name("diffusion")
     prompt = Path(__file__).with_name("prompt.toml")
 
     def __init__(

@@ -39,11 +39,10 @@ class Pretrained:
         # Most CPUs only emulate 16 bits.
         dtype = settings.dtype or ("float32" if device.type == "cpu" else "auto")
         with reported_as(DataError, f"cannot load {checkpoint} as a folder or from the hub"):
-            self.tokenizer: Any = AutoTokenizer.from_pretrained(source, trust_remote_code=trust)
-            self.network: Any = AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=trust)
+            self.tokenizer, self.network = self._load(source, dtype, trust)
         self.network.to(device)
         self.plain = self.tokenizer.chat_template is None
-        ends = self.network.generation_config.eos_token_id
+        ends = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
         self.ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
         own = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
         self.context: int | None = min(filter(None, (own, settings.context)), default=None)
@@ -62,3 +61,7 @@ class Pretrained:
     def tokens(self, text: str) -> list[int]:
         """The tokens of such a text."""
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _load(self, source: str, dtype: str, trust: bool) -> tuple[Any, Any]:
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=trust)
+        return tokenizer, AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=trust)

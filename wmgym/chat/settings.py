@@ -12,10 +12,27 @@ from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.records import Json
 
 
-class Settings(BaseModel):
-    """Those of every chat model."""
+class Options(BaseModel):
+    """The keyword arguments of a model."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
+        """Check the options that a model was given."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "extra_forbidden":
+                own = ", ".join([*others, *cls.model_fields])
+                raise ConfigError(f"{name} has no option {quoted(first['loc'][0])}; it takes {own}") from None
+            raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
+
+
+class Settings(Options):
+    """Those of every chat model."""
+
     _SHAPING: ClassVar[set[str]] = {"temperature", "max_tokens", "context", "extra", "reasoning_field", "template"}
 
     temperature: float = Field(default=0.0, ge=0)
@@ -28,14 +45,7 @@ class Settings(BaseModel):
     @classmethod
     def of(cls, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
         """Check the options that a model was given."""
-        try:
-            settings = cls(**options)
-        except ValidationError as error:
-            first = error.errors()[0]
-            if first["type"] == "extra_forbidden":
-                own = ", ".join([*others, *cls.model_fields])
-                raise ConfigError(f"{name} has no option {quoted(first['loc'][0])}; it takes {own}") from None
-            raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
+        settings = super().of(name, options, others)
         if settings.replay and settings.cache is None:
             raise ConfigError("replay needs the file of recorded replies; pass cache=")
         return settings

@@ -63,9 +63,9 @@ def show_usage(parties: Iterable[object]) -> None:
 
 
 def _with_options(names: Sequence[str], flag: str, given: list[str] | None) -> list[tuple[str, dict[str, Any]]]:
-    """Options go to the language models among the names, or to all if there is none."""
+    """Options go to the language and diffusion models among the names, or to all if there is none."""
     options = typed_options(flag, given)
-    takers = [name for name in names if name.startswith(SCHEMES)] or names
+    takers = [name for name in names if name.startswith((*SCHEMES, "diffusion:", "bundled-diffusion"))] or names
     return [(name, options if name in takers else {}) for name in names]
 
 

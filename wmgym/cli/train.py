@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -13,8 +13,9 @@ from wmgym.cli.options import Targets
 from wmgym.cli.terminal import console, progress_bars
 from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.core.registry import registered_name
+from wmgym.core.target import BUNDLED
 from wmgym.prompts.format import STORED
-from wmgym.training.recipe import Recipe
+from wmgym.training.recipe import BLOCK, Recipe
 from wmgym.training.texts import apart
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def train(
     files: Annotated[
         list[Path], Argument(help="Episode files from `wmgym collect`, and with --base text: .txt or .md.")
     ],
-    out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER.")],
+    out: Annotated[Path, Option(help="The folder to write. It loads as --model hf:FOLDER or diffusion:FOLDER.")],
     target: Targets = None,
     minutes: Annotated[float | None, Option(help="The budget in training time, over all resumes.")] = None,
     steps: Annotated[int | None, Option(help="The budget in updates. With both, the first to run out counts.")] = None,
@@ -53,6 +54,13 @@ def train(
     echo_weight: Annotated[
         float, Option(help="With --base, the weight of a turn that merely echoes its input, from 0 to 1.")
     ] = 1.0,
+    objective: Annotated[
+        Literal["autoregressive", "diffusion"],
+        Option(case_sensitive=False, help="Write replies left to right, or fill in masked blocks."),
+    ] = "autoregressive",
+    block: Annotated[
+        int | None, Option(help=f"With --objective diffusion, the largest block. The default is {BLOCK} tokens.")
+    ] = None,
 ) -> None:
     """Train a small world model from scratch, or fine-tune a pretrained one.
 
@@ -64,9 +72,14 @@ def train(
         raise ConfigError("--width, --layers and --compile are for training from scratch; leave them out with --base")
     if not 0 <= echo_weight <= 1:
         raise ConfigError(f"--echo-weight is from 0 to 1, not {echo_weight}")
-    base = base and base.removeprefix("hf:")
-    if base == "bundled" and (lora or prompt or echo_weight != 1):
-        raise ConfigError("--base bundled takes no --lora, --prompt or --echo-weight")
+    diffusion = objective == "diffusion"
+    if block is not None and not diffusion:
+        raise ConfigError("--block is for masked diffusion; pass --objective diffusion")
+    if diffusion and (lora or echo_weight != 1 or compiled):
+        raise ConfigError("--objective diffusion takes no --lora, --echo-weight or --compile")
+    base = base and base.removeprefix("hf:").removeprefix("diffusion:")
+    if base in BUNDLED and (lora or prompt or echo_weight != 1):
+        raise ConfigError(f"--base {base} takes no --lora, --prompt or --echo-weight")
     if apart(files)[1] and not base:
         raise ConfigError("plain text is for continued pre-training; pass --base")
     # A run that was begun as a language model's goes on as one.
@@ -84,6 +97,7 @@ def train(
         device=device,
         bf16=bf16,
         compile=compiled,
+        block=(BLOCK if block is None else block) if diffusion else None,
     )
     for name in target or ():
         registered_name(name)
@@ -104,23 +118,26 @@ def train(
             if status.exact_match is not None:
                 match = f"exact match {status.exact_match:.2%} on {status.scored_steps:,} held-out steps"
                 bars.console.print(f"{detail}, {status.tokens:,} tokens, {match}", soft_wrap=True)
-    print(f"Wrote {out}; use it with --model hf:{out}")
+    print(f"Wrote {out}; use it with --model {'diffusion' if diffusion else 'hf'}:{out}")
 
 
 def _is_small(base: str) -> bool:
-    return base == "bundled" or (Path(base).expanduser() / "wmgym.json").is_file()
+    return base in BUNDLED or (Path(base).expanduser() / "wmgym.json").is_file()
 
 
 def _small_run(
     paths: list[Path], out: Path, recipe: Recipe, resume: bool, base: str | None
 ) -> Generator[Status, None, None]:
     # These import torch, which the other commands may not need.
+    import torch
+
     from wmgym.training.corpus import Corpus
     from wmgym.training.setup import make_trainer
 
+    torch.set_flush_denormal(True)  # A sure model's gradients are full of them, and they are slow.
     files, texts = apart(paths)
-    if base == "bundled" and not files:
-        raise ConfigError("--base bundled needs an episode file, which says of what target; or name the model's folder")
+    if base in BUNDLED and not files:
+        raise ConfigError(f"--base {base} needs an episode file, which says of what target; or name the model's folder")
     trainer = make_trainer(files, out, recipe, resume=resume, base=base)
     with console(stderr=True).status("Reading episodes"):
         corpus = Corpus.read(

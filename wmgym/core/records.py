@@ -252,7 +252,7 @@ class Query:
 
     Attributes:
         seed: For models that sample. It derives from the episode's seed and the step number.
-        pin: Parts of the answer that are fixed in advance, for models that can honour them.
+        pin: A `Pin`, or a dict of its arguments. A model names the parts that it honours in its attribute `pinnable`.
         notes: What the target worked out about the action, such as the records that a call reads.
     """
 

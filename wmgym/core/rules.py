@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from wmgym.core.errors import ConfigError
+from wmgym.core.pin import refuse_pins
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Turn
 
 State = TypeVar("State")
@@ -61,6 +62,7 @@ class Rules(ABC, Generic[State]):
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """Answer as a `WorldModel`."""
+        refuse_pins(self, queries)
         predictions, predicted = [], {}
         for query in queries:
             before = self.state(query.scenario, query.history)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from wmgym.core import relay
 from wmgym.core.consultation import consulted
 from wmgym.core.errors import ConfigError, ModelError, SteeringWarning, quoted
 from wmgym.core.gatherer import Gatherer
+from wmgym.core.pin import Pin
 from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
@@ -31,7 +32,10 @@ class SimEnv(TwinEnv):
 
     Attributes:
         unforeseen: How many of its steps had not been predicted ahead.
+        pins: Each may give a pin for a step's number and command. The first that does counts.
     """
+
+    pins: tuple[Callable[[int, str], Pin | None], ...] = ()
 
     def __init__(self, target: Target, model: WorldModel, *, steering: str | Sequence[str] = (), **shared: Any) -> None:
         super().__init__(target, **shared)
@@ -40,6 +44,10 @@ class SimEnv(TwinEnv):
         self.model, self.unforeseen = model, 0
         self._steering = _directives(steering)
         self._prefetched: tuple[Snapshot, str, Turn] | None = None
+
+    def pin_for(self, step: int, command: str) -> Pin | None:
+        """What is pinned for a command at a step, counted from 1."""
+        return next((pin for choose in self.pins if (pin := choose(step, command))), None)
 
     def _return_to(self, snapshot: Snapshot) -> None:
         self._now = snapshot
@@ -56,7 +64,8 @@ class SimEnv(TwinEnv):
     def _query(self, command: str) -> Query:
         now = self.snapshot()
         seed = step_seed(now.seed, len(now.history))
-        return Query(scenario=now.scenario, history=now.history, action=command, seed=seed)
+        pin = self.pin_for(len(now.history) + 1, command) if self.pins else None
+        return Query(scenario=now.scenario, history=now.history, action=command, seed=seed, pin=pin)
 
     def _answer(self, command: str) -> Turn:
         if not self._foresaw(command):

@@ -16,6 +16,7 @@ from wmgym.core.records import History, Json, Prediction, Query, Scenario, Trans
 from wmgym.core.rules import Check, Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
+BUNDLED = ("bundled", "bundled-diffusion")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +43,12 @@ class Target(ABC):
         training_split: Where `wmgym collect` draws tasks by default, if not from the first split.
         rules: Its code world model.
         bundled: The folder of the learned model that ships with it.
+        bundled_diffusion: That of the masked-diffusion model.
         prompt: The file that says how `wmgym train` shows its scenarios to a model.
         manual: Its commands in words, for language models that play or simulate it.
+        twin: What its real twin is, for `wmgym list`.
+        needs: What must be installed for that.
+        fidelity: What has been measured of its bundled model.
     """
 
     name: str = ""
@@ -51,8 +56,12 @@ class Target(ABC):
     training_split: str | None = None
     rules: Rules[Any] | None = None
     bundled: Path | None = None
+    bundled_diffusion: Path | None = None
     prompt: Path | None = None
     manual: str = ""
+    twin: str = ""
+    needs: str = ""
+    fidelity: str = "not measured"
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
         with reported_as(ConfigError, "data is the path of a folder"):
@@ -68,7 +77,8 @@ class Target(ABC):
 
     def engine(self) -> Engine:
         """Open the real engine."""
-        raise ConfigError(f"{self.name} has no real engine")
+        remedy = f"score a model on stored episodes: wmgym eval {self.name} --file FILE"
+        raise ConfigError(f"{self.name} has no real engine; {remedy}")
 
     def install(self, report: Callable[[str], object]) -> None:
         """Install an engine that cannot be an extra, for `wmgym setup`, telling `report` of each step."""
@@ -166,3 +176,8 @@ def follows(target: Target, scenario: Scenario, played: Iterable[Turn], real: It
             return False
         ours, theirs = ours.append(own), theirs.append(other)
     return True
+
+
+def bundled_folders(target: Target) -> dict[str, Path]:
+    """The folders of the learned models that ship with a target, by their model strings."""
+    return {name: own for name, own in zip(BUNDLED, (target.bundled, target.bundled_diffusion), strict=True) if own}

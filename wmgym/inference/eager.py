@@ -28,13 +28,13 @@ class EagerRunner:
     threads, spans, store_bytes = 1, 64, torch.inf
 
     def __init__(self, shape: Shape, weights: Mapping[str, Any], device: str) -> None:
-        self._network = Network.of(shape, weights).to(device)
-        self._embeddings = torch.as_tensor(weights[EMBEDDINGS], device=device)
-        self._head = torch.as_tensor(weights[HEAD], device=device) if HEAD in weights else self._embeddings
+        self.network = Network.of(shape, weights).to(device)
+        self.embeddings = torch.as_tensor(weights[EMBEDDINGS], device=device)
+        self._head = torch.as_tensor(weights[HEAD], device=device) if HEAD in weights else self.embeddings
 
     def allocate(self, capacity: int) -> Tensor:
         """A store for so many tokens."""
-        shape = self._network.shape
+        shape = self.network.shape
         return self._head.new_empty(shape.num_hidden_layers, 2, shape.num_key_value_heads, capacity, shape.head_dim)
 
     @torch.no_grad()
@@ -52,7 +52,7 @@ class EagerRunner:
 
         tokens = torch.tensor([ord(token) for span in spans for token in span.tokens], device=device)
         positions = torch.tensor([position for place in places for position in place.positions], device=device)
-        hidden = self._network(self._embeddings[tokens], positions, attend)
+        hidden = self.network(self.embeddings[tokens], positions, attend)
         rows = [row for span, end in zip(spans, accumulate(sizes), strict=True) for row in range(end - span.asked, end)]
         chances = (hidden[rows] @ self._head.T).float().softmax(-1)
         for span, own in zip(spans, chances.split([span.asked for span in spans]), strict=True):

@@ -25,6 +25,7 @@ class Checkpoint:
 
     Attributes:
         others: The dialogues of any further targets that it was trained on, by name. All share a tokenizer.
+        block: For a masked-diffusion model, the largest block that it was trained on. The last embedding is its mask.
     """
 
     target: str
@@ -32,6 +33,7 @@ class Checkpoint:
     network: Network
     embeddings: Tensor
     others: Mapping[str, Dialogue] = field(default_factory=dict)
+    block: int | None = None
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced in one move."""
@@ -43,8 +45,11 @@ class Checkpoint:
         if unusual := {name: asdict(reading) for name, reading in readings.items() if reading != Reading()}:
             own["readings"] = unusual
         shape, end = self.network.shape, dialogue.end
-        llama = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "hidden_act": "silu", "dtype": "float32"}
+        llama: dict[str, Any] = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+        llama |= {"hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
+        if self.block:
+            own["block"], llama["mask_token_id"] = self.block, shape.vocab_size - 1
         documents = {
             "config.json": llama | asdict(shape) | tokens | {"tie_word_embeddings": True},
             "generation_config.json": tokens | {"do_sample": False, "max_new_tokens": 512},
@@ -78,4 +83,11 @@ class Checkpoint:
         read = Folder.read(folder)
         (target, dialogue), *others = read.dialogues.items()
         network, embeddings = Network.of(read.shape, read.weights), torch.from_numpy(read.weights[EMBEDDINGS])
-        return cls(target=target, dialogue=dialogue, network=network, embeddings=embeddings, others=dict(others))
+        return cls(
+            target=target,
+            dialogue=dialogue,
+            network=network,
+            embeddings=embeddings,
+            others=dict(others),
+            block=read.block,
+        )

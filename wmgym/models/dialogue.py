@@ -41,6 +41,12 @@ def reply_text(turn: Turn) -> str:
     return turn.reply + MARKERS[turn.outcome]
 
 
+def marked(text: str) -> tuple[str, Outcome]:
+    """The observation and outcome in such a text."""
+    outcome = next((o for o, marker in MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
+    return text.removesuffix(MARKERS[outcome]), outcome
+
+
 class Dialogue:
     """Translates between records and token ids."""
 
@@ -51,7 +57,7 @@ class Dialogue:
         self.template, self.reading = template, reading or Reading()
         vocabulary = tokenizer.get_vocab()
         self.end, self._reply = vocabulary[END], vocabulary[REPLY]
-        self._encode = lru_cache(maxsize=2**16 if self.reading.history else 2**8)(self._encode_afresh)
+        self.encode = lru_cache(maxsize=2**16 if self.reading.history else 2**8)(self._encode_afresh)
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
         """The tokens before the first action."""
@@ -59,17 +65,15 @@ class Dialogue:
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """The tokens after which the model answers an action."""
-        return (*self._encode(self.reading.question(action, notes)), self._reply)
+        return (*self.encode(self.reading.question(action, notes)), self._reply)
 
     def answer(self, turn: Turn) -> tuple[int, ...]:
         """The tokens that answer a turn's action."""
-        return (*self._encode(reply_text(turn)), self.end)
+        return (*self.encode(reply_text(turn)), self.end)
 
     def read(self, tokens: Sequence[int]) -> tuple[str, Outcome]:
         """The observation and outcome in a model's answer."""
-        text: str = self.tokenizer.decode(list(tokens))
-        outcome = next((o for o, marker in MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
-        return text.removesuffix(MARKERS[outcome]), outcome
+        return marked(self.tokenizer.decode(list(tokens)))
 
     def _encode_afresh(self, text: str) -> tuple[int, ...]:
         # The tokenizer cannot take lone surrogates.

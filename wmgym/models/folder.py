@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from wmgym.core.errors import DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.models.dialogue import Dialogue, ScenarioTemplate
 from wmgym.models.reading import Reading
 from wmgym.models.shape import EMBEDDINGS, HEAD, Shape
@@ -27,11 +27,13 @@ class Folder:
     Attributes:
         dialogues: One for each target that it was trained on, by name. All share a tokenizer.
         weights: In 32 bits, by their Llama names.
+        block: As in a `Checkpoint`.
     """
 
     dialogues: Mapping[str, Dialogue]
     shape: Shape
     weights: Mapping[str, NDArray[Any]]
+    block: int | None = None
 
     @classmethod
     def read(cls, path: Path) -> Folder:
@@ -56,4 +58,13 @@ class Folder:
                 name: Dialogue(tokenizer, ScenarioTemplate(source), Reading(**own.get("readings", {}).get(name, {})))
                 for name, source in sources.items()
             }
-            return cls(dialogues=dialogues, shape=shape, weights=weights)
+            return cls(dialogues=dialogues, shape=shape, weights=weights, block=own.get("block"))
+
+    def chosen(self, name: str, target: str | None) -> str:
+        """The target that the model of this name is to simulate."""
+        known = list(self.dialogues)
+        if target is None and len(known) > 1:
+            raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
+        if target not in (None, *known):
+            raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
+        return target or known[0]

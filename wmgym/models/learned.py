@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, ModelError, quoted
+from wmgym.core.pin import refuse_pins
 from wmgym.core.records import History, Prediction, Query, Scenario, Turn
 from wmgym.core.twin import whole_number
 from wmgym.inference.decoder import Decoder, Reply
@@ -51,12 +52,9 @@ class LearnedModel:
         if isinstance(memory_gib, bool) or not isinstance(memory_gib, int | float) or not 0 <= memory_gib < 2**20:
             raise ConfigError(f"memory_gib is a number from 0 up, not {quoted(memory_gib)}")
         read = Folder.read(folder)
-        known = list(read.dialogues)
-        if target is None and len(known) > 1:
-            raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
-        self.name, self.target = name, target or known[0]
-        if self.target not in known:
-            raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
+        if read.block:
+            raise ConfigError(f"{folder} is a masked-diffusion model; load it as diffusion:{folder}")
+        self.name, self.target = name, read.chosen(name, target)
         self.folder, self.shape, self.dialogue = folder.absolute(), read.shape, read.dialogues[self.target]
         runner = runner_for(
             read.shape, read.weights, device, None if threads is None else whole_number("threads", threads)
@@ -70,6 +68,7 @@ class LearnedModel:
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """One prediction per query. Its confidence is the probability that the model gives its whole reply."""
+        refuse_pins(self, queries)
         prompts = [self._prompt(query) for query in queries]
         self._in_last_batch = [opening for opening, _ in prompts]
         replies = self.decoder.complete([(own.group, tokens) for own, tokens in prompts], MAX_REPLY_TOKENS)

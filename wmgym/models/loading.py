@@ -11,10 +11,11 @@ from wmgym.chat.chat import SCHEMES
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
-from wmgym.core.target import Target
+from wmgym.core.target import BUNDLED, Target, bundled_folders
 from wmgym.models.prompted import PromptedModel
 
-FORMS = ("hf:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
+FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
+_OWN = (*BUNDLED, "rules")
 _SMALL_OPTIONS = ("device", "memory_gib", "threads")
 
 
@@ -25,7 +26,8 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
     'rules'
 
     Args:
-        model: "bundled", "rules", "hf:ID_OR_FOLDER", "openai:MODEL@URL" or "python:module:name".
+        model: "bundled", "bundled-diffusion", "rules", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL"
+            or "python:module:name".
         target: Whose "bundled" or "rules" is meant. A language model learns its target from `gym.make` too.
         **options: The model's own, as in `docs/models.md`. A "python:" class or function is called with them.
     """
@@ -46,6 +48,10 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
             found = pkgutil.resolve_name(rest)
             ready = isinstance(found, WorldModel) and not isinstance(found, type) and not options
             return _checked(found if ready else found(**options), quoted(model))
+        if scheme == "diffusion" and rest:
+            return _diffusion(model, rest, built, options)
+        if model == "bundled-diffusion" and built and built.bundled_diffusion:
+            return _diffusion(model, str(built.bundled_diffusion), built, options)
         if small:
             return _learned(Path(rest).expanduser(), model, built, **options)
         if model == "bundled" and built and built.bundled:
@@ -57,11 +63,22 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         if options:
             raise ConfigError(f"model 'rules' takes no options, but was given {', '.join(options)}")
         return built.rules
-    if model in ("bundled", "rules") and built is None:
+    if model in _OWN and built is None:
         raise ConfigError(f"model {model!r} belongs to a target; pass target=")
-    offered = [name for name in ("bundled", "rules") if built is None or getattr(built, name)]
-    problem = f"{built.name} has no model" if built and model in ("bundled", "rules") else "unknown model"
+    offered = own_models(built) if built else _OWN
+    problem = f"{built.name} has no model" if built and model in _OWN else "unknown model"
     raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*offered, *FORMS])}")
+
+
+def own_models(target: Target) -> list[str]:
+    """The strings of the models that come with a target."""
+    return [*bundled_folders(target), *["rules"] * bool(target.rules)]
+
+
+def _diffusion(name: str, checkpoint: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    from wmgym.diffusion.model import DiffusionModel  # It imports torch.
+
+    return DiffusionModel(name, checkpoint, target, options)
 
 
 def _checked(model: object, shown: str) -> WorldModel:

@@ -13,6 +13,7 @@ from wmgym.chat.markup import defused
 from wmgym.chat.records import Answer, Usage
 from wmgym.core.episode import read_episodes
 from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.pin import refuse_pins
 from wmgym.core.records import Json, Outcome, Prediction, Query
 from wmgym.core.target import Target
 from wmgym.core.twin import whole_number
@@ -63,6 +64,7 @@ class PromptedModel:
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """One prediction per query."""
+        refuse_pins(self, queries)
         answers = self._chat.ask([self.prompter.question(query) for query in queries])
         return [self._prediction(*pair) for pair in zip(queries, answers, strict=True)]
 
@@ -89,7 +91,7 @@ class PromptedModel:
         return PromptedModel, (self.name, self._target, self._options)
 
 
-def make_prompter(name: str | None, target: Target, options: Mapping[str, Any]) -> Prompter:
+def make_prompter(name: str | None, target: Target | None, options: Mapping[str, Any]) -> Prompter:
     """The prompter of a model with these options, without loading the model."""
     return _checked_prompter(name, target, options, _shots(options))
 

@@ -22,7 +22,7 @@ INVENTED_SHARE = 0.1
 """Of the names in such an episode. An invented one takes several tokens, as does any name that training never saw."""
 _COMMON_SHARE = 0.25
 _SHORTEST = 3
-_FIRST_DRILLS = 150
+FIRST_DRILLS = 150
 _DRILL_EVERY = 30
 _DRILL_TEXT, _DRILL_QUOTES, _QUOTE = 33, 8, 8
 
@@ -62,7 +62,7 @@ def find_swaps(samples: Sequence[Sample]) -> Swaps:
 
 
 def for_copying(
-    stream: Iterator[list[Row]], swaps: Swaps, tokenizer: Tokenizer, tokens: int, seed: int
+    stream: Iterator[list[Row]], swaps: Swaps, tokenizer: Tokenizer, tokens: int, seed: int, drills: int = FIRST_DRILLS
 ) -> Iterator[list[Row]]:
     """The batches with their tokens swapped, after a course of drills and with a drill among them now and then."""
     rng = np.random.default_rng(seed)
@@ -78,7 +78,7 @@ def for_copying(
         return np.array([part for token in row.tolist() for part in table.get(token, (token,))], dtype=np.int16)
 
     for step in count():
-        if step < _FIRST_DRILLS or step % _DRILL_EVERY == 0:
+        if step < drills or step % _DRILL_EVERY == 0:
             yield [_drill(rng, vocabulary) for _ in range(max(1, tokens // (_DRILL_TEXT + _DRILL_QUOTES * _QUOTE)))]
         else:
             yield [swapped(row) if swaps and rng.random() < SWAPPED_SHARE else row for row in next(stream)]

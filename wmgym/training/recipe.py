@@ -9,11 +9,16 @@ from wmgym.core.twin import whole_number
 
 WARM_UP_STEPS = 100
 DECAY_SHARE = 0.6
+BLOCK, MAX_BLOCK = 16, 256
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The run ends after `minutes` of training or `steps` updates, whichever comes first, counted over all resumes."""
+    """The run ends after `minutes` of training or `steps` updates, whichever comes first, counted over all resumes.
+
+    Attributes:
+        block: For the masked-diffusion objective, the largest block.
+    """
 
     minutes: float | None = None
     steps: int | None = None
@@ -26,6 +31,7 @@ class Recipe:
     device: str = "cpu"
     bf16: bool = False
     compile: bool = False
+    block: int | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is None and self.steps is None:
@@ -34,6 +40,8 @@ class Recipe:
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise ConfigError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
         whole_number("--seed", self.seed, least=0)
+        if self.block is not None and not 0 < self.block <= MAX_BLOCK:
+            raise ConfigError(f"--block is from 1 to {MAX_BLOCK}, not {self.block}")
         if self.width % 32:
             raise ConfigError(f"--width must be a multiple of 32, not {self.width}")
 

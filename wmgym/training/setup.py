@@ -16,10 +16,12 @@ from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
+from wmgym.core.target import BUNDLED, bundled_folders
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.dialogue import Dialogue
 from wmgym.models.shape import Shape
-from wmgym.training.copying import find_swaps
+from wmgym.training.copying import FIRST_DRILLS, find_swaps
+from wmgym.training.denoising import DenoisingStudent
 from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
 from wmgym.training.recipe import Recipe
 from wmgym.training.scrambling import find_copied
@@ -36,7 +38,7 @@ ROPE_BASE = 2e6
 def make_trainer(
     files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False, base: str | None = None
 ) -> Trainer:
-    """A trainer for the targets that the files' episodes are of. `base` is a small model's folder, or "bundled"."""
+    """A trainer for the targets that the files' episodes are of. `base` is a small model's folder or name."""
     with reported_as(ConfigError, f"cannot use device {quoted(recipe.device)}"):
         torch.zeros(1, device=recipe.device)
     torch.manual_seed(recipe.seed)
@@ -46,8 +48,7 @@ def make_trainer(
         remedy = "pass --resume to go on with it, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} holds a model already; {remedy}choose another folder")
     if base:
-        start = Checkpoint.load(_bundled(files) if base == "bundled" else Path(base).expanduser())
-        return Trainer(Student.of(start), start.dialogue, start.target, recipe, folder, others=start.others)
+        return _continued(files, folder, recipe, base)
     samples = _samples(files, min(recipe.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
     prompts, owners, written, typed = {}, dict[str, Prompt](), Counter[str](), Counter[str]()
     for target, episodes in samples.items():
@@ -63,17 +64,34 @@ def make_trainer(
     swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
     copied = find_copied([(samples[target], own) for target, own in dialogues.items() if not own.reading.history])
     (first, dialogue), *others = dialogues.items()
-    student = Student(_shape(recipe, tokenizer.get_vocab_size()), part_numbers(tokenizer, names), dialogue.end)
+    shape = _shape(recipe, tokenizer.get_vocab_size())
+    student = _student(shape, part_numbers(tokenizer, names), dialogue.end, recipe.block)
     if swaps or copied:
         student.wire_for_copying()
     return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps, copied=copied)
 
 
-def _bundled(files: Sequence[Path]) -> Path:
+def _continued(files: Sequence[Path], folder: Path, recipe: Recipe, base: str) -> Trainer:
+    start = Checkpoint.load(_bundled(files, base) if base in BUNDLED else Path(base).expanduser())
+    if start.block and not recipe.block:
+        raise ConfigError(f"{base} is a masked-diffusion model; pass --objective diffusion")
+    student = DenoisingStudent.after(start, recipe.block) if recipe.block else Student.of(start)
+    dialogues = {start.target: start.dialogue, **start.others}
+    stepwise = {target: own for target, own in dialogues.items() if not own.reading.history}
+    samples = _samples(files, VOCABULARY_EPISODES) if stepwise and files else {}
+    copied = find_copied([(samples[target], own) for target, own in stepwise.items() if target in samples])
+    return Trainer(student, start.dialogue, start.target, recipe, folder, others=start.others, copied=copied, drills=0)
+
+
+def _bundled(files: Sequence[Path], base: str) -> Path:
     name, *_ = _samples(files, 1)
-    if not (folder := make_target(name).bundled):
-        raise ConfigError(f"{name} has no bundled model; pass a folder as --base")
+    if not (folder := bundled_folders(make_target(name)).get(base)):
+        raise ConfigError(f"{name} has no {base} model; pass a folder as --base")
     return folder
+
+
+def _student(shape: Shape, parts: Sequence[Sequence[int]], end: int, block: int | None) -> Student:
+    return DenoisingStudent(shape, parts, end, block) if block else Student(shape, parts, end)
 
 
 def _samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
@@ -111,9 +129,14 @@ def _shape(recipe: Recipe, vocabulary: int) -> Shape:
 
 def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
+    if bool(checkpoint.block) != bool(recipe.block):
+        raise ConfigError(
+            f"the run in {folder} was started {'with' if checkpoint.block else 'without'} --objective diffusion"
+        )
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
-        student = Student(checkpoint.network.shape, state["student"]["parts"].tolist(), checkpoint.dialogue.end)
+        parts = state["student"]["parts"].tolist()
+        student = _student(checkpoint.network.shape, parts, checkpoint.dialogue.end, checkpoint.block)
         trainer = Trainer(
             student,
             checkpoint.dialogue,
@@ -123,6 +146,7 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
             others=checkpoint.others,
             swaps=state.get("swaps"),
             copied=state.get("copied", ()),
+            drills=state.get("drills", FIRST_DRILLS),
         )
         trainer.resume(state)
     return trainer

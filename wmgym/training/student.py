@@ -26,6 +26,7 @@ class Student(nn.Module):
     is the sum of theirs. The sums are stored as an ordinary embedding table, so nothing of this shows in a checkpoint.
     """
 
+    block: int | None = None
     parts: Tensor
     name_words: Tensor
     lead_and_name: Tensor
@@ -92,6 +93,10 @@ class Student(nn.Module):
         """The vectors of some tokens."""
         lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._tables())
         return lead + name
+
+    def table(self) -> Tensor:
+        """The embeddings, as a checkpoint has them."""
+        return self.embed(slice(None))
 
     def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The loss on the next token, and the loss to descend, which adds one on the names still to come.

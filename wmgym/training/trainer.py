@@ -16,7 +16,7 @@ import torch
 from wmgym.core.errors import ModelError
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.dialogue import Dialogue
-from wmgym.training.copying import Swaps, for_copying
+from wmgym.training.copying import FIRST_DRILLS, Swaps, for_copying
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
 from wmgym.training.muon import Muon
 from wmgym.training.recipe import Recipe
@@ -63,10 +63,11 @@ class Trainer:
         others: Mapping[str, Dialogue] | None = None,
         swaps: Swaps | None = None,
         copied: Sequence[int] = (),
+        drills: int = FIRST_DRILLS,
     ) -> None:
         self.student = student.to(recipe.device)
         self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
-        self.others, self.swaps, self.copied = others or {}, swaps or [], list(copied)
+        self.others, self.swaps, self.copied, self.drills = others or {}, swaps or [], list(copied), drills
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
         self.optimizers = (
@@ -90,7 +91,8 @@ class Trainer:
         vary = partial(scrambled, self.copied, self.dialogue.tokenizer) if self.copied else None
         stream = endless(corpus.training, recipe.batch_tokens, recipe.seed, vary)
         if self.swaps or self.copied:
-            stream = for_copying(stream, self.swaps, self.dialogue.tokenizer, recipe.batch_tokens, recipe.seed)
+            tokenizer = self.dialogue.tokenizer
+            stream = for_copying(stream, self.swaps, tokenizer, recipe.batch_tokens, recipe.seed, self.drills)
         stream = islice(stream, self.status.step, None)
         try:
             while recipe.spent(self.status.step, self.status.seconds) < 1:
@@ -109,14 +111,18 @@ class Trainer:
 
     def save(self) -> None:
         """Write the model as it stands, and what `resume` needs."""
-        network, embeddings = self.student.network, self.student.embed(slice(None))
         Checkpoint(
-            target=self.target, dialogue=self.dialogue, network=network, embeddings=embeddings, others=self.others
+            target=self.target,
+            dialogue=self.dialogue,
+            network=self.student.network,
+            embeddings=self.student.table(),
+            others=self.others,
+            block=self.student.block,
         ).save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         part = self.folder / f"{STATE_FILE}.part"
         state = {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
-        torch.save(state | {"swaps": self.swaps, "copied": self.copied}, part)
+        torch.save(state | {"swaps": self.swaps, "copied": self.copied, "drills": self.drills}, part)
         part.replace(self.folder / STATE_FILE)
 
     @torch.no_grad()

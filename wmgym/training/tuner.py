@@ -12,13 +12,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from wmgym.chat.pretrained import Pretrained
 from wmgym.chat.settings import LocalSettings
 from wmgym.core.errors import ConfigError, DataError, ModelError, reported_as
+from wmgym.diffusion.families import MASKED_LM, Masked
 from wmgym.prompts.format import STORED, Format
 from wmgym.training.lessons import Lesson
+from wmgym.training.noising import Blocks, drawn_size
 from wmgym.training.recipe import Recipe
 from wmgym.training.trainer import SAVE_SECONDS, STATE_FILE, Status
 
@@ -47,7 +50,9 @@ class Tuner:
         # An adapter names its base, which must be found from any working folder.
         base = str(path.resolve()) if (path := Path(start.base).expanduser()).is_dir() else start.base
         settings = LocalSettings(device=recipe.device, dtype="bfloat16" if start.lora and recipe.bf16 else "float32")
-        self.model = Pretrained(base, settings)
+        self.model = Masked(base, settings) if recipe.block else Pretrained(base, settings)
+        if isinstance(self.model, Masked) and self.model.family is not MASKED_LM:
+            raise ConfigError(f"--objective diffusion starts from a masked language model or a small one, not {base}")
         self._network, self._format, self._recipe, self._folder = self.model.network, form, recipe, folder
         if start.lora:
             lora = LoraConfig(r=LORA_RANK, lora_alpha=2 * LORA_RANK, target_modules="all-linear", task_type="CAUSAL_LM")
@@ -106,11 +111,11 @@ class Tuner:
         total, loss = sum(sum(lesson.weights) for lesson in batch), 0.0
         for lesson in batch:
             tokens, weights = (torch.tensor(own, device=recipe.device) for own in (lesson.tokens, lesson.weights))
-            places = weights.nonzero()[:, 0]
             with torch.autocast(tokens.device.type, torch.bfloat16, enabled=recipe.bf16):
-                [logits] = self._network(tokens[None], logits_to_keep=places - 1, use_cache=False).logits
-            logits = logits if len(logits) == len(places) else logits[places - 1]  # Some ignore `logits_to_keep`.
-            share = cross_entropy(logits.float(), tokens[places], reduction="none") @ weights[places] / total
+                if isinstance(self.model, Masked) and recipe.block:
+                    share = _denoising_loss(self.model, tokens, weights, recipe.block) / len(batch)
+                else:
+                    share = self._surprise(tokens, weights) / total
             share.backward()
             loss += share.item()
         if not np.isfinite(loss):
@@ -120,6 +125,25 @@ class Tuner:
         self._optimizer.param_groups[0]["lr"] = recipe.learning_rate * min(0.1 + spent / WARM_UP_SHARE, 1 - spent)
         self._optimizer.step()
         self.status = before.after(time.perf_counter() - started, sum(len(own.tokens) for own in batch), loss)
+
+    def _surprise(self, tokens: Tensor, weights: Tensor) -> Tensor:
+        places = weights.nonzero()[:, 0]
+        [logits] = self._network(tokens[None], logits_to_keep=places - 1, use_cache=False).logits
+        logits = logits if len(logits) == len(places) else logits[places - 1]  # Some ignore `logits_to_keep`.
+        return (cross_entropy(logits.float(), tokens[places], reduction="none") * weights[places]).sum()
+
+
+def _denoising_loss(model: Masked, tokens: Tensor, weights: Tensor, largest: int) -> Tensor:
+    """On one block of a row, and without what follows it, since every token of this network sees all others."""
+    end, generator = model.tokenizer.eos_token_id, torch.default_generator
+    ended = (ends := ((tokens == end) & (weights > 0)).long()).cumsum(0) - ends
+    # A template may go on after an answer's end token.
+    answered = ended == torch.where(weights > 0, 0, ended).cummax(0).values
+    targets = torch.where((weights > 0) & answered, tokens, -1)[None, 1:]
+    blocks = Blocks.draw(targets, drawn_size(largest, generator), 1, end, generator)
+    noisy = torch.where(blocks.masked, model.mask, blocks.tokens)[0, 0]
+    row = torch.cat((tokens[: int(blocks.starts) + 1], noisy))[-(model.context or 0) :]
+    return blocks.loss(model.network(row[None]).logits[0, -len(noisy) :][blocks.asked[0, 0]])
 
 
 def _batches(lessons: Sequence[Lesson], tokens: int, seed: int) -> Iterator[list[Lesson]]:

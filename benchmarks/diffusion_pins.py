@@ -1,0 +1,91 @@
+"""With a late field pinned to an error, how often does the earlier one agree?
+
+Three of BFCL's tools fail as {"..._status": false, "error": "..."}. Each of their calls that really succeeded is asked
+again with the error pinned or, for an autoregressive model, with a line of words that says so.
+
+    python benchmarks/diffusion_pins.py teach TRAINING.jsonl TOLD.jsonl
+    python benchmarks/diffusion_pins.py score TEST.jsonl diffusion:FOLDER hf:FOLDER ...
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import wmgym
+from wmgym.core.documents import entries, parse_or_not, written
+from wmgym.core.records import PATCH_LABEL
+
+ERROR = "Invalid access token"
+STATUS = {"book_flight": "booking_status", "cancel_booking": "cancel_status", "purchase_insurance": "insurance_status"}
+
+
+def told(notes: str, error: object) -> str:
+    """A call's notes, with the directive."""
+    return f"{notes}\nThis call must fail with the error {written(error)}."
+
+
+def taught(episode: wmgym.Episode) -> wmgym.Episode:
+    """A training episode in which every other error is announced in words."""
+    errors = (entries(parse_or_not(turn.observation)).get("error") for turn in episode.turns)
+    turns = (
+        replace(turn, notes=told(turn.notes, error)) if error and turn.notes and episode.seed % 2 else turn
+        for turn, error in zip(episode.turns, errors, strict=True)
+    )
+    return replace(episode, turns=tuple(turns))
+
+
+def successes(path: Path) -> Iterator[tuple[wmgym.Query, str]]:
+    """Each distinct successful call of those tools, with the name of its status."""
+    seen = set()
+    for episode in wmgym.read_episodes(path):
+        for turn in episode.turns:
+            status = STATUS.get(entries(parse_or_not(turn.action)).get("name"), "")
+            if entries(parse_or_not(turn.observation)).get(status) is True and (turn.action, turn.notes) not in seen:
+                seen.add((turn.action, turn.notes))
+                yield (
+                    wmgym.Query(
+                        scenario=episode.scenario, history=wmgym.History(), action=turn.action, notes=turn.notes
+                    ),
+                    status,
+                )
+
+
+def verdict(model: wmgym.WorldModel, query: wmgym.Query, status: str) -> str:
+    """What the reply's status and error say."""
+    try:
+        reply = entries(parse_or_not(model.predict([query])[0].observation.partition(PATCH_LABEL)[0]))
+    except wmgym.ModelError:
+        return "no reply"
+    if reply.get("error") != ERROR:
+        return "lacks the error"
+    return "agrees" if reply.get(status) is False else "contradicts" if status in reply else "has no status"
+
+
+def main() -> None:
+    """Write the episodes that teach directives, or print each model's counts, unsteered and steered."""
+    job, path, *rest = sys.argv[1:]
+    if job == "teach":
+        wmgym.write_episodes(rest[0], map(taught, wmgym.read_episodes(path)))
+        return
+    calls = list(successes(Path(path)))
+    for name in rest:
+        model, pin = wmgym.load_model(name, target="BFCL"), wmgym.Pin(fields={"error": ERROR})
+        steered = [
+            (
+                replace(query, pin=pin)
+                if name.startswith("diffusion")
+                else replace(query, notes=told(query.notes, ERROR)),
+                status,
+            )
+            for query, status in calls
+        ]
+        for label, asked in (("unsteered", calls), ("steered", steered)):
+            print(name, label, len(asked), dict(Counter(verdict(model, *own) for own in asked)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""The parts of a reply that are fixed in advance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from wmgym.core.documents import check_size, parse, parse_or_not, same, written
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.protocols import name_of
+from wmgym.core.records import PATCH_LABEL, Json, Outcome, Query
+
+PARTS = ("outcome", "prefix", "suffix", "fields")
+MAX_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pin:
+    """What a world model's reply must be like. The model fills in the rest.
+
+    >>> Pin(fields={"error": "Sold out."}).holds('{"booked": false, "error": "Sold out."}', Outcome.ONGOING)
+    True
+
+    Attributes:
+        outcome: "ongoing", "success" or "failure".
+        prefix: The text that the observation starts with.
+        suffix: The text that it ends with.
+        fields: Members of the JSON object that it is. They do not go with a prefix or a suffix.
+    """
+
+    outcome: Outcome | str | None = None
+    prefix: str = ""
+    suffix: str = ""
+    fields: Mapping[str, Json] | None = None
+
+    def __post_init__(self) -> None:
+        if self.outcome is not None:
+            if str(self.outcome).lower() not in list(Outcome):
+                raise ConfigError(f"a pinned outcome is one of {', '.join(Outcome)}, not {quoted(self.outcome)}")
+            object.__setattr__(self, "outcome", Outcome(self.outcome.lower()))
+        if not isinstance(self.prefix, str) or not isinstance(self.suffix, str):
+            raise ConfigError(f"a pinned prefix or suffix is a str, not {quoted((self.prefix, self.suffix))}")
+        if self.fields is not None:
+            with reported_as(ConfigError, f"pinned fields are a dict of JSON data, not {quoted(self.fields)}"):
+                check_size(fields := {**self.fields})
+                object.__setattr__(self, "fields", parse(written(fields)))
+        if self.fields and (self.prefix or self.suffix):
+            raise ConfigError("pin either fields, or a prefix and a suffix")
+        if not self.parts:
+            raise ConfigError(f"a pin needs one of {', '.join(PARTS)}")
+        if len(self.bare) > MAX_CHARACTERS:
+            raise ConfigError(f"a pin has at most {MAX_CHARACTERS:,} characters, not {len(self.bare):,}")
+
+    @classmethod
+    def of(cls, pin: Pin | Mapping[str, Json]) -> Pin:
+        """A pin, from one or from a dict of its arguments."""
+        with reported_as(ConfigError, f"a pin is a wmgym.Pin or a dict of {', '.join(PARTS)}"):
+            return pin if isinstance(pin, Pin) else cls(**pin)
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of those that are set."""
+        return [part for part in PARTS if getattr(self, part)]
+
+    @property
+    def bare(self) -> str:
+        """The observation that has the pinned text and nothing else."""
+        return written(self.fields) if self.fields else self.prefix + self.suffix
+
+    def holds(self, observation: str, outcome: Outcome) -> bool:
+        """Whether a reply has all that is pinned. Whitespace, which targets normalise, and a patch do not count."""
+        observation = observation if PATCH_LABEL in self.bare else observation.partition(PATCH_LABEL)[0]
+        text, prefix, suffix = ("".join(own.split()) for own in (observation, self.prefix, self.suffix))
+        data = parse_or_not(observation) if self.fields else {}
+        return (
+            self.outcome in (None, outcome)
+            and text.startswith(prefix)
+            and text.endswith(suffix)
+            and isinstance(data, dict)
+            and all(key in data and same(data[key], value) for key, value in (self.fields or {}).items())
+        )
+
+    def require(self, model: object) -> None:
+        """Raise unless the model names each part in its attribute `pinnable`."""
+        if lacking := [part for part in self.parts if part not in getattr(model, "pinnable", ())]:
+            remedy = "use bundled-diffusion or a diffusion: model"
+            raise ConfigError(f"model {name_of(model)} cannot pin the {' or '.join(lacking)} of a reply; {remedy}")
+
+
+def refuse_pins(model: object, queries: Iterable[Query]) -> None:
+    """For the `predict` of a model that can pin nothing."""
+    for query in queries:
+        if query.pin:
+            Pin.of(query.pin).require(model)

@@ -1,0 +1,1 @@
+"""Masked-diffusion world models, which fill in a reply block by block."""

@@ -1,0 +1,70 @@
+"""Parts of a world model's replies, fixed in advance."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+import gymnasium as gym
+
+from wmgym.core.errors import ConfigError, ModelError, quoted, reported_as
+from wmgym.core.pin import Pin
+from wmgym.core.records import Json
+from wmgym.core.sim import SimEnv
+from wmgym.core.twin import Step, twin_of, whole_number
+
+
+class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
+    """Has the world model write its reply around a `wmgym.Pin`, on the chosen steps.
+
+    `info["pinned"]` says whether the step's reply was. One that reaches no model, or that a wrapper under this one
+    corrects, is not. Where several of these wrappers choose a step, the outermost counts.
+
+    >>> from wmgym import Pin
+    >>> sim = gym.make("wmgym/ALFWorld-Sim-v0", model="bundled-diffusion")
+    >>> env = PinReplies(sim, Pin(suffix="you see nothing."), steps=[1])
+    >>> _ = env.reset(seed=0)
+    >>> env.step("go to countertop 1")[0]
+    'You arrive at countertop 1. On the countertop 1, you see nothing.'
+
+    Args:
+        pin: A `Pin`, or a dict of its arguments.
+        steps: Only these steps, counted from 1. The default is all.
+        actions: Only actions in which this regular expression is found. The default is all.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[str, str],
+        pin: Pin | Mapping[str, Json],
+        steps: Iterable[int] | None = None,
+        actions: str | re.Pattern[str] | None = None,
+    ) -> None:
+        with reported_as(ConfigError, f"steps is a list of step numbers, not {quoted(steps)}"):
+            self._steps = None if steps is None else {whole_number("a step", step) for step in steps}
+        gym.utils.RecordConstructorArgs.__init__(self, pin=pin, steps=self._steps, actions=actions)
+        gym.Wrapper.__init__(self, env)
+        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+            self._actions = re.compile(actions or "")
+        if not isinstance(sim := twin_of(env), SimEnv):
+            raise ConfigError("only a sim's replies can be pinned; to make a real action fail, use InjectFaults")
+        self._pin, self._sim = Pin.of(pin), sim
+        self._pin.require(sim.model)
+        # The env asks for its pins itself, as a vector of envs predicts before any wrapper sees the action.
+        sim.pins = (self._chosen, *sim.pins)
+
+    def step(self, action: str) -> Step:
+        """Run the action. If the target would answer otherwise than is pinned, that is a `ModelError`."""
+        with self._sim.undone_on_error():
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            turn = self._sim.history.last
+            pin = self._sim.pin_for(len(self._sim.history), turn.action) if turn.source == "model" else None
+            if pin and not turn.replaced and not pin.holds(turn.observation, turn.outcome):
+                target, parts = self._sim.target.name, " and ".join(pin.parts)
+                raise ModelError(
+                    f"{target} did not keep the pinned {parts}: it answers {quoted(turn.observation)}, {turn.outcome}"
+                )
+        return observation, float(reward), terminated, truncated, info | {"pinned": bool(pin and not turn.replaced)}
+
+    def _chosen(self, step: int, command: str) -> Pin | None:
+        return self._pin if (self._steps is None or step in self._steps) and self._actions.search(command) else None

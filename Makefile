@@ -32,6 +32,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld,scienceworld,textworld,hf,openai,mcp,trl,minari,ray,bench,dev]'
+	$(INSTALL) '.[alfworld,scienceworld,textworld,web,hf,openai,mcp,mauve,trl,minari,ray,bench,dev]'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps bfcl-eval==2026.3.23
 	touch $@ .venv/demo-installed

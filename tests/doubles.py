@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import gymnasium as gym
+
 import wmgym
 from wmgym import Outcome, Prediction, Scenario, Turn
 from wmgym.core.registry import make_target
@@ -9,6 +11,7 @@ from wmgym.crew.cast import Cast
 from wmgym.crew.crew import Crew
 
 TARGETS = ("ALFWorld", "ScienceWorld", "TextWorld")
+OPEN_WORLDS = ("WebShop", "Terminal", "SWE", "Search", "Web")
 SIM, REAL = "wmgym/ALFWorld-Sim-v0", "wmgym/ALFWorld-Real-v0"
 STAIRS_SIM, STAIRS_REAL = "wmgym/Stairs-Sim-v0", "wmgym/Stairs-Real-v0"
 
@@ -105,3 +108,24 @@ def altered_rules(alter):
     """ALFWorld's rules, with each prediction passed through `alter`."""
     rules = wmgym.load_model("rules", target="ALFWorld")
     return Scripted(lambda query: alter(replace(rules.predict([query])[0], source="model")))
+
+
+class Mirror:
+    """A world model that is a second real env, which it opens when it is first asked."""
+
+    def __init__(self, target):
+        self.target, self.real = target, None
+
+    def predict(self, queries):
+        self.real = self.real or gym.make(f"wmgym/{self.target}-Real-v0", max_steps=1000).unwrapped
+        return [self.answer(query) for query in queries]
+
+    def answer(self, query):
+        real = self.real
+        if not real.started or (real.scenario.task, real.history.path) != (query.scenario.task, query.history.path):
+            real.restore(wmgym.Snapshot(scenario=query.scenario, history=query.history, seed=0))
+        real.step(query.action)
+        return Prediction(observation=real.history.last.observation, outcome=real.history.last.outcome)
+
+    def __deepcopy__(self, memo):
+        return self

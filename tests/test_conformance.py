@@ -12,13 +12,17 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import wmgym
-from tests.doubles import REAL, SIM, STAIRS_REAL, STAIRS_SIM, TARGETS, Scripted, true_stairs
+from tests.doubles import OPEN_WORLDS, REAL, SIM, STAIRS_REAL, STAIRS_SIM, TARGETS, Mirror, Scripted, true_stairs
 from tests.envs.tools.shop import Inventor
 from tests.hostile import HOSTILE, hostile_actions
-from wmgym.wrappers import AnchorObservations, CompareDrift, InjectFaults, StateCheckReward
+from wmgym.wrappers import AnchorObservations, CompareDrift, InjectFaults, PinReplies, StateCheckReward
 
 ENVS = {
     "learned": lambda **options: gym.make(SIM, **options),
+    "diffusion": lambda **options: gym.make(SIM, model="bundled-diffusion", **options),
+    "pinned": lambda **options: PinReplies(
+        gym.make(SIM, model="bundled-diffusion", **options), {"prefix": "You are"}, actions="^inventory$"
+    ),
     "rules": lambda **options: gym.make(SIM, model="rules", **options),
     "real": lambda **options: gym.make(REAL, **options),
     "own sim": lambda **options: gym.make(STAIRS_SIM, model=Scripted(true_stairs), **options),
@@ -37,7 +41,10 @@ ENVS |= {
         gym.make(SIM, model="rules", **options), partial=0.5, at={60: "transient"}
     ),
 }
-EASY_TASKS = {"ScienceWorld": wmgym.tasks("ScienceWorld")[17], "TextWorld": "coin/0"}
+ENVS |= {f"{name} Real": partial(gym.make, f"wmgym/{name}-Real-v0") for name in OPEN_WORLDS}
+ENVS |= {f"{name} Sim": partial(gym.make, f"wmgym/{name}-Sim-v0", model=Mirror(name)) for name in OPEN_WORLDS[1:]}
+ENVS["WebShop Sim"] = partial(gym.make, "wmgym/WebShop-Sim-v0")
+EASY_TASKS = {"WebShop": "boutique/1", "ScienceWorld": wmgym.tasks("ScienceWorld")[17], "TextWorld": "coin/0"}
 
 
 @pytest.fixture(params=ENVS)

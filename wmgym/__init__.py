@@ -19,6 +19,7 @@ from wmgym.core.errors import (
     SteeringWarning,
     WmgymError,
 )
+from wmgym.core.pin import Pin
 from wmgym.core.protocols import Agent, Engine, WorldModel
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
 from wmgym.core.registry import register
@@ -48,6 +49,7 @@ __all__ = [
     "MissingExtraError",
     "ModelError",
     "Outcome",
+    "Pin",
     "Prediction",
     "Query",
     "ReplayError",
@@ -84,3 +86,10 @@ register("Tools", "wmgym.envs.tools.target:Tools")
 register("StableToolBench", "wmgym.envs.stabletoolbench.target:StableToolBench")
 register("BFCL", "wmgym.envs.bfcl.target:BFCL")
 register("AppWorld", "wmgym.envs.appworld.target:AppWorld")
+register("WebShop", "wmgym.envs.webshop.target:WebShop")
+register("Terminal", "wmgym.envs.terminal.target:Terminal")
+register("SWE", "wmgym.envs.swe.target:SWE")
+register("Search", "wmgym.envs.search.target:Search")
+register("Web", "wmgym.envs.web.target:Web")
+register("Android", "wmgym.envs.screens.target:Android")
+register("OS", "wmgym.envs.screens.target:OS")

@@ -47,6 +47,7 @@ _MANUALS = {
 class AppWorld(ToolTarget):
     """Nine apps with 457 APIs. `docs/appworld.md` explains the arguments."""
 
+    twin, needs = "the official engine", "`wmgym setup appworld`"
     splits = (*GENERATED, *OFFICIAL)
     training_split = "generated_train"
     prompt = STEP_PROMPT

@@ -37,6 +37,8 @@ class BFCL(ToolTarget):
         engines: The most processes that its real envs run in.
     """
 
+    twin, needs = "the official backends", "`pip install --no-deps bfcl-eval`"
+    fidelity = "exact match 44.81%, consistency ratio 0.650"
     splits = ("test", "train", "all", *entries.SETS)
     training_split = "train"
     bundled = Path(__file__).with_name("model")

@@ -14,6 +14,7 @@ from wmgym.core.target import Briefing, Target
 class Logs(Target):
     """It has no engine. Its tasks are the starts of the episodes in the file `data`."""
 
+    twin, needs = "none; drift is measured on recorded episodes", "nothing"
     splits = ("all",)
 
     def tasks(self, split: str) -> Sequence[str]:

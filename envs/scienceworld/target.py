@@ -45,6 +45,8 @@ class ScienceWorld(Target):
         engines: The most processes that its real envs run in.
     """
 
+    twin, needs = "the official engine", "the extra `scienceworld`, and Java"
+    fidelity = "exact match 85.76%, consistency ratio 0.722"
     splits = ("bundled", "test", "dev", "train", "training", "training_wide")
     training_split = "training"
     bundled = Path(__file__).with_name("model")

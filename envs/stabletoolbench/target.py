@@ -27,6 +27,7 @@ class StableToolBench(ToolTarget):
     The task `api/CATEGORY/NAME` has that one API and no query.
     """
 
+    twin, needs = "none; drift is measured on recorded episodes", "StableToolBench's queries"
     splits = ("all", "G1_instruction", "G1_category", "G1_tool", "G2_instruction", "G2_category", "G3_instruction")
 
     def tasks(self, split: str) -> Sequence[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wmgym.core.documents import NOT_JSON, parse_or_not, written
 from wmgym.core.errors import ModelError, quoted
-from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Turn
+from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Briefing, Target
 from wmgym.envs.tools import briefing
 from wmgym.envs.tools.aliases import Alias, aliases_in, translated
@@ -75,7 +75,7 @@ class ToolTarget(Target):
         if turn := setting.local_answer(query.history, command, records):
             return turn
         call = Call.parse(command)
-        tool, notes, fault = setting.tools[call.name], setting.notes(query.history, call, records), ""
+        tool, notes, fault = setting.tools[call.name], self.notes(query, call, records), ""
         for repairs in range(REPAIRS + 1):
             complaint = f"\nREFUSED {written(fault)}" * bool(fault)
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
@@ -90,6 +90,10 @@ class ToolTarget(Target):
         raise ModelError(
             f"no sound reply to {call.name} in {REPAIRS + 1} tries: {fault}; the model wrote {written_last}"
         )
+
+    def notes(self, query: Query, call: Call, records: Json) -> str:
+        """What a sim's model is told with a call."""
+        return self.setting(query.scenario.task).notes(query.history, call, records)
 
     def kind_written_by(self, tool: Tool) -> str:
         """The collection that a bare `id` in a tool's reply is of."""

@@ -34,6 +34,8 @@ class Tools(ToolTarget):
     `docs/tools.md` explains the arguments.
     """
 
+    twin, needs = "your functions or MCP server", "the extra `mcp`, for a server"
+
     def __init__(
         self,
         *,

@@ -51,6 +51,23 @@ class Chat:
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
         """One answer per question, or a `ModelError` if any has none."""
+        keys, results = self._results(questions)
+        answers = [answer for key in keys if isinstance(answer := results[key], Answer)]
+        if len(answers) == len(keys):
+            return answers
+        # The caller will ask for each alone, to find the one at fault. That must not cost the batch again.
+        if len(keys) > 1:
+            with self._lock:
+                self._unclaimed = results | (self._unclaimed if len(self._unclaimed) < _MAX_UNCLAIMED else {})
+        raise next(error for error in results.values() if isinstance(error, ModelError))
+
+    def ask_each(self, questions: Sequence[Question]) -> list[str | ModelError]:
+        """For each question the text of its answer, or why it has none."""
+        keys, results = self._results(questions)
+        return [own.text if isinstance(own := results[key], Answer) else own for key in keys]
+
+    def _results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
+        """Each question's key, and the results by key."""
         keys = [digest_of(self.name, self.settings.shaping(), own.messages(0), own.seed) for own in questions]
         with self._lock:
             results = {key: self._unclaimed.pop(key) for key in keys if key in self._unclaimed}
@@ -60,15 +77,8 @@ class Chat:
             recorded = self._recording.read(set(keys) - results.keys())
             self.usage.recorded += len(recorded)
             results |= recorded
-        results |= self._settle({key: own for key, own in zip(keys, questions, strict=True) if key not in results})
-        answers = [answer for key in keys if isinstance(answer := results[key], Answer)]
-        if len(answers) == len(keys):
-            return answers
-        # The caller will ask for each alone, to find the one at fault. That must not cost the batch again.
-        if len(keys) > 1:
-            with self._lock:
-                self._unclaimed = results | (self._unclaimed if len(self._unclaimed) < _MAX_UNCLAIMED else {})
-        raise next(error for error in results.values() if isinstance(error, ModelError))
+        fresh = {key: own for key, own in zip(keys, questions, strict=True) if key not in results}
+        return keys, results | self._settle(fresh)
 
     def _settle(self, questions: Mapping[str, Question]) -> dict[str, Answer | ModelError]:
         if self._backend is None:

@@ -10,7 +10,7 @@ _REASONING = "think|thinking|reasoning"
 _OPENS, _CLOSES = (re.compile(f"<{slash}(?:{_REASONING})>", re.IGNORECASE) for slash in ("", "/"))
 _TAG = re.compile(
     rf"""<[|\uff5c][^<>\n]{{1,40}}>|<[^<>\n]{{1,40}}[|\uff5c]>
-    |</?(?:s|bos|eos|(?:start|end)_of_turn|{_REASONING}|tool_call|tool_response|predicted_observation)>
+    |</?(?:s|bos|eos|(?:start|end)_of_turn|{_REASONING}|tool_call|tool_response|predicted_observation|final_evaluation)>
     |\[[ ]{{0,3}}(?:SUCCESS|FAILURE|/?INST|/?SYSTEM_PROMPT)[ ]{{0,3}}]""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import warnings
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -18,9 +19,10 @@ from wmgym.cli.parties import ModelOptions, show_usage, typed_options
 from wmgym.cli.terminal import console, stage_bars
 from wmgym.core.episode import Episode, write_episodes
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.registry import registered_name
 from wmgym.core.twin import whole_number
 from wmgym.logs.grounding import grounded
-from wmgym.logs.importing import Importer
+from wmgym.logs.importing import TARGET, Importer
 
 
 class Role(StrEnum):
@@ -47,8 +49,10 @@ def import_logs(
     ] = None,
     model_options: ModelOptions = None,
     force: Force = False,
+    target: Annotated[str, Option(help="The target that the logs are of, such as Android or OS.")] = TARGET,
 ) -> None:
-    """Turn chat logs into episodes of the target Logs."""
+    """Turn chat logs into episodes."""
+    target = registered_name(target)
     make_way(out, files, force=force)
     if model_options and not ground:
         raise ConfigError("--model-option is for the model of --ground")
@@ -57,7 +61,7 @@ def import_logs(
     role = acts or _asked_role()
     skip = whole_number("--skip", skip, least=0)
     importer = Importer("user" if role == Role.USER else "assistant", skip, pattern, verbatim=verbatim)
-    if not (episodes := list(importer.episodes(files))):
+    if not (episodes := [replace(own, target=target) for own in importer.episodes(files)]):
         raise DataError(f"no conversation in {', '.join(map(str, files))}")
     if not (steps := sum(len(episode.turns) for episode in episodes)):
         raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")

@@ -10,6 +10,7 @@ from wmgym.cli.options import Data, chosen_target
 from wmgym.core.errors import WmgymError
 from wmgym.core.registry import target_names
 from wmgym.core.target import Target
+from wmgym.models.loading import own_models
 
 
 def list_targets(
@@ -17,7 +18,7 @@ def list_targets(
     split: Annotated[str | None, Argument(help="Print this split's task ids, one per line.")] = None,
     data: Data = None,
 ) -> None:
-    """Show the targets with their ids, engines, models, agents and splits."""
+    """Show the targets with their ids, real twins, models and their fidelity, agents and splits."""
     for name in [target] if target else target_names():
         built = chosen_target(name, data)
         print("\n".join(built.split(split)[1] if split else _description(built)))
@@ -26,12 +27,15 @@ def list_targets(
 def _description(target: Target) -> list[str]:
     rows = {
         "ids": [f"wmgym/{target.name}-Sim-v0, wmgym/{target.name}-Real-v0"],
+        "twin": [target.twin] * bool(target.twin),
+        "needs": [target.needs] * bool(target.needs),
         "engine": [_engine(target)],
-        "models": [", ".join(name for name in ("bundled", "rules") if getattr(target, name)) or "none of its own"],
+        "models": [", ".join(own_models(target)) or "none of its own"],
+        "fidelity": [target.fidelity if target.bundled else Target.fidelity],
         "agents": [", ".join(target.agents()) or "none of its own"],
         "splits": [f"{split}: {_size(target, split)}" for split in target.splits],
     }
-    lines = [f"  {'' if i else label:8}{line}" for label, texts in rows.items() for i, line in enumerate(texts)]
+    lines = [f"  {'' if i else label:10}{line}" for label, texts in rows.items() for i, line in enumerate(texts)]
     return [target.name, *lines]
 
 

@@ -17,7 +17,9 @@ TargetName = Annotated[
         metavar="TARGET", help="A name from `wmgym list`, module:Name for one that a module registers, or a world file."
     ),
 ]
-MODELS = "bundled, rules, hf:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
+MODELS = (
+    "bundled, bundled-diffusion, rules, hf:ID_OR_FOLDER, diffusion:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
+)
 Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
 Split = Annotated[str | None, Option(help="A split from `wmgym list`. The default is the first.")]
 Data = Annotated[Path | None, Option(help="The folder of the official data.")]
@@ -79,5 +81,4 @@ def make_way(out: Path, inputs: list[Path], *, force: bool) -> None:
 def need_engine(target: Target) -> None:
     """Refuse a target that has no real twin."""
     if type(target).engine is Target.engine:
-        name = target.name
-        raise ConfigError(f"{name} has no real engine; score a model on stored episodes: wmgym eval {name} --file FILE")
+        target.engine()

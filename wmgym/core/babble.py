@@ -16,10 +16,15 @@ def babbling(play: Play, rng: Random) -> Play:
     observation, action = "", next(play)
     while True:
         while rng.random() < _CHANCE:
-            pieces = (_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
-            yield rng.choice((str, str, str.upper, str.title))(rng.choice((" ", " ", " ", "")).join(pieces))
+            yield babble(action, observation, rng)
         observation = yield action
         action = play.send(observation)
+
+
+def babble(action: str, observation: str, rng: Random) -> str:
+    """One such piece of nonsense."""
+    pieces = (_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
+    return rng.choice((str, str, str.upper, str.title))(rng.choice((" ", " ", " ", "")).join(pieces))
 
 
 def _piece(typed: list[str], read: list[str], rng: Random) -> str:

@@ -1,0 +1,53 @@
+"""What anchoring searches and verifying purchases are worth in WebShop, with the scripted shopper.
+
+python benchmarks/webshop_anchoring.py [--model hf:FOLDER] [--split test] [--episodes 500]
+"""
+
+from __future__ import annotations
+
+import argparse
+from statistics import fmean
+
+import gymnasium as gym
+
+import wmgym
+from wmgym.wrappers import AnchorObservations, VerifyActions
+
+SIM, REAL = "wmgym/WebShop-Sim-v0", "wmgym/WebShop-Real-v0"
+
+
+def main() -> None:
+    """Print one line per setting. An errored episode counts as lost."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="bundled")
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--episodes", type=int, default=500)
+    given = parser.parse_args()
+
+    def play(env: gym.Env[str, str]) -> list[wmgym.Episode]:
+        return list(wmgym.rollout(env, "scripted", given.episodes))
+
+    real, sim = gym.make(REAL, split=given.split), gym.make(SIM, split=given.split, model=given.model)
+    truth = play(real)
+    print(
+        f"Real {(rate := fmean(own.success for own in truth)):.1%}, {fmean(len(own.turns) for own in truth):.2f} steps"
+    )
+    for name, env in (("no anchors", sim), ("searches", AnchorObservations(sim, actions=r"^search\["))):
+        episodes = play(env)
+        replayed = fmean(real.unwrapped.replay(own).outcome == "success" for own in episodes)
+        # The wrapper also anchors each predicted ending, which comes too late to change an action.
+        anchors = [
+            [i for i, turn in enumerate(own.turns, 1) if turn.replaced and turn.action.startswith("search[")]
+            for own in episodes
+        ]
+        print(
+            f"{name}: WM {fmean(own.success for own in episodes):.1%}, W2R {replayed:.1%}, ratio {replayed / rate:.3f},",
+            f"{sum(bool(own.error) for own in episodes)} errored, real steps for searches {fmean(max(own, default=0) for own in anchors):.2f},",
+            f"with endings {getattr(env, 'real_steps', 0) / len(episodes):.2f}",
+        )
+    for budget in (2, 10):
+        print(f"verified, budget {budget}:", wmgym.gain(truth, play(VerifyActions(real, given.model, budget=budget))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Small bugs to fix, in the shell of Terminal."""

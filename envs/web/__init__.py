@@ -1,0 +1,1 @@
+"""Local web pages in a real browser."""

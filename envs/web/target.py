@@ -1,0 +1,104 @@
+"""Web pages as a wmgym target."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+
+from wmgym.core.errors import ConfigError, DataError
+from wmgym.core.numbering import OWN, SPLITS, number_of, numbered
+from wmgym.core.pool import EnginePool, Lease
+from wmgym.core.records import Scenario, digest_of
+from wmgym.core.script import Script
+from wmgym.core.target import AgentLike, Briefing, Target
+from wmgym.core.tree import as_text, read_tree
+from wmgym.core.worker import seconds
+from wmgym.envs.screens.calls import described
+from wmgym.envs.web.actions import SIGNATURES, page_action
+from wmgym.envs.web.engine import FAILED, Tab, chromium
+from wmgym.envs.web.scripted import book
+from wmgym.envs.web.sites import Site, opening, site
+
+
+class Web(Target):
+    """Generated sites, or one task in a folder of your pages. `docs/web.md` explains the arguments."""
+
+    splits = tuple(SPLITS)
+    twin, needs = "Chromium through Playwright", "the extra `web`, and Chromium"
+    manual = (
+        f"An action is one call with plain values: {described(SIGNATURES)}. A bid is the number before an element, "
+        "as a string. The answer is the page's whole accessibility tree."
+    )
+
+    def __init__(
+        self,
+        *,
+        data: str | os.PathLike[str] | None = None,
+        task: str | None = None,
+        check: str | None = None,
+        browser: str | os.PathLike[str] | None = None,
+        deadline: float = 60,
+        engines: int | None = None,
+    ) -> None:
+        super().__init__(data=data)
+        self._program, self._own = os.fspath(browser) if browser else None, None
+        self._pool = EnginePool(partial(_tab, self._program), seconds(deadline), engines or 1, sociable=True)
+        if self.data or task or check:
+            if not (self.data and isinstance(task, str) and task.strip() and isinstance(check, str) and check.strip()):
+                raise ConfigError("a task of your own needs its pages, words and expression: data=, task= and check=")
+            self._own = Site(kind=OWN, task=task.strip(), files=read_tree(self.data), won=check)
+            if "index.html" not in self._own.files:
+                raise DataError(f"{self.data} has no index.html")
+        self.splits, self.training_split = ((OWN,), None) if self._own else (self.splits, "train")
+        # By this a resumed run knows that the task has been edited.
+        self.edition = digest_of(repr(self._own))
+
+    def tasks(self, split: str) -> Sequence[str]:
+        """The task ids of a split."""
+        return numbered(split)
+
+    def scenario(self, task: str) -> Scenario:
+        """The task, the first page, and the source of all pages. The check is not in it."""
+        own = self._site(task)
+        first = opening(own, own.start) if own.start else self._own_start
+        files = {name: as_text(content) for name, content in own.files.items()}
+        return Scenario(task=task, task_type=own.kind, observation=first, goal=own.task, state={"files": files})
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """The files, each under its path."""
+        files = (f"==> /{name} <==\n{text}" for name, text in scenario.state["files"].items())
+        return Briefing(hidden="\n".join(files), shown=scenario.observation)
+
+    def engine(self) -> Lease:
+        """Open a tab."""
+        return Lease(self._pool, chromium(self._program)[1], self._site)
+
+    def agents(self) -> Mapping[str, AgentLike]:
+        """One that does the generated tasks."""
+        return {"scripted": Script("scripted", book, idle="noop()", covers=OWN.__ne__)}
+
+    def screen(self, command: str) -> str | None:
+        """Refuse anything but one of the calls."""
+        try:
+            page_action(command)
+        except ValueError as error:
+            return f"Invalid action: {error}"
+        return None
+
+    def is_refusal(self, observation: str) -> bool:
+        """Whether the action could not be done."""
+        return observation.startswith(FAILED)
+
+    @cached_property
+    def _own_start(self) -> str:
+        with closing(self.engine()) as tab:
+            return tab.reset(OWN)
+
+    def _site(self, task: str) -> Site:
+        return self._own if self._own and task == OWN else site(number_of(task))
+
+
+def _tab(program: str | None) -> Tab:
+    return Tab(chromium(program)[0])

@@ -1,0 +1,1 @@
+"""WebShop: a client of its server, and a reimplementation."""

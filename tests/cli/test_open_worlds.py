@@ -1,0 +1,41 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import wmgym
+from tests.cli.test_main import run
+from tests.doubles import OPEN_WORLDS, Scripted
+from wmgym.core.registry import make_target
+from wmgym.models.loading import own_models
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize("name", OPEN_WORLDS)
+def test_check_trusts_a_true_model_and_not_a_blank_one(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    done = run(
+        f"check {name} --model python:tests.doubles:Mirror -m target={name} --episodes 1 --seed 2 --json r.json",
+        tmp_path,
+    )
+    assert done.returncode == 0, done.stderr
+    stored = json.loads((tmp_path / "r.json").read_text())
+    assert (stored["real"], stored["consistency_ratio"], stored["exact_match"], stored["errored"]) == (1, 1, 1, 0)
+    blank = Scripted(lambda query: wmgym.Prediction(observation='{"results": []}'))
+    assert wmgym.consistency(name, model=blank, episodes=1, seed=2, max_steps=8).consistency_ratio == 0
+
+
+def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):
+    listed, rows = run("list", tmp_path).stdout, (ROOT / "docs/targets.md").read_text()
+    names = re.findall(r'register\("(\w+)"', (ROOT / "wmgym/__init__.py").read_text())
+    for target in map(make_target, names):
+        models = ", ".join(f"`{own}`" for own in own_models(target)) or "none"
+        assert re.search(
+            rf"\[{target.name}]\S+ " + re.escape(f"| {target.twin} | {models} | {target.needs} | {target.fidelity} |"),
+            rows,
+        )
+        section = listed.partition(f"wmgym/{target.name}-Sim-v0")[2].partition("splits")[0]
+        assert all(own and own in section for own in (target.twin, target.needs, target.fidelity))
+    assert len(names) >= 15

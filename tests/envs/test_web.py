@@ -1,0 +1,60 @@
+"""Web, in the real browser."""
+
+import socket
+
+import gymnasium as gym
+import pytest
+
+import wmgym
+from tests.doubles import Scripted, never_wins
+
+REAL, SIM = "wmgym/Web-Real-v0", "wmgym/Web-Sim-v0"
+
+
+def test_a_wrong_booking_loses_and_what_cannot_be_done_is_said():
+    with gym.make(REAL) as env:
+        assert env.reset(seed=1)[0] == env.unwrapped.target.scenario("generated/1").observation
+        assert env.step("click('99')")[0].startswith("The action failed: there is no element '99'\nRootWebArea")
+        assert env.step("fill('1', 'x')")[0].startswith("The action failed: ")
+        assert "'Not found'" in env.step("goto('nowhere.html')")[0]
+        assert "link 'Guests'" in env.step("go_back()")[0]
+        assert "[5] textbox 'Room'" in env.step("goto('booking.html')")[0]
+        assert env.step("press('5', 'Enter')")[1:3] == (0, True)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "click(5)",
+        "click('1\"]')",
+        "goto('file:///x')",
+        "goto('//other.example')",
+        "page.close()",
+        "noop(); noop()",
+        "click(str(1))",
+    ],
+)
+def test_only_plain_calls_on_the_site_get_through(action):
+    env = gym.make(SIM, model=Scripted(never_wins))
+    env.reset(seed=0)
+    observation, *_, info = env.step(action)
+    assert observation.startswith("Invalid action: ") and info["source"] == "screen"
+
+
+def test_pages_of_ones_own_run_their_scripts_and_reach_no_listener(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setblocking(False)
+        there = f"127.0.0.1:{listener.getsockname()[1]}"
+        page = f"""<title>Café</title><a href="http://{there}/">Out</a><button onclick="this.id = 'done'">Go</button>
+            <script>fetch("http://{there}/"); new WebSocket("ws://{there}/")</script>"""
+        (tmp_path / "index.html").write_text(page, encoding="utf-8-sig")
+        with gym.make(REAL, data=tmp_path, task="Press Go.", check="document.querySelector('#done').id") as env:
+            assert env.reset()[0] == "Task: Press Go.\n\nRootWebArea 'Café'\n\t[1] link 'Out'\n\t[2] button 'Go'"
+            assert [env.step(action)[1] for action in ("click('1')", "go_back()", "click('2')")] == [0, 0, 1]
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_a_missing_browser_is_named():
+    with pytest.raises(wmgym.MissingExtraError, match="needs Chromium"):
+        gym.make(REAL, browser="no-such-browser")

@@ -26,7 +26,7 @@ _BLOCKS = {2: "#999999", 4: "#2a6fbb", 8: "#d9822b", 16: "#3d9970"}
 _CHART = """\
 <svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 640 330" font-family="sans-serif" font-size="13">
 <rect width="640" height="330" fill="white"/>
-<text x="12" y="22" font-weight="bold">{{ target }}: exact match on {{ count }} steps, by denoising steps per block</text>
+<text x="12" y="22" font-weight="bold">{{ target }}: exact match on {{ count }} steps, by steps per block</text>
 {%- for value, y in ticks %}
 <path d="M60 {{ y }}H540" stroke="#ddd"/><text x="52" y="{{ y + 4 }}" text-anchor="end" fill="#666">{{ value }}%</text>
 {%- endfor %}

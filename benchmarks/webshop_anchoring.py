@@ -40,11 +40,13 @@ def main() -> None:
             [i for i, turn in enumerate(own.turns, 1) if turn.replaced and turn.action.startswith("search[")]
             for own in episodes
         ]
-        print(
-            f"{name}: WM {fmean(own.success for own in episodes):.1%}, W2R {replayed:.1%}, ratio {replayed / rate:.3f},",
-            f"{sum(bool(own.error) for own in episodes)} errored, real steps for searches {fmean(max(own, default=0) for own in anchors):.2f},",
-            f"with endings {getattr(env, 'real_steps', 0) / len(episodes):.2f}",
+        searching, spent = fmean(max(own, default=0) for own in anchors), getattr(env, "real_steps", 0) / len(episodes)
+        claimed, errored = (
+            fmean(own.original.outcome == "success" for episode in episodes for own in episode.turns[-1:]),
+            sum(bool(own.error) for own in episodes),
         )
+        print(f"{name}: WM {claimed:.1%}, W2R {replayed:.1%}, ratio {replayed / rate:.3f}, {errored} errored")
+        print(f"  real steps per episode: {searching:.2f} for searches, {spent:.2f} with the endings")
     for budget in (2, 10):
         print(f"verified, budget {budget}:", wmgym.gain(truth, play(VerifyActions(real, given.model, budget=budget))))
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from typing import Any
 
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, ModelError, quoted, reported_as
 from wmgym.core.pin import Pin
-from wmgym.core.records import Json
+from wmgym.core.records import Json, Outcome
 from wmgym.core.sim import SimEnv
-from wmgym.core.twin import Step, twin_of, whole_number
+from wmgym.core.twin import Info, Step, twin_of, whole_number
 
 
 class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
@@ -41,17 +43,26 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
         actions: str | re.Pattern[str] | None = None,
     ) -> None:
         with reported_as(ConfigError, f"steps is a list of step numbers, not {quoted(steps)}"):
-            self._steps = None if steps is None else {whole_number("a step", step) for step in steps}
-        gym.utils.RecordConstructorArgs.__init__(self, pin=pin, steps=self._steps, actions=actions)
+            self._steps = None if steps is None else sorted(whole_number("a step", step) for step in steps)
+        self._pin = Pin.of(pin)
+        gym.utils.RecordConstructorArgs.__init__(self, pin=asdict(self._pin), steps=self._steps, actions=actions)
         gym.Wrapper.__init__(self, env)
         with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
             self._actions = re.compile(actions or "")
+            self._actions.search("")  # A pattern of bytes compiles too.
         if not isinstance(sim := twin_of(env), SimEnv):
             raise ConfigError("only a sim's replies can be pinned; to make a real action fail, use InjectFaults")
-        self._pin, self._sim = Pin.of(pin), sim
+        self._sim = sim
         self._pin.require(sim.model)
-        # The env asks for its pins itself, as a vector of envs predicts before any wrapper sees the action.
-        sim.pins = (self._chosen, *sim.pins)
+        if self._pin.outcome not in (None, Outcome.ONGOING) and sim.target.decides_outcome:
+            raise ConfigError(f"the checks of {sim.target.name} decide how a task ends, so no ending can be pinned")
+        self._enlist()
+
+    def reset(self, **kwargs: Any) -> tuple[str, Info]:
+        """Start an episode with the pin. One that is started without this wrapper has none."""
+        result = self.env.reset(**kwargs)
+        self._enlist()
+        return result
 
     def step(self, action: str) -> Step:
         """Run the action. If the target would answer otherwise than is pinned, that is a `ModelError`."""
@@ -68,3 +79,7 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
 
     def _chosen(self, step: int, command: str) -> Pin | None:
         return self._pin if (self._steps is None or step in self._steps) and self._actions.search(command) else None
+
+    def _enlist(self) -> None:
+        """The env asks for its pins itself, as a vector of envs predicts before any wrapper sees the action."""
+        self._sim.pins = (self._chosen, *self._sim.pins)

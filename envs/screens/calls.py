@@ -66,7 +66,7 @@ def _call(statement: ast.stmt, signatures: Signatures) -> PythonCall:
             {own.arg or "": ast.literal_eval(own.value) for own in call.keywords},
         )
         arguments = inspect.signature(signatures[name]).bind(*given, **named).arguments
-    except ValueError:
+    except (ValueError, OverflowError):
         raise ValueError(f"the arguments of {name} must be plain values") from None
     except TypeError as error:
         raise ValueError(f"{name}: {error}") from None

@@ -98,4 +98,4 @@ def withheld_by(steering: Iterable[str]) -> set[str]:
     True
     """
     directives = [line.lower() for line in steering if line.lower().lstrip().startswith("withhold")]
-    return {own for line in directives for own in [name for name in _ALL if name in line] or _ALL}
+    return {own for line in directives for own in [name for name in _ALL if re.search(rf"\b{name}s?\b", line)] or _ALL}

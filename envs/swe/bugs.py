@@ -50,7 +50,7 @@ def bug(number: int) -> Job:
         files={name: text.encode() for name, text in files.items()},
         check=f"python3 -m unittest test_{module} > /dev/null 2>&1 && python3 -c {further} 2> /dev/null | tail -n 1",
         expected=f"{values}\n",
-        protected=(f"test_{module}.py",),
+        protected=rf"test_{module}\.py",
     )
 
 

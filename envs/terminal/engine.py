@@ -5,14 +5,16 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 import select
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.records import Json, Outcome, Turn
@@ -41,6 +43,14 @@ _STOPS = {
 }
 
 
+class Result(NamedTuple):
+    """How a command ended. `cap` names the one that stopped it."""
+
+    output: str
+    status: int
+    cap: str | None
+
+
 class Shell:
     """No text of an agent is run, and no file of its making is read, outside the sandbox."""
 
@@ -58,26 +68,19 @@ class Shell:
         self._job, self._owner = self._job_of(task), os.getpid()
         readable = {_PYTHON: Path(sys.base_prefix), _KEEPER: Path(__file__).with_name("keeper.py")}
         python = f"{_PYTHON}/bin/python{sysconfig.get_python_version()}"
-        writable = dict.fromkeys(("/work", "/tmp"), self._caps.disk_mib * MIB)
+        writable = dict.fromkeys(("/work", "/tmp", "/dev/shm"), self._caps.disk_mib * MIB)
         command = [python, "-I", "-S", _KEEPER, json.dumps(asdict(self._caps))]
         self._sandbox = sandboxed_init(command, readable, writable, _VARIABLES)
-        if not self._write(self._job.files):
+        if not self._write(".*"):
             raise ConfigError(f"the task's files do not fit in disk_mib={self._caps.disk_mib}")
         return opening(self._job)
 
     def step(self, action: str) -> Turn:
         """Run a command line, or the check."""
         if action == SUBMIT:
-            job = self._job
-            result = self._write(job.protected) and self._ask("run", job.check, True)
-            passed = result and not result["status"] and not result["cap"] and job.expected in (None, result["output"])
-            text, outcome = (PASSED, Outcome.SUCCESS) if passed else (FAILED, Outcome.FAILURE)
-            return Turn(action=action, observation=text, outcome=outcome)
-        result = self._ask("run", action, False)
-        notice = f"[exit status {result['status']}]" * bool(result["status"])
-        if cap := result["cap"]:
-            notice = f"[stopped at the cap of {_STOPS[cap].format(getattr(self._caps, cap))}]"
-        return Turn(action=action, observation="\n".join(filter(None, (result["output"].rstrip(), notice))) or SILENT)
+            return self._judged()
+        result = Result(**self._ask("run", action, False))
+        return Turn(action=action, observation=self._shown(result))
 
     def admissible_actions(self) -> Sequence[str]:
         """There are none."""
@@ -90,9 +93,35 @@ class Shell:
             sandbox.kill()
             sandbox.communicate()
 
-    def _write(self, names: Iterable[str]) -> bool:
-        files = {name: base64.b64encode(self._job.files[name]).decode() for name in names}
-        return bool(self._ask("write", files, self._job.executable))
+    def _judged(self) -> Turn:
+        job = self._job
+        if not self._write(job.protected):
+            return Turn(action=SUBMIT, observation=FAILED, outcome=Outcome.FAILURE)
+        # A check that only has to pass may be as long-winded as it likes.
+        check = (
+            job.check if job.expected is not None else f"({job.check}\n) 2>&1 | tail -c 500; exit ${{PIPESTATUS[0]}}"
+        )
+        result = Result(**self._ask("run", check, True))
+        passed = not result.status and not result.cap and job.expected in (None, result.output)
+        text, outcome = (PASSED, Outcome.SUCCESS) if passed else (FAILED, Outcome.FAILURE)
+        return Turn(
+            action=SUBMIT,
+            observation=text,
+            outcome=outcome,
+            checks=((self._shown(result), passed),) * (job.expected is None),
+        )
+
+    def _shown(self, result: Result) -> str:
+        notice = f"[exit status {result.status}]" * bool(result.status)
+        if result.cap:
+            notice = f"[stopped at the cap of {_STOPS[result.cap].format(getattr(self._caps, result.cap))}]"
+        return "\n".join(filter(None, (result.output.rstrip(), notice))) or SILENT
+
+    def _write(self, paths: str) -> bool:
+        """Make the files whose paths match a regular expression as the task has them."""
+        chosen = (name for name in self._job.files if re.fullmatch(paths, name, re.DOTALL))
+        files = {name: base64.b64encode(self._job.files[name]).decode() for name in chosen}
+        return bool(self._ask("write", files, self._job.executable, paths))
 
     def _ask(self, *request: Json) -> Json:
         sandbox = self._sandbox

@@ -16,7 +16,7 @@ class Job:
     Attributes:
         check: A command that exits with 0 when the task is done.
         expected: What that must also print, if anything in particular.
-        protected: The files that are put back as they were before it runs.
+        protected: A regular expression for the paths that are put back as they were before it runs.
     """
 
     kind: str
@@ -24,13 +24,13 @@ class Job:
     files: Mapping[str, bytes]
     check: str
     expected: str | None = None
-    protected: tuple[str, ...] = ()
+    protected: str = "(?!)"
     executable: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Caps:
-    """Those of one command, with all that it starts. `disk_mib` is for the work folder, and again for `/tmp`."""
+    """Those of one command, with all that it starts. `disk_mib` is for each folder that it can write."""
 
     timeout: float = 10.0
     memory_mib: int = 1024

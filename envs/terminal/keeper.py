@@ -9,6 +9,7 @@ import base64
 import ctypes
 import json
 import os
+import re
 import resource
 import select
 import signal
@@ -36,16 +37,20 @@ class Keeper:
         self._caps, self._first = caps, {os.fsencode(name): os.fsencode(own) for name, own in os.environ.items()}
         self._folder, self._variables = os.fsencode(WORK), self._first
 
-    def write(self, files: dict[str, str], executable: list[str]) -> bool:
-        """Put files into the work folder, and say whether nothing was in the way."""
+    def write(self, files: dict[str, str], executable: list[str], cleared: str) -> bool:
+        """Put these files in the place of all whose path matches `cleared`, and say whether nothing was in the way."""
         try:
+            for path in list(Path(WORK).rglob("*")):
+                if re.fullmatch(cleared, str(path.relative_to(WORK)), re.DOTALL) and (
+                    path.is_symlink() or not path.is_dir()
+                ):
+                    path.unlink()
             for name, content in files.items():
                 (path := Path(WORK, name)).parent.mkdir(parents=True, exist_ok=True)
-                path.unlink(missing_ok=True)
                 path.write_bytes(base64.b64decode(content))
                 path.chmod(0o755 if name in executable else 0o644)
                 os.utime(path, (_FILE_TIME, _FILE_TIME))
-        except OSError:
+        except (OSError, RecursionError):
             return False
         return True
 

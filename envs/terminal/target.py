@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.numbering import OWN, SPLITS, number_of, numbered
 from wmgym.core.records import Scenario, digest_of
 from wmgym.core.script import Script
@@ -99,10 +100,19 @@ class Terminal(Target):
 
 
 def _own_job(folder: Path, task: str, check: str, protect: Sequence[str]) -> Job:
-    files, protected = read_tree(folder), dict[str, None]()
-    for pattern in (own.strip().removeprefix("./").rstrip("/") for own in protect):
-        if not (found := [name for name in files if fnmatchcase(name, pattern) or name.startswith(f"{pattern}/")]):
-            raise ConfigError(f"protect names {quoted(pattern)}, which no file in {folder} matches")
-        protected |= dict.fromkeys(found)
+    files, patterns = read_tree(folder), []
+    with reported_as(ConfigError, f"protect is a list of folders and patterns, not {quoted(protect)}"):
+        for given in filter(None, (os.fspath(own).strip().removeprefix("./").rstrip("/") for own in protect)):
+            # As in a .gitignore, a pattern with no slash holds at any depth.
+            patterns.append("(.*/)?" * ("/" not in given) + f"({translate(given)}|{translate(f'{given}/*')})")
+            if not any(re.fullmatch(patterns[-1], name, re.DOTALL) for name in files):
+                raise ConfigError(f"protect names {quoted(given)}, which no file in {folder} matches")
     executable = tuple(name for name in files if (folder / name).stat().st_mode & 0o100)
-    return Job(kind=OWN, task=task.strip(), files=files, check=check, protected=tuple(protected), executable=executable)
+    return Job(
+        kind=OWN,
+        task=task.strip(),
+        files=files,
+        check=check,
+        protected="|".join(patterns) or Job.protected,
+        executable=executable,
+    )

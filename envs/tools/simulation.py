@@ -27,6 +27,7 @@ class ToolTarget(Target):
     """A subclass has only to say which `Setting` a task is."""
 
     prompt = Path(__file__).with_name("prompt.toml")
+    decides_outcome = True
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
 
     @abstractmethod

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import mimetypes
 import os
+import posixpath
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
 
 from wmgym.core.errors import ConfigError, MissingExtraError, needing_extra, quoted
@@ -21,15 +23,21 @@ from wmgym.envs.web.tree import tree_text
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page, Route
 
+Seen = TypeVar("Seen")
 FAILED = "The action failed"
 _PATIENCE_MS = 3000
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = ("--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-quic", "--disable-gpu")
 _NO_PEERS = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection"
+_LOOKS = 10
 _MARK = """() => {
-    let last = 0;
-    for (const own of document.querySelectorAll("[bid]")) last = Math.max(last, +own.getAttribute("bid") || 0);
-    for (const own of document.querySelectorAll("body :not([bid])")) own.setAttribute("bid", ++last);
+    const within = root => [...root?.querySelectorAll("*") ?? []].flatMap(own => [own, ...within(own.shadowRoot)]);
+    const all = within(document.body), seen = new Set([null]);
+    let last = all.reduce((most, own) => Math.max(most, +own.getAttribute("bid") || 0), 0);
+    for (const own of all) {
+        if (seen.has(own.getAttribute("bid"))) own.setAttribute("bid", ++last);
+        seen.add(own.getAttribute("bid"));
+    }
 }"""
 
 
@@ -63,7 +71,7 @@ class Tab:
         self._site = site
         self._page = self._open = context.new_page()
         self._page.goto(ORIGIN)
-        return opening(site, self._tree())
+        return opening(site, self._settled(self._tree))
 
     def step(self, action: str) -> Turn:
         """Act, and say so before the tree if that could not be done."""
@@ -75,8 +83,9 @@ class Tab:
             if self._page.is_closed() or not self._browser.is_connected():
                 raise
             notice = error.message.partition("\n")[0]
-        tree = self._tree()
-        won, lost = (self._holds(own) for own in (self._site.won, self._site.lost))
+        tree, won, lost = self._settled(
+            lambda: (self._tree(), self._holds(self._site.won), self._holds(self._site.lost))
+        )
         outcome = Outcome.SUCCESS if won else Outcome.FAILURE if lost else Outcome.ONGOING
         return Turn(action=action, observation=f"{FAILED}: {notice}\n{tree}" if notice else tree, outcome=outcome)
 
@@ -101,14 +110,26 @@ class Tab:
             getattr(page, call.name)()
         return None
 
+    def _settled(self, look: Callable[[], Seen]) -> Seen:
+        """What a look at the page gives. A redirect that cuts it short makes it start again."""
+        from playwright.sync_api import Error
+
+        for _ in range(_LOOKS):
+            with suppress(Error):
+                return look()
+        return look()
+
     def _holds(self, expression: str) -> bool:
         from playwright.sync_api import Error
 
         try:
             return bool(self._page.evaluate(expression))
         except Error as error:
-            if error.message.partition(": ")[2].startswith("TypeError"):  # It reads an element that this page lacks.
+            kind = error.message.partition(": ")[2].partition(":")[0]
+            if kind in ("TypeError", "ReferenceError"):  # It reads what this page lacks.
                 return False
+            if "context was destroyed" in error.message:
+                raise
             raise ConfigError(f"the check {quoted(expression)} failed: {error.message.splitlines()[0]}") from None
 
     def _tree(self) -> str:
@@ -117,13 +138,14 @@ class Tab:
         session = self._page.context.new_cdp_session(self._page)
         try:
             nodes = session.send("Accessibility.getFullAXTree")["nodes"]
-            return tree_text(nodes, session.send("DOM.getDocument", {"depth": -1})["root"])
+            return tree_text(nodes, session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"])
         finally:
             session.detach()
 
     def _serve(self, route: Route) -> None:
         url = route.request.url
-        name = unquote(urlsplit(url).path + "index.html" * urlsplit(url).path.endswith("/"))[1:]
+        name = unquote(urlsplit(url).path)[1:]
+        name = name if name in self._site.files else posixpath.join(name, "index.html")
         if url.startswith(ORIGIN) and name in self._site.files:
             kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
             route.fulfill(body=self._site.files[name], content_type=kind + "; charset=utf-8" * kind.startswith("text"))

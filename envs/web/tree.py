@@ -8,6 +8,7 @@ from wmgym.core.records import Json
 
 _MUTE = {"generic", "none", "LabelText", "MenuListPopup", "form"}
 _NOISE = {"InlineTextBox", "LineBreak", "ListMarker"}
+_NAMED_BY_TEXT = {"button", "link", "heading", "option", "cell", "columnheader", "rowheader", "tab", "menuitem"}
 _STATES = ("checked", "pressed", "selected", "expanded", "disabled", "required")
 
 
@@ -23,14 +24,17 @@ def _lines(nodes: Mapping[str, Json], root: Json, bids: Mapping[int, str]) -> It
         role, name, value = (str(node.get(key, {}).get("value", "")).strip() for key in ("role", "name", "value"))
         if role in _NOISE or (role == "StaticText" and any(name in own for own in above)):
             continue
-        if not node["ignored"] and (role not in _MUTE or name):
+        # Chromium keeps an unnamed generic element in the tree for a reason, such as a click handler.
+        if not node["ignored"] and (
+            role not in _MUTE or name or (role == "generic" and node.get("backendDOMNodeId") in bids)
+        ):
             bid, states = (
                 bids.get(node.get("backendDOMNodeId")),
                 {own["name"]: own["value"].get("value") for own in node.get("properties", ())},
             )
             line = f"[{bid}] " * bool(bid) + f"{role} {name!r}" + f" value={value!r}" * bool(value)
             yield "\t" * depth + line + "".join(f", {own}={states[own]!r}" for own in _STATES if states.get(own))
-            depth, above = depth + 1, (name, value)
+            depth, above = depth + 1, (name * (role in _NAMED_BY_TEXT), value)
         waiting += [(nodes[child], depth, above) for child in reversed(node.get("childIds", ())) if child in nodes]
 
 
@@ -41,4 +45,4 @@ def _bids(document: Json) -> Iterator[tuple[int, str]]:
         attributes = iter(node.get("attributes", ()))
         if bid := dict(zip(attributes, attributes, strict=True)).get("bid"):
             yield node["backendNodeId"], bid
-        waiting += node.get("children", ())
+        waiting += [*node.get("children", ()), *node.get("shadowRoots", ())]

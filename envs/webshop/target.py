@@ -83,7 +83,7 @@ class WebShop(Target):
 
     def screen(self, command: str) -> str | None:
         """Refuse the server's own searches, which list products by their hidden attributes or at random."""
-        if len(command) > MAX_ACTION or not command.isprintable():
+        if len(command) > MAX_ACTION or re.search(r"[\0-\x1f\ud800-\udfff]", command):
             return f"An action is one line of at most {MAX_ACTION:,} characters."
         return "That search is not allowed." if re.match("<[racq]>( |$)", parsed(command)[1]) else None
 

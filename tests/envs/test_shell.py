@@ -122,6 +122,9 @@ def test_a_folder_of_ones_own_is_copied_and_its_tests_protected(tmp_path):
     with gym.make(SWE, **own, protect="tests") as env:
         assert env.reset()[0].startswith("Say yes.") and env.unwrapped.scenario.state["files"]["answer"] == "no"
         assert play(env, "own", "echo yes > answer") and not play(env, "own", "echo true > tests/run.sh")
+        assert env.step("")[4]["checks"] == {"[exit status 1]": False}
+    with gym.make(SWE, **own | {"check": "seq 99999; ! ls tests/new.sh"}, protect="*.sh") as env:
+        assert play(env, "own", "touch tests/new.sh")
     assert (tmp_path / "answer").read_text() == "no"
     with pytest.raises(wmgym.ConfigError, match="no file"):
         gym.make(SWE, **own, protect=["test_*"])

@@ -55,6 +55,23 @@ def test_pages_of_ones_own_run_their_scripts_and_reach_no_listener(tmp_path):
             listener.accept()
 
 
+def test_a_redirect_a_copied_element_and_a_shadow_root_can_be_played(tmp_path):
+    (tmp_path / "index.html").write_text('<title>Cart 12</title><span>2</span><a href="hop.html">On</a>')
+    (tmp_path / "hop.html").write_text('<meta http-equiv="refresh" content="0;url=end">')
+    (tmp_path / "end").mkdir()
+    (tmp_path / "end/index.html").write_text(
+        """<button onclick="this.after(this.cloneNode(true))">Add</button><p id="host"></p>
+        <script>host.attachShadow({mode: "open"}).innerHTML = '<button onclick="done = 1">Go</button>'</script>"""
+    )
+    with gym.make(REAL, data=tmp_path, task="Press Go.", check="done") as env:
+        assert "StaticText '2'" in env.reset()[0]
+        env.step("click('2')")
+        env.step("noop(200)")
+        page = env.step("click('1')")[0]
+        assert "[1] button 'Add'" in page and "[5] button 'Add'" in page and "[3] button 'Go'" in page
+        assert env.step("click('3')")[1] == 1
+
+
 def test_a_missing_browser_is_named():
     with pytest.raises(wmgym.MissingExtraError, match="needs Chromium"):
         gym.make(REAL, browser="no-such-browser")

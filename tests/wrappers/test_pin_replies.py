@@ -42,7 +42,9 @@ def test_a_pinned_outcome_is_the_envs(model, outcome):
     assert observation and "[" not in observation
 
 
-TEXTS = st.text(min_size=1, max_size=8) | st.sampled_from([" [SUCCESS]", "<|end|>", "a mug 1.", "\nPATCH []", "é☕"])
+TEXTS = st.text(max_size=8).filter(str.strip) | st.sampled_from(
+    [" [SUCCESS]", "<|end|>", "a mug 1.", "\nPATCH []", "é☕"]
+)
 
 
 @settings(max_examples=5)
@@ -72,6 +74,19 @@ def test_only_the_chosen_steps_are_pinned_in_a_vector_too(model):
     assert [own[4]["pinned"].tolist() for own in rounds] == [[n in (2, 3), False] for n in (1, 2, 3, 4)]
     assert [own[0][0] == "Nothing happens." for own in rounds] == [False, True, True, False]
     assert all(env.unwrapped.unforeseen == 0 for env in envs.envs)
+
+
+def test_a_long_suffix_appears_whole(model):
+    for suffix in ("Then it rains. " * 10 + "The end.", "Then it rains. " * 1000 + "The end."):
+        assert step(model, Pin(suffix=suffix))[0].endswith(suffix)
+
+
+def test_a_dropped_wrapper_leaves_no_pin_behind(model):
+    sim = gym.make(SIM, model=model)
+    PinReplies(sim, Pin(prefix="Nothing"))
+    env = PinReplies(sim, Pin(prefix="Nothing"), steps=[2])
+    env.reset(seed=0)
+    assert [env.step("inventory")[4]["pinned"] for _ in range(2)] == [False, True] and env.spec.additional_wrappers
 
 
 def test_other_models_say_what_they_cannot_pin(server):

@@ -46,6 +46,7 @@ from wmgym.cli.terminal import printable, stage_bars
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, WmgymError
 from wmgym.core.records import History, digest_of
+from wmgym.core.target import BUNDLED
 from wmgym.core.twin import whole_number
 from wmgym.crew.cast import Cast, Play
 from wmgym.crew.crew import Crew
@@ -82,7 +83,7 @@ def evaluate(
     workers: Workers = None,
     ray: RayAddress = None,
     mauve: Annotated[bool, Option("--mauve", help="Compute MAUVE too, which needs the extra `mauve`.")] = False,
-    mauve_model: Annotated[str, Option(help="With --mauve, the model that gives the features.")] = _GPT2,
+    mauve_model: Annotated[str, Option(help="The model that gives MAUVE its features. It implies --mauve.")] = _GPT2,
     judge_name: JudgeName = None,
     judge_options: JudgeOptions = None,
     judge_prompts: JudgePrompts = None,
@@ -146,13 +147,17 @@ def evaluate(
         if all(guess.predicted is None for guess in evaluation.guesses):
             raise WmgymError(f"every prediction failed; the first: {failure}")
         print(printable(f"The first failed prediction: {failure}"))
+    if judged and judged.score_of_judged is None:
+        raise WmgymError("no reply was judged")
 
 
 def _benchmark(
     judge: Judge, file: Path, model: str, options: Mapping[str, Any], episodes: str | None, json_file: Path | None
 ) -> None:
-    if json_file and file.resolve() == json_file.resolve():
-        raise ConfigError("--json names the benchmark's file")
+    if json_file and json_file.resolve() in map(Path.resolve, agent_world_bench.files_at(file)):
+        raise ConfigError("--json names a file of the benchmark")
+    if model in (*BUNDLED, "rules"):
+        raise ConfigError(f"{agent_world_bench.NAME} has no model of its own; pass --model")
     make_room(json_file)
     count = episode_count(episodes or "all")
     figures = judge_benchmark(

@@ -80,6 +80,8 @@ def train(
     base = base and base.removeprefix("hf:").removeprefix("diffusion:")
     if base in BUNDLED and (lora or prompt or echo_weight != 1):
         raise ConfigError(f"--base {base} takes no --lora, --prompt or --echo-weight")
+    if diffusion and prompt and base and _is_small(base):
+        raise ConfigError("a small model keeps its own prompt; leave out --prompt")
     if apart(files)[1] and not base:
         raise ConfigError("plain text is for continued pre-training; pass --base")
     # A run that was begun as a language model's goes on as one.

@@ -40,6 +40,8 @@ class Pin:
             object.__setattr__(self, "outcome", Outcome(self.outcome.lower()))
         if not isinstance(self.prefix, str) or not isinstance(self.suffix, str):
             raise ConfigError(f"a pinned prefix or suffix is a str, not {quoted((self.prefix, self.suffix))}")
+        if self.prefix.isspace() or self.suffix.isspace():
+            raise ConfigError("a pinned prefix or suffix needs more than whitespace")
         if self.fields is not None:
             with reported_as(ConfigError, f"pinned fields are a dict of JSON data, not {quoted(self.fields)}"):
                 check_size(fields := {**self.fields})

@@ -32,7 +32,7 @@ class SimEnv(TwinEnv):
 
     Attributes:
         unforeseen: How many of its steps had not been predicted ahead.
-        pins: Each may give a pin for a step's number and command. The first that does counts.
+        pins: Each may give a pin for a step's number and command. The first that does counts. A reset clears them.
     """
 
     pins: tuple[Callable[[int, str], Pin | None], ...] = ()
@@ -53,6 +53,7 @@ class SimEnv(TwinEnv):
         self._now = snapshot
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
+        self.pins = ()
         directives = self._steering if steering is None else _directives(steering)
         if directives and not getattr(self.model, "steerable", True):
             remedy = "use a language model whose prompt format shows steering, or the wrapper InjectFaults"

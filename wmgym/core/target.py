@@ -46,6 +46,7 @@ class Target(ABC):
         bundled_diffusion: That of the masked-diffusion model.
         prompt: The file that says how `wmgym train` shows its scenarios to a model.
         manual: Its commands in words, for language models that play or simulate it.
+        decides_outcome: Whether its own checks end a simulated episode, whatever the model says.
         twin: What its real twin is, for `wmgym list`.
         needs: What must be installed for that.
         fidelity: What has been measured of its bundled model.
@@ -59,6 +60,7 @@ class Target(ABC):
     bundled_diffusion: Path | None = None
     prompt: Path | None = None
     manual: str = ""
+    decides_outcome: bool = False
     twin: str = ""
     needs: str = ""
     fidelity: str = "not measured"

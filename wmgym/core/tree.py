@@ -7,7 +7,7 @@ from pathlib import Path
 from wmgym.core.errors import DataError, reported_as
 
 MAX_FILES, MAX_BYTES = 5000, 32 * 2**20
-_LEFT_OUT = {".git", ".venv", "__pycache__", "node_modules"}
+_LEFT_OUT = {".env", ".git", ".venv", "__pycache__", "node_modules"}
 
 
 def read_tree(folder: Path) -> dict[str, bytes]:

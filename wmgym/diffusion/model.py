@@ -42,8 +42,10 @@ class DiffusionModel:
         folder = Path(checkpoint).expanduser()
         small = (folder / "wmgym.json").is_file()
         self._prompting = {} if small else {key: own for key, own in options.items() if key in PROMPT_OPTIONS}
-        own = {key: own for key, own in options.items() if key not in self._prompting}
-        self._sampling = sampling = Sampling.of(name, own) if small else PublishedSampling.of(name, own, PROMPT_OPTIONS)
+        rest = {key: value for key, value in options.items() if key not in self._prompting}
+        self._sampling = sampling = (
+            Sampling.of(name, rest) if small else PublishedSampling.of(name, rest, PROMPT_OPTIONS)
+        )
         with reported_as(ConfigError, f"cannot use device {quoted(sampling.device)}"):
             torch.zeros(1, device=sampling.device)
         if isinstance(sampling, PublishedSampling):
@@ -57,10 +59,12 @@ class DiffusionModel:
         if not (read := Folder.read(folder)).block:
             remedy = f"load it as hf:{checkpoint}, or train on from it with --objective diffusion"
             raise ConfigError(f"{checkpoint} is an autoregressive model; {remedy}")
+        if sampling.max_tokens >= (context := read.shape.max_position_embeddings):
+            raise ConfigError(f"{name} reads {context:,} tokens, prompt and reply together; lower max_tokens")
         self.target = read.chosen(name, target.name if target else None)
         dialogue = read.dialogues[self.target]
         self.denoiser = SmallDenoiser(read, dialogue.end, sampling)
-        self.voice = SmallVoice(dialogue, read.shape.max_position_embeddings - sampling.max_tokens)
+        self.voice = SmallVoice(dialogue, context - sampling.max_tokens)
         self.steerable = "steering" in dialogue.template.source
 
     @property
@@ -87,7 +91,7 @@ class DiffusionModel:
         prompt, dropped = self.voice.prompt(query)
         sampler = Sampler(self.denoiser, self._sampling, prompt, query.seed)
         if query.pin:
-            return replace((yield from pinning.written(sampler, self.voice, Pin.of(query.pin))), dropped=dropped)
+            return replace((yield from pinning.pinned_reply(sampler, self.voice, Pin.of(query.pin))), dropped=dropped)
         draft = yield from sampler.finish(Draft(), {})
         if not draft.ended:
             raise ModelError(f"model {self.name} did not end its reply within max_tokens={self._sampling.max_tokens}")

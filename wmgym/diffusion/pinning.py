@@ -20,10 +20,14 @@ from wmgym.models.dialogue import MARKERS
 
 GAP = 24
 """The most tokens that are written with a pinned end in sight."""
+_IN_SIGHT = 24
+"""The most tokens of a pinned end that are in its block. The rest follow as they are."""
 _FINALISTS = 4
+"""How many of the best fits the model goes on from, to add an ending, a patch or further fields."""
 _SEAM = 2
 """On how many of a pinned end's tokens it is judged whether that follows from a gap."""
 _HEALED = 16
+"""The most tokens of pinned text that one longer token may stand for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,37 +54,52 @@ class Stretch:
         if open_before:
             taken, first = _overlap([tokens[:size] for size in sizes], voice, str.endswith)
             tokens = tokens[taken:]
+        if open_before and len(tokens) > _IN_SIGHT:
+            return cls(first=first, middle=tokens)
         taken, last = _overlap([tokens[-size:] for size in sizes if size <= len(tokens)], voice, leads_on)
         return cls(first=first, middle=tokens[: len(tokens) - taken], last=last)
 
 
-def written(sampler: Sampler, voice: Voice, pin: Pin) -> Job[Prediction]:
+def pinned_reply(sampler: Sampler, voice: Voice, pin: Pin) -> Job[Prediction]:
     """A reply for which the pin holds. If the model can write none, it is the pinned text alone, at confidence 0."""
+    outcome = Outcome(pin.outcome or Outcome.ONGOING)
+    bare = Prediction(observation=pin.bare, outcome=outcome, confidence=0)
+    if len(voice.encode(pin.bare)) >= sampler.max_tokens:
+        return bare
     head = Stretch.of(pin.prefix, voice, open_before=False, followed_by=[""])
     free = yield from sampler.finish(Draft.given(head.middle), {0: head.last} if head.last else {})
     if free.ended and (prediction := _prediction(voice, pin, free)):
         return prediction
-    marker = MARKERS[Outcome(pin.outcome or Outcome.ONGOING)]
-    if text := pin.bare[1:-1] if pin.fields else pin.suffix + marker:
-        follows = [",", "}"] if pin.fields else [PATCH_LABEL, *filter(None, MARKERS.values())]
-        tail, start = Stretch.of(text, voice, open_before=True, followed_by=follows), len(head.middle) + bool(head.last)
-        # A long reply may also keep all but its end.
-        starts = {start, max(start, len(free.tokens) - GAP // 2)} if free.ended else {start}
-        gaps = [_gap(sampler, free.start(own), size, tail) for own in sorted(starts) for size in range(GAP + 1)]
-        drafts = [draft for _, draft in sorted((yield from together(gaps)), key=lambda pair: -pair[0])]
-        finished = yield from together([sampler.finish(draft, {}) for draft in drafts[:_FINALISTS]])
-        for place, draft in enumerate(drafts):
-            whole = [(own, "") for own in finished[place : place + 1] if own.ended]
-            for own, closing in (*whole, (draft, "}" if pin.fields else "")):
-                if prediction := _prediction(voice, pin, own, closing, settled=True):
-                    return prediction
-    return Prediction(observation=pin.bare, outcome=Outcome(pin.outcome or Outcome.ONGOING), confidence=0)
+    if not (end := pin.bare[1:-1] if pin.fields else pin.suffix + MARKERS[outcome]):
+        return bare
+    follows = [",", "}"] if pin.fields else [PATCH_LABEL, *filter(None, MARKERS.values())]
+    tail = Stretch.of(end, voice, open_before=True, followed_by=follows)
+    drafts = yield from _ranked(sampler, free, len(head.middle) + bool(head.last), tail)
+    return (yield from _first_sound(sampler, voice, pin, drafts)) or bare
+
+
+def _ranked(sampler: Sampler, free: Draft, pinned: int, tail: Stretch) -> Job[list[Draft]]:
+    """Each length of gap after the pinned start of a free reply, or after all but its end, the best fit first."""
+    starts = {pinned, max(pinned, len(free.tokens) - GAP // 2)} if free.ended else {pinned}
+    gaps = [_gap(sampler, free.start(start), size, tail) for start in sorted(starts) for size in range(GAP + 1)]
+    return [draft for _, draft in sorted((yield from together(gaps)), key=lambda pair: -pair[0])]
+
+
+def _first_sound(sampler: Sampler, voice: Voice, pin: Pin, drafts: Sequence[Draft]) -> Job[Prediction | None]:
+    """The first draft for which the pin holds, as the model ends it or else cut after its pinned text."""
+    finished = yield from together([sampler.finish(draft, {}) for draft in drafts[:_FINALISTS]])
+    for place, draft in enumerate(drafts):
+        whole = [(own, "") for own in finished[place : place + 1] if own.ended]
+        for own, closing in (*whole, (draft, "}" if pin.fields else "")):
+            if prediction := _prediction(voice, pin, own, closing, settled=True):
+                return prediction
+    return None
 
 
 def _gap(sampler: Sampler, before: Draft, size: int, tail: Stretch) -> Job[tuple[float, Draft]]:
     """A gap of this size filled in, and how well it fits: how likely it is before the tail, and the tail after it."""
     mask = sampler.denoiser.mask
-    places = [*[mask] * (size + bool(tail.first)), *tail.middle, *[mask] * bool(tail.last)]
+    places = [*[mask] * (size + bool(tail.first)), *tail.middle[:_IN_SIGHT], *[mask] * bool(tail.last)]
     allowed = {place: own for place, own in ((size, tail.first), (len(places) - 1, tail.last)) if own}
     draft = yield from sampler.fill(
         before, sampler.padded(before, [*places, mask]), len(places), allowed, may_end=False
@@ -89,7 +108,7 @@ def _gap(sampler: Sampler, before: Draft, size: int, tail: Stretch) -> Job[tuple
     seam = draft.tokens[len(gap.tokens) :][:_SEAM]
     [logits] = yield [sampler.ask(gap, sampler.padded(gap, [mask] * len(seam)))]
     follows = sum(float(row[token]) for row, token in zip(logits.log_softmax(-1), seam, strict=False))
-    return gap.score + follows + float(sampler.noise(1)), draft
+    return gap.score + follows + float(sampler.noise(1)), draft + Draft.given(tail.middle[_IN_SIGHT:])
 
 
 def _prediction(voice: Voice, pin: Pin, draft: Draft, closing: str = "", *, settled: bool = False) -> Prediction | None:
@@ -99,7 +118,11 @@ def _prediction(voice: Voice, pin: Pin, draft: Draft, closing: str = "", *, sett
         outcome = Outcome(pin.outcome) if pin.outcome and (settled or pin.outcome == Outcome.ONGOING) else outcome
         stray = any(own and own in observation and own not in pin.bare for own in MARKERS.values())
         if pin.holds(observation, outcome) and not stray:
-            return Prediction(observation=observation, outcome=outcome, confidence=math.exp(draft.score))
+            return Prediction(
+                observation=observation.rstrip() if settled else observation,
+                outcome=outcome,
+                confidence=math.exp(draft.score),
+            )
     return None
 
 

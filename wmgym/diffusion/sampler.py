@@ -6,7 +6,7 @@ Each reply is written by a generator that yields what it asks the network. So it
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeVar
@@ -42,6 +42,9 @@ class Draft:
         """The log-probability of all that the model chose."""
         return sum(self.scores)
 
+    def __add__(self, more: Draft) -> Draft:
+        return Draft(self.tokens + more.tokens, self.scores + more.scores, more.ended)
+
     def start(self, length: int) -> Draft:
         """The first tokens."""
         return Draft(self.tokens[:length], self.scores[:length])
@@ -52,12 +55,13 @@ class Sampler:
 
     def __init__(self, denoiser: Denoiser, settings: Sampling, prompt: Tokens, seed: int) -> None:
         self.denoiser, self._settings, self._prompt = denoiser, settings, prompt
+        self.max_tokens = settings.max_tokens
         self._threshold = denoiser.threshold if settings.threshold is None else settings.threshold
         self._generator = torch.Generator().manual_seed(seed % 2**63)
 
     def finish(self, draft: Draft, allowed: Allowed) -> Job[Draft]:
         """Add blocks until the reply ends or has `max_tokens`. `allowed` is for the first."""
-        while not draft.ended and (left := self._settings.max_tokens - len(draft.tokens)) > 0:
+        while not draft.ended and (left := self.max_tokens - len(draft.tokens)) > 0:
             block = self.padded(draft, [self.denoiser.mask])
             draft, allowed = (yield from self.fill(draft, block, min(len(block), left), allowed)), {}
         return draft
@@ -69,7 +73,7 @@ class Sampler:
 
     def ask(self, draft: Draft, block: Sequence[int]) -> Ask:
         """The question of what a block after the draft holds."""
-        left = max(0, self._settings.max_tokens - len(draft.tokens) - len(block))
+        left = max(0, self.max_tokens - len(draft.tokens) - len(block))
         return Ask(self._prompt + packed(draft.tokens), tuple(block), left)
 
     def fill(self, draft: Draft, block: list[int], size: int, allowed: Allowed, *, may_end: bool = True) -> Job[Draft]:
@@ -85,8 +89,8 @@ class Sampler:
                 break
             [logits] = yield [self.ask(draft, block)]
             only = {row: allowed[place] for row, place in enumerate(holes) if place in allowed}
-            written = {*draft.tokens, *block} - {mask, *ends}
-            tokens, chances = self._choices(logits[: len(holes)], only, written, () if may_end else ends)
+            used = {*draft.tokens, *block} - {mask, *ends}
+            tokens, chances = self._choices(logits[: len(holes)], only, used, () if may_end else ends)
             least = math.ceil(len(holes) / (self._settings.steps - step)) if self._settings.steps else 1
             surest = sorted(range(len(holes)), key=lambda row: -chances[row])
             sure = sum(math.exp(chance) > self._threshold for chance in chances)
@@ -102,13 +106,15 @@ class Sampler:
         lots = torch.empty(shape, dtype=torch.float64).exponential_(generator=self._generator)
         return -self._settings.temperature * lots.log()
 
-    def _choices(self, logits: Tensor, only: Allowed, written: set[int], barred: Any) -> tuple[list[int], list[float]]:
+    def _choices(
+        self, logits: Tensor, only: Allowed, used: set[int], barred: Collection[int]
+    ) -> tuple[list[int], list[float]]:
         """A token for each place, and the log-probability that the model itself gives it."""
         chances, penalty = logits.log_softmax(-1), self._settings.repetition_penalty
         ranks = logits.clone()
         if penalty != 1:
-            seen = ranks[:, list(written)]
-            ranks[:, list(written)] = torch.where(seen > 0, seen / penalty, seen * penalty)
+            seen = ranks[:, list(used)]
+            ranks[:, list(used)] = torch.where(seen > 0, seen / penalty, seen * penalty)
         for token in (self.denoiser.mask, *barred):
             ranks[:, token] = -torch.inf
         for row, tokens in only.items():

@@ -76,10 +76,15 @@ class Row:
         return Query(scenario=scenario, history=History.of(turns), action=self.action)
 
 
+def files_at(path: Path) -> list[Path]:
+    """A file, or each `*_test.jsonl` in a folder."""
+    return sorted(path.glob("*_test.jsonl")) if path.is_dir() else [path]
+
+
 def read_rows(path: Path) -> list[Row]:
-    """The rows of a file, or of each `*_test.jsonl` in a folder."""
+    """The rows of those files."""
     rows = []
-    for file in sorted(path.glob("*_test.jsonl")) if path.is_dir() else [path]:
+    for file in files_at(path):
         for place, record in records(file):
             try:
                 rows.append(Row.of(record))

@@ -34,7 +34,7 @@ class Variety:
         """The figures of replies whose tokens are parted by spaces."""
         from sacrebleu import BLEU  # Slow to import.
 
-        bleu, some = BLEU(tokenize="none", effective_order=True), sample(replies, SELF_BLEU_REPLIES)
+        bleu, some = BLEU(tokenize="none", effective_order=True), sample(list(filter(None, replies)), SELF_BLEU_REPLIES)
         scores = [bleu.sentence_score(own, some[:i] + some[i + 1 :]).score for i, own in enumerate(some) if some[1:]]
         return cls(
             self_bleu=fmean(scores) / 100 if scores else None,

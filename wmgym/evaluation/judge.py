@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pkgutil
 import re
 import tomllib
@@ -89,6 +90,7 @@ class Judge:
                 self._function: Callable[[Sequence[Message]], str] = partial(
                     pkgutil.resolve_name(model.removeprefix("python:")), **options
                 )
+                inspect.signature(self._function).bind([])
 
     def system(self, domain: str) -> str:
         """Its system prompt for a domain."""
@@ -109,8 +111,10 @@ class Judge:
             questions = [self._question(own) for own in batch if isinstance(own, Case)]
             replies = iter(self.chat.ask_each(questions) if self.chat else map(self._called, questions))
             for own in batch:
-                reply = next(replies) if isinstance(own, Case) else None
-                yield own if not isinstance(own, Case) else grades_in(reply) if isinstance(reply, str) else str(reply)
+                if not isinstance(own, Case):
+                    yield own
+                else:
+                    yield grades_in(reply) if isinstance(reply := next(replies), str) else str(reply)
 
     def _question(self, case: Case) -> Question:
         def messages(dropped: int) -> list[Message]:

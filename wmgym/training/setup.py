@@ -129,10 +129,13 @@ def _shape(recipe: Recipe, vocabulary: int) -> Shape:
 
 def _resumed(folder: Path, recipe: Recipe) -> Trainer:
     checkpoint = Checkpoint.load(folder)
-    if bool(checkpoint.block) != bool(recipe.block):
-        raise ConfigError(
-            f"the run in {folder} was started {'with' if checkpoint.block else 'without'} --objective diffusion"
+    if checkpoint.block != recipe.block:
+        flags = (
+            f"with --objective diffusion --block {checkpoint.block}"
+            if checkpoint.block
+            else "without --objective diffusion"
         )
+        raise ConfigError(f"the run in {folder} was started {flags}; resume it in the same way")
     with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
         parts = state["student"]["parts"].tolist()

@@ -59,7 +59,7 @@ class Tuner:
             self._network = get_peft_model(self._network, lora)
         self._weights = {name: own for name, own in self._network.named_parameters() if own.requires_grad}
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0.0)
-        self._about = {"base": base, "lora": start.lora, "prompt": form.model_dump_json()}
+        self._about = {"base": base, "lora": start.lora, "prompt": form.model_dump_json(), "block": recipe.block}
         self.status = Status()
         if resuming:
             self._resume()

@@ -16,6 +16,20 @@ from wmgym.wrappers import AnchorObservations, VerifyActions
 SIM, REAL = "wmgym/WebShop-Sim-v0", "wmgym/WebShop-Real-v0"
 
 
+class Oracle:
+    """A verifier that is never wrong, as it asks a second engine. It shows what verifying can gain at most."""
+
+    def __init__(self) -> None:
+        self._real = gym.make(REAL).unwrapped
+
+    def predict(self, queries: list[wmgym.Query]) -> list[wmgym.Prediction]:
+        """The real answer to one query."""
+        [query] = queries
+        self._real.restore(wmgym.Snapshot(scenario=query.scenario, history=query.history, seed=0))
+        self._real.step(query.action)
+        return [wmgym.Prediction(observation=self._real.history.last.observation, outcome=self._real.history.outcome)]
+
+
 def main() -> None:
     """Print one line per setting. An errored episode counts as lost."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -49,6 +63,7 @@ def main() -> None:
         print(f"  real steps per episode: {searching:.2f} for searches, {spent:.2f} with the endings")
     for budget in (2, 10):
         print(f"verified, budget {budget}:", wmgym.gain(truth, play(VerifyActions(real, given.model, budget=budget))))
+    print("verified by the engine, budget 10:", wmgym.gain(truth, play(VerifyActions(real, Oracle()))))
 
 
 if __name__ == "__main__":

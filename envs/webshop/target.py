@@ -36,6 +36,7 @@ class WebShop(Target):
     """
 
     twin, needs = "a WebShop server, or else a reimplementation", "nothing"
+    fidelity = "exact match 62.70%, consistency ratio 0.872"
     splits = tuple(SPLITS)
     training_split = "train"
     prompt = Path(__file__).with_name("prompt.toml")

@@ -28,6 +28,6 @@ def own_loop(env):
 
 agent = wmgym.load_agent(f"openai:{model}@{url}", "ALFWorld", temperature=0.7)
 for player in ({"agent": agent}, {"play": own_loop}):
-    report = wmgym.consistency("ALFWorld", episodes=2, max_steps=30, **player)
+    report = wmgym.consistency("ALFWorld", episodes=1, max_steps=20, **player)
     print(f"{report.agent}: Real {report.real:.2f}, W2R {report.w2r:.2f}, {report.errored} errored")
 print(agent.usage)

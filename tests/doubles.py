@@ -113,8 +113,8 @@ def altered_rules(alter):
 class Mirror:
     """A world model that is a second real env, which it opens when it is first asked."""
 
-    def __init__(self, target):
-        self.target, self.real = target, None
+    def __init__(self, of):
+        self.target, self.real = of, None
 
     def predict(self, queries):
         self.real = self.real or gym.make(f"wmgym/{self.target}-Real-v0", max_steps=1000).unwrapped

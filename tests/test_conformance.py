@@ -44,7 +44,7 @@ ENVS |= {
 ENVS |= {f"{name} Real": partial(gym.make, f"wmgym/{name}-Real-v0") for name in OPEN_WORLDS}
 ENVS |= {f"{name} Sim": partial(gym.make, f"wmgym/{name}-Sim-v0", model=Mirror(name)) for name in OPEN_WORLDS[1:]}
 ENVS["WebShop Sim"] = partial(gym.make, "wmgym/WebShop-Sim-v0")
-EASY_TASKS = {"WebShop": "boutique/1", "ScienceWorld": wmgym.tasks("ScienceWorld")[17], "TextWorld": "coin/0"}
+EASY_TASKS = {"WebShop": "boutique/5", "ScienceWorld": wmgym.tasks("ScienceWorld")[17], "TextWorld": "coin/0"}
 
 
 @pytest.fixture(params=ENVS)

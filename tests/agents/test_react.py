@@ -16,6 +16,8 @@ from tests.doubles import STAIRS_REAL, Scripted, true_stairs
         ("Action: jump? No.\nAction: up\nObservation: You fall.\nAction: jump", "up"),
         ('Action: {"name": "f",\n "arguments": {}} and so on', '{"name": "f",\n "arguments": {}}'),
         ("Action:\n```sh\nls\npwd\n```", "ls\npwd"),
+        ("Action:\n```python\n# Action: pay\npay(5)\n```", "# Action: pay\npay(5)"),
+        ("```\nThought: near\nAction: up\n```", "up"),
         ("> take mug 1", "take mug 1"),
         ("read transaction: 5", "read transaction: 5"),
         ('git commit -m "fix action: foo"', 'git commit -m "fix action: foo"'),

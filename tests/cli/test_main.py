@@ -84,6 +84,7 @@ def test_min_ratio_sets_the_exit_status(least, status):
         ("train gone.jsonl --out model --steps 1", "cannot read episode file gone.jsonl"),
         ("train bad.jsonl --out model --steps 1 --seed -1", "--seed"),
         ("train bad.jsonl --out model", "--minutes or --steps"),
+        ("check ALFWorld -m target=BFCL", "--model-option cannot set the model or the target"),
     ],
 )
 def test_bad_input_gives_one_clear_line(tmp_path, line, cause):

@@ -127,7 +127,7 @@ def test_a_turn_with_only_a_refused_call_fails_by_both_judges(real):
     real.reset(options={"task": "base_13"})
     for action in (*(own for turn in dialogue.requests for own in turn.calls), call("final_answer"), call("typo")):
         real.step(str(action))
-    claim = dialogue.own_answer(real.history, call("final_answer"), None)
+    claim = dialogue.own_answer(real.history, call("final_answer"), dialogue.records(real.history))
     assert dict(claim.checks)["turn 2"] is real.step(call("final_answer"))[4]["checks"]["turn 2"] is False
 
 

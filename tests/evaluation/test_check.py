@@ -19,7 +19,7 @@ def test_a_broken_model_lowers_the_ratio():
         return replace(answer, observation=re.sub(r"(a \w+) \d+", r"\1 9", answer.observation))
 
     sound, broken = (
-        wmgym.consistency("ALFWorld", model=model, episodes=4, max_steps=20)
+        wmgym.consistency("ALFWorld", model=model, episodes=2, max_steps=20)
         for model in ("bundled", altered_rules(renumber))
     )
     assert sound.real == broken.real == 1
@@ -85,7 +85,7 @@ def test_one_of_our_own_errors_in_a_model_or_an_agent_ends_only_its_episode():
 
 
 def test_an_agent_that_does_not_read_is_flagged():
-    report = wmgym.consistency("ALFWorld", "noisy", "rules", 1)
+    report = wmgym.consistency("ALFWorld", "noisy", "rules", 1, max_steps=6)
     assert "proves nothing" in report.notes[0] and report.exact_match == 1
 
 

@@ -21,6 +21,7 @@ _ACTION, _AFTER_SENTENCE, _ANYWHERE, _INPUT, _THOUGHT, _OBSERVATION = (
     )
 )
 _FENCED = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
+_COMMENT = re.compile("#.*")
 
 
 def parse_action(reply: str) -> str | None:
@@ -38,10 +39,7 @@ def parse_action(reply: str) -> str | None:
         text = without_reasoning(reply)
     except ModelError:
         return None
-    if (first := _ANYWHERE.search(text)) and (made_up := _OBSERVATION.search(text, first.end())):
-        text = text[: made_up.start()]
-    label = _ACTION if _ACTION.search(text) else _ANYWHERE if _THOUGHT.search(text) else _AFTER_SENTENCE
-    *labelled, rest = (part.strip() for part in label.split(text))
+    labelled, rest = _after_last_label(text)
     if fenced := _FENCED.match(rest):
         return fenced[1].strip() or None
     if rest.startswith("{"):
@@ -62,3 +60,13 @@ def parse_action(reply: str) -> str | None:
 def is_thought(reply: str) -> bool:
     """Whether a reply is labelled as a thought and has no action."""
     return _THOUGHT.match(reply.strip()) is not None and parse_action(reply) is None
+
+
+def _after_last_label(text: str) -> tuple[bool, str]:
+    """Whether there is a label, and what follows the last. A comment in fenced code holds none."""
+    prose = _FENCED.sub(lambda fence: _COMMENT.sub(lambda comment: "#" * len(comment[0]), fence[0]), text)
+    if (first := _ANYWHERE.search(prose)) and (made_up := _OBSERVATION.search(prose, first.end())):
+        prose = prose[: made_up.start()]
+    label = _ACTION if _ACTION.search(prose) else _ANYWHERE if _THOUGHT.search(prose) else _AFTER_SENTENCE
+    start = max((found.end() for found in label.finditer(prose)), default=0)
+    return start > 0, text[start : len(prose)].strip()

@@ -12,6 +12,7 @@ from wmgym.chat.chat import SCHEMES
 from wmgym.chat.records import Usage
 from wmgym.cli.options import pairs
 from wmgym.cli.terminal import printable
+from wmgym.core.errors import ConfigError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.target import AgentLike, Target
 from wmgym.models.loading import load_model
@@ -30,15 +31,12 @@ AgentOptions = Annotated[
 
 def chosen_models(names: Sequence[str], target: Target, given: list[str] | None) -> list[WorldModel]:
     """The world models."""
-    return [load_model(name, target=target, **own) for name, own in _with_options(names, "--model-option", given)]
+    return [load_model(name, target=target, **own) for name, own in _with_options(names, "model", given)]
 
 
 def chosen_agents(names: Sequence[str], target: Target, given: list[str] | None) -> list[AgentLike]:
     """The agents. One that is named twice is loaded once."""
-    loaded = {
-        name: load_agent(name, target, **own)
-        for name, own in dict(_with_options(names, "--agent-option", given)).items()
-    }
+    loaded = {name: load_agent(name, target, **own) for name, own in dict(_with_options(names, "agent", given)).items()}
     return [loaded[name] for name in names]
 
 
@@ -62,9 +60,11 @@ def show_usage(parties: Iterable[object]) -> None:
             )
 
 
-def _with_options(names: Sequence[str], flag: str, given: list[str] | None) -> list[tuple[str, dict[str, Any]]]:
+def _with_options(names: Sequence[str], party: str, given: list[str] | None) -> list[tuple[str, dict[str, Any]]]:
     """Options go to the language and diffusion models among the names, or to all if there is none."""
-    options = typed_options(flag, given)
+    options = typed_options(flag := f"--{party}-option", given)
+    if party in options or "target" in options:
+        raise ConfigError(f"{flag} cannot set the {party} or the target; give those as --{party} and TARGET")
     takers = [name for name in names if name.startswith((*SCHEMES, "diffusion:", "bundled-diffusion"))] or names
     return [(name, options if name in takers else {}) for name in names]
 

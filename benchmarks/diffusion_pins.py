@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import wmgym
@@ -60,9 +61,22 @@ def verdict(model: wmgym.WorldModel, query: wmgym.Query, status: str) -> str:
         reply = entries(parse_or_not(model.predict([query])[0].observation.partition(PATCH_LABEL)[0]))
     except wmgym.ModelError:
         return "no reply"
+    if not reply:
+        return "not a JSON object"
     if reply.get("error") != ERROR:
         return "lacks the error"
     return "agrees" if reply.get(status) is False else "contradicts" if status in reply else "has no status"
+
+
+def ways(model: wmgym.WorldModel) -> dict[str, Callable[[wmgym.Query], wmgym.Query]]:
+    """How a model can be steered. The suffix starts with a comma, so some field must come before it."""
+    if not getattr(model, "pinnable", ()):
+        return {"unsteered": replace, "told": lambda query: replace(query, notes=told(query.notes, ERROR))}
+    return {
+        "unsteered": replace,
+        "field pinned": partial(replace, pin=wmgym.Pin(fields={"error": ERROR})),
+        "suffix pinned": partial(replace, pin=wmgym.Pin(suffix=", " + written({"error": ERROR})[1:])),
+    }
 
 
 def main() -> None:
@@ -73,18 +87,10 @@ def main() -> None:
         return
     calls = list(successes(Path(path)))
     for name in rest:
-        model, pin = wmgym.load_model(name, target="BFCL"), wmgym.Pin(fields={"error": ERROR})
-        steered = [
-            (
-                replace(query, pin=pin)
-                if name.startswith("diffusion")
-                else replace(query, notes=told(query.notes, ERROR)),
-                status,
-            )
-            for query, status in calls
-        ]
-        for label, asked in (("unsteered", calls), ("steered", steered)):
-            print(name, label, len(asked), dict(Counter(verdict(model, *own) for own in asked)), flush=True)
+        model = wmgym.load_model(name, target="BFCL")
+        for label, steer in ways(model).items():
+            counts = Counter(verdict(model, steer(query), status) for query, status in calls)
+            print(name, label, len(calls), dict(counts), flush=True)
 
 
 if __name__ == "__main__":

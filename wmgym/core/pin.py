@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from wmgym.core.documents import check_size, parse, parse_or_not, same, written
 from wmgym.core.errors import ConfigError, quoted, reported_as
@@ -31,7 +31,7 @@ class Pin:
     outcome: Outcome | str | None = None
     prefix: str = ""
     suffix: str = ""
-    fields: Mapping[str, Json] | None = None
+    fields: Mapping[str, Json] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.outcome is not None:

@@ -106,26 +106,22 @@ class Keeper:
 
     def _watch(self, shell: subprocess.Popen[bytes], read: dict[int, bytes], heard: int) -> str | None:
         caps, pipes = self._caps, list(read)
-        deadline, ended = time.monotonic() + caps["timeout"], os.pidfd_open(shell.pid)
-        try:
-            while ended not in (ready := select.select([*pipes, ended], [], [], _POLL_SECONDS)[0]):
-                for pipe in ready:
-                    read[pipe] += (more := os.read(pipe, 65_536))
-                    if not more:
-                        pipes.remove(pipe)
-                tasks, memory = _usage()
-                over = {
-                    "output": len(read[heard]) > caps["output"]
-                    or sum(map(len, read.values())) > caps["output"] + 2**21,
-                    "processes": tasks > caps["processes"],
-                    "memory_mib": memory > caps["memory_mib"] * 2**20,
-                    "timeout": time.monotonic() > deadline,
-                }
-                if cap := next(filter(over.get, over), None):
-                    return cap
-            return None
-        finally:
-            os.close(ended)
+        deadline = time.monotonic() + caps["timeout"]
+        while shell.poll() is None:  # Conda's Python has no `os.pidfd_open` to wait on.
+            for pipe in select.select(pipes, [], [], _POLL_SECONDS)[0]:
+                read[pipe] += (more := os.read(pipe, 65_536))
+                if not more:
+                    pipes.remove(pipe)
+            tasks, memory = _usage()
+            over = {
+                "output": len(read[heard]) > caps["output"] or sum(map(len, read.values())) > caps["output"] + 2**21,
+                "processes": tasks > caps["processes"],
+                "memory_mib": memory > caps["memory_mib"] * 2**20,
+                "timeout": time.monotonic() > deadline,
+            }
+            if cap := next(filter(over.get, over), None):
+                return cap
+        return None
 
 
 def _usage() -> tuple[int, int]:

@@ -41,7 +41,7 @@ def consistency(
 ) -> Report:
     """Measure how far a world model can be trusted.
 
-    >>> consistency("ALFWorld", model="rules", episodes=2).consistency_ratio
+    >>> consistency("ALFWorld", model="rules", episodes=1).consistency_ratio
     1.0
 
     Args:
@@ -80,9 +80,9 @@ def compare(
 ) -> Comparison:
     """Measure each model with each agent, on the same tasks. The other arguments are those of `consistency`.
 
-    >>> comparison = compare("TextWorld", ["scripted", "expert"], episodes=1)
+    >>> comparison = compare("WebShop", ["scripted", "explorer"], episodes=1)
     >>> [report.agent for report in comparison.reports]
-    ['scripted', 'expert']
+    ['scripted', 'explorer']
 
     Args:
         out: A folder, to which each episode is written as it ends.

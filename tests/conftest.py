@@ -23,8 +23,6 @@ def pytest_configure(config):
         # Ray gathers no statistics, and listens on loopback.
         os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", TRL_EXPERIMENTAL_SILENCE="1")
-        # No JVM lives long enough to repay its optimising compiler.
-        os.environ.update(JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1")
         os.environ.pop("OPENAI_API_KEY", None)
 
 

@@ -92,7 +92,7 @@ def parse():
     parser.add_argument("--demonstrations", type=int, default=300, help="Episodes of the scripted agent, in the sim.")
     parser.add_argument("--epochs", type=float, default=18)
     parser.add_argument("--rate", type=float, help="That of fine-tuning. GRPO takes 0.4 of it.")
-    parser.add_argument("--steps", type=int, default=1000, help="GRPO's updates.")
+    parser.add_argument("--steps", type=int, default=800, help="GRPO's updates.")
     parser.add_argument("--tasks", type=int, default=8, help="The tasks in an update.")
     parser.add_argument("--group", type=int, default=8, help="The episodes of each.")
     parser.add_argument(

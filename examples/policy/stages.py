@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from random import Random
@@ -131,6 +132,14 @@ def played_for_real(folder, target, tasks, prompt, **options):
     played = {episode.task: episode for episode in wmgym.read_episodes(file)} if file.exists() else {}
     if missing := [task for task in tasks if task not in played]:
         agent = wmgym.load_agent(f"hf:{folder}", target, prompt=prompt, max_tokens=128)
-        with closing(gym.make_vec(f"wmgym/{target}-Real-v0", 2, **options)) as envs:
-            wmgym.write_episodes(file, wmgym.rollout(envs, agent, tasks=missing), append=True)
+        with closing(gym.make_vec(f"wmgym/{target}-Real-v0", 2, **options)) as envs, ThreadPoolExecutor(2) as threads:
+            idle = list(envs.envs)
+
+            def play(task):
+                [episode] = wmgym.rollout(env := idle.pop(), agent, tasks=[task])
+                idle.append(env)
+                return episode
+
+            # In lockstep, each engine would wait through the other's slow resets.
+            wmgym.write_episodes(file, threads.map(play, missing), append=True)
     return [episode for episode in wmgym.read_episodes(file) if episode.task in tasks]

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint
 
@@ -28,10 +28,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld]'
+	$(INSTALL) --editable '.[alfworld]'
 	touch $@
 
+# uv downloads and compiles side by side. Torch comes from pip, whose settings may name a build for this machine.
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
-	$(INSTALL) '.[alfworld,scienceworld,textworld,web,hf,openai,mcp,mauve,trl,minari,ray,bench,dev]'
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps bfcl-eval==2026.3.23
+	$(INSTALL) --no-deps uv torch bfcl-eval==2026.3.23
+	$(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt \
+		--editable '.[alfworld,scienceworld,textworld,web,hf,openai,mcp,mauve,trl,minari,ray,bench,dev]'
 	touch $@ .venv/demo-installed

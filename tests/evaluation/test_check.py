@@ -18,10 +18,9 @@ def test_a_broken_model_lowers_the_ratio():
     def renumber(answer):
         return replace(answer, observation=re.sub(r"(a \w+) \d+", r"\1 9", answer.observation))
 
-    sound, broken = (
-        wmgym.consistency("ALFWorld", model=model, episodes=2, max_steps=20)
-        for model in ("bundled", altered_rules(renumber))
-    )
+    sound, broken = wmgym.compare(
+        "ALFWorld", models=["bundled", altered_rules(renumber)], episodes=2, max_steps=20
+    ).reports
     assert sound.real == broken.real == 1
     assert (sound.consistency_ratio, sound.false_success) == (1, 0)
     assert broken.consistency_ratio == 0 and broken.exact_match < 0.8 < sound.exact_match

@@ -16,7 +16,7 @@ from wmgym.core.records import PATCH_LABEL
 from wmgym.core.registry import make_target
 from wmgym.envs.appworld.assignment import ENDINGS
 from wmgym.envs.appworld.listings import LISTINGS
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 
 TARGET = make_target("AppWorld")
 

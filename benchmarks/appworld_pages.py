@@ -14,7 +14,7 @@ from wmgym.core.episode import transcripts
 from wmgym.core.registry import make_target
 from wmgym.envs.appworld.assignment import Assignment
 from wmgym.envs.appworld.listings import LISTINGS
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 
 
 def compared(episodes: Iterable[wmgym.Episode]) -> Iterator[tuple[wmgym.Turn, bool]]:

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import wmgym
-from wmgym.core.documents import entries, parse_or_not, written
+from wmgym.core.jsondata import entries, parse_or_not, written
 from wmgym.core.records import PATCH_LABEL
 
 ERROR = "Invalid access token"

@@ -17,7 +17,7 @@ from pathlib import Path
 from jinja2 import Template
 
 import wmgym
-from wmgym.core.documents import NOT_JSON, parse_or_not
+from wmgym.core.jsondata import NOT_JSON, parse_or_not
 from wmgym.core.registry import make_target
 from wmgym.evaluation.accuracy import guess_steps, share
 from wmgym.evaluation.generation import Generation

@@ -15,8 +15,8 @@ import transformers
 
 import wmgym
 from wmgym.inference.tokens import packed, shared_length
-from wmgym.models.dialogue import reply_text
 from wmgym.models.learned import MAX_REPLY_TOKENS
+from wmgym.prompts.episode_tokenizer import reply_text
 
 TIE = 1e-4
 """Two logits that differ by less are a numerical tie."""

@@ -15,11 +15,11 @@ from statistics import median
 import psutil
 
 import wmgym
-from wmgym.bench.course import Course
-from wmgym.bench.heats import Track
+from wmgym.bench.runner import Track
+from wmgym.bench.workload import Course
 from wmgym.core.registry import make_target
-from wmgym.crew.cast import Cast
-from wmgym.crew.shift import pack
+from wmgym.parallel.jobs import Cast
+from wmgym.parallel.worker import pack
 from wmgym.twins import make_sim
 
 WIDTHS = (64, 256, 1024)

@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3)
     arguments = vars(parser.parse_args())
     ours, own_text = play(**arguments)
-    with patch("wmgym.chat.local.decoder_for", return_value=None):
+    with patch("wmgym.llm.hf_backend.decoder_for", return_value=None):
         theirs, their_text = play(**arguments)
     print(
         f"decoder {ours:.2f}/s, generate {theirs:.2f}/s, {ours / theirs:.1f} times; same text: {own_text == their_text}"

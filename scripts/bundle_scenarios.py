@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 
-from wmgym.core.bundle import write_bundle
+from wmgym.envs.common.cache import write_bundle
 from wmgym.envs.scienceworld import target as scienceworld
 from wmgym.envs.textworld import target as textworld
 

@@ -7,8 +7,8 @@ import gymnasium as gym
 import wmgym
 from wmgym import Outcome, Prediction, Scenario, Turn
 from wmgym.core.registry import make_target
-from wmgym.crew.cast import Cast
-from wmgym.crew.crew import Crew
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Cast
 
 TARGETS = ("ALFWorld", "ScienceWorld", "TextWorld")
 OPEN_WORLDS = ("WebShop", "Terminal", "SWE", "Search", "Web")

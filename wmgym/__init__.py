@@ -4,9 +4,10 @@ Importing this package registers the `wmgym/...` ids with Gymnasium. It loads ne
 The public names are those below and those in `wmgym.wrappers` and of each module of `wmgym.adapters`.
 """
 
+from wmgym.agents.loading import load_agent
 from wmgym.agents.look_ahead import LookAhead
 from wmgym.agents.parsing import parse_action
-from wmgym.core.asynchronous import step_async
+from wmgym.api import rollout, tasks
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import (
     AgentError,
@@ -24,13 +25,13 @@ from wmgym.core.protocols import Agent, Engine, WorldModel
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
 from wmgym.core.registry import register
 from wmgym.core.rules import Rules
+from wmgym.core.stepping import step_async
 from wmgym.core.target import Briefing, Target
 from wmgym.evaluation.check import compare, consistency
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.gain import Gain, gain
 from wmgym.evaluation.report import Report
 from wmgym.models.loading import load_model
-from wmgym.playing import load_agent, rollout, tasks
 from wmgym.twins import make_vec
 
 __all__ = [

@@ -9,13 +9,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, whole_number
 from wmgym.core.protocols import WorldModel
 from wmgym.core.real import RealEnv
 from wmgym.core.registry import make_target
 from wmgym.core.sim import SimEnv
 from wmgym.core.target import Target
-from wmgym.core.twin import whole_number
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.follower import Follower
+from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.twin import Info, Step, twin_of, whole_number
+from wmgym.core.shadow import Follower
+from wmgym.core.twin import Info, Step, twin_of
 
 
 class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):

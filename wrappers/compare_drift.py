@@ -5,9 +5,9 @@ from __future__ import annotations
 import gymnasium as gym
 from rapidfuzz.distance import Indel
 
-from wmgym.core.documents import NOT_JSON, field_f1, parse_or_not, same
-from wmgym.core.follower import Follower
+from wmgym.core.jsondata import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.records import Turn
+from wmgym.core.shadow import Follower
 from wmgym.core.twin import Step, twin_of
 
 

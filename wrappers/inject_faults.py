@@ -10,10 +10,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.documents import entries, parse_or_not, written
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
+from wmgym.core.jsondata import entries, parse_or_not, written
 from wmgym.core.records import Turn
-from wmgym.core.twin import Info, Step, twin_of, whole_number
+from wmgym.core.twin import Info, Step, twin_of
 
 _FAILURES = {
     "transient": "The service is unavailable for the moment. Try again.",

@@ -9,11 +9,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, ModelError, quoted, reported_as
+from wmgym.core.errors import ConfigError, ModelError, quoted, reported_as, whole_number
 from wmgym.core.pin import Pin
 from wmgym.core.records import Json, Outcome
 from wmgym.core.sim import SimEnv
-from wmgym.core.twin import Info, Step, twin_of, whole_number
+from wmgym.core.twin import Info, Step, twin_of
 
 
 class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, reported_as
-from wmgym.core.follower import Follower
 from wmgym.core.records import History, Outcome, Turn
 from wmgym.core.rules import Check
+from wmgym.core.shadow import Follower
 from wmgym.core.twin import Step, twin_of
 
 __all__ = ["Check", "StateCheckReward"]

@@ -7,13 +7,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.documents import written
-from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.forks import advanced
+from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
+from wmgym.core.jsondata import written
 from wmgym.core.protocols import WorldModel
 from wmgym.core.records import HELD_BACK, Outcome, Turn
 from wmgym.core.registry import sim_of
-from wmgym.core.twin import Info, Step, twin_of, whole_number
+from wmgym.core.stepping import advanced
+from wmgym.core.twin import Info, Step, twin_of
 
 
 class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import Scenario
 from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker import DEADLINE, seconds
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import DEADLINE, seconds
 from wmgym.envs.alfworld import briefing, engine, official
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from wmgym.core.records import Json
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.schema import Schema
-from wmgym.envs.tools.tool import Tool
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.schema import Schema
+from wmgym.envs.common.tools.tool import Tool
 
 TOKEN = "access_token"
 _BOUNDS = {">=": "minimum", ">": "exclusiveMinimum", "<=": "maximum", "<": "exclusiveMaximum"}

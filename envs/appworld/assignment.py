@@ -6,18 +6,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from wmgym.core.documents import entries, written
-from wmgym.core.patches import path_of, records_after
+from wmgym.core.jsondata import entries, path_of, records_after, written
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn, digest_of
 from wmgym.envs.appworld import notes
 from wmgym.envs.appworld.api import TOKEN, Api
 from wmgym.envs.appworld.documentation import looked_up
 from wmgym.envs.appworld.manual import Manual
 from wmgym.envs.appworld.view import View
-from wmgym.envs.tools import briefing
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.setting import Setting
-from wmgym.envs.tools.tool import FINAL_ANSWER
+from wmgym.envs.common.tools import briefing
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.tool import FINAL_ANSWER
 
 SESSIONS = "sessions"
 """The collection of valid tokens, each with its `app` and `user`. It is ours, and no table."""

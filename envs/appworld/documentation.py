@@ -8,7 +8,7 @@ from contextlib import suppress
 from wmgym.core.records import Json
 from wmgym.envs.appworld.listings import matching, paged
 from wmgym.envs.appworld.manual import Manual
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 
 
 def looked_up(call: Call, manual: Manual) -> Json:

@@ -9,16 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 
-from wmgym.core.documents import written
 from wmgym.core.errors import ConfigError, EngineError
-from wmgym.core.patches import differences
+from wmgym.core.jsondata import differences, written
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.appworld.assignment import COMPLETE, ENDINGS, Assignment, ending
 from wmgym.envs.appworld.installation import GUEST, environment
 from wmgym.envs.appworld.library import Library
 from wmgym.envs.appworld.program import Programs
-from wmgym.envs.tools.call import Call, is_error
-from wmgym.envs.tools.task import TIDY
+from wmgym.envs.common.tools.call import Call, is_error
+from wmgym.envs.common.tools.task import TIDY
 
 MEMORY_BYTES = 4 * 2**30
 MAX_REPLY_CHARACTERS = 1_000_000

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
-from wmgym.core.documents import fields, parse
+from wmgym.core.jsondata import fields, parse
 from wmgym.core.records import Json
 from wmgym.envs.appworld.scripted import Phone, Steps, solve
 from wmgym.envs.appworld.town import WORDS, clock, day, person, sentence, titles

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from wmgym.core.cache import cache_folder
 from wmgym.core.errors import EngineError, MissingExtraError
+from wmgym.envs.common.cache import cache_folder
 
 RELEASE = "0.1.3.post1"
 NOW = "2023-05-18T12:00:00"

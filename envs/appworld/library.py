@@ -18,8 +18,8 @@ from wmgym.envs.appworld.errands import ERRANDS
 from wmgym.envs.appworld.installation import NOW, Installation
 from wmgym.envs.appworld.manual import Manual, manual_in
 from wmgym.envs.appworld.town import Town
-from wmgym.envs.tools.task import Task
-from wmgym.envs.tools.world import World
+from wmgym.envs.common.tools.task import Task
+from wmgym.envs.common.tools.world import World
 
 GENERATED = {"generated": range(20 * len(ERRANDS)), "generated_train": range(1_000_000, 1_100_000)}
 OFFICIAL = ("train", "dev", "test_normal", "test_challenge")

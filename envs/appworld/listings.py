@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date
 from difflib import SequenceMatcher
 
-from wmgym.core.documents import written
+from wmgym.core.jsondata import written
 from wmgym.core.records import Json
 from wmgym.envs.appworld.view import View
 

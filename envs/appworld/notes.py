@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from heapq import nlargest
 
-from wmgym.core.documents import written
+from wmgym.core.jsondata import written
 from wmgym.core.records import Json
 from wmgym.envs.appworld.api import Api
 from wmgym.envs.appworld.listings import LISTINGS
 from wmgym.envs.appworld.view import View
-from wmgym.envs.tools.briefing import RECORDS_SHOWN
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.briefing import RECORDS_SHOWN
+from wmgym.envs.common.tools.call import Call
 
 RULES = (
     'A failure also has its HTTP status, as in {"error": "...", "status": 422}.',

@@ -13,7 +13,7 @@ from wmgym.core.records import History, Outcome, Turn, digest_of
 from wmgym.envs.appworld.assignment import Assignment
 from wmgym.envs.appworld.installation import Installation
 from wmgym.envs.appworld.shell import Shell, Stopped
-from wmgym.envs.tools.call import Call, error_reply
+from wmgym.envs.common.tools.call import Call, error_reply
 
 FAILED = "Execution failed."
 IDLE_SHELLS = 64

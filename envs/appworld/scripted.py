@@ -7,12 +7,12 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from itertools import count
 
-from wmgym.core.documents import parse
+from wmgym.core.jsondata import parse
 from wmgym.core.records import Json
-from wmgym.core.script import Play
 from wmgym.envs.appworld.assignment import COMPLETE
 from wmgym.envs.appworld.errands import ERRANDS
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.agents import Play
+from wmgym.envs.common.tools.call import Call
 
 Steps = Generator[Call, Json, Json]
 GIVE_UP = Call(COMPLETE, {"status": "fail", "answer": "unknown"})

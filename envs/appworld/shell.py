@@ -11,11 +11,11 @@ import weakref
 from collections.abc import Generator
 from contextlib import suppress
 
-from wmgym.core.documents import entries, parse_or_not
 from wmgym.core.errors import EngineError
+from wmgym.core.jsondata import entries, parse_or_not
 from wmgym.core.records import Json
-from wmgym.core.sandbox import sandboxed
 from wmgym.envs.appworld.installation import GUEST, Installation
+from wmgym.envs.common.sandbox import sandboxed
 
 MEMORY_BYTES = 2**30
 MAX_OUTPUT_CHARACTERS = 100_000

@@ -13,12 +13,10 @@ from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
-from wmgym.core.sandbox import bubblewrap
-from wmgym.core.script import Play, Script
 from wmgym.core.target import AgentLike
-from wmgym.core.worker import DEADLINE, seconds
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import DEADLINE, seconds
 from wmgym.envs.appworld import scripted
 from wmgym.envs.appworld.assignment import ENDINGS, SESSIONS, Assignment
 from wmgym.envs.appworld.engine import AppWorldEngine
@@ -26,10 +24,12 @@ from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
 from wmgym.envs.appworld.library import GENERATED, OFFICIAL, Library
 from wmgym.envs.appworld.program import FAILED, Programs
-from wmgym.envs.tools.aliases import translated_code
-from wmgym.envs.tools.call import MAX_CALL_CHARACTERS, Call
-from wmgym.envs.tools.simulation import STEP_PROMPT, ToolTarget
-from wmgym.envs.tools.tool import Tool
+from wmgym.envs.common.agents import Play, Script
+from wmgym.envs.common.sandbox import bubblewrap
+from wmgym.envs.common.tools.aliases import translated_code
+from wmgym.envs.common.tools.call import MAX_CALL_CHARACTERS, Call
+from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
+from wmgym.envs.common.tools.tool import Tool
 
 _START = "The supervisor app has my passwords, and each app's login gives the access_token that its other APIs need."
 _FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wmgym.core.documents import entries
+from wmgym.core.jsondata import entries
 from wmgym.core.records import Json
 from wmgym.envs.appworld.manual import Manual
 

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from wmgym.core.records import Json
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 
 RAISED = "Error during execution: "
 

@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from wmgym.core.documents import NOT_JSON, parse_or_not, same, written
-from wmgym.core.patches import records_after
+from wmgym.core.jsondata import NOT_JSON, parse_or_not, records_after, same, written
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.entries import tools_of
 from wmgym.envs.bfcl.notes import RULES, notes_on
-from wmgym.envs.tools.aliases import is_handle
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.setting import Setting
-from wmgym.envs.tools.task import Task
-from wmgym.envs.tools.tool import FINAL_ANSWER
-from wmgym.envs.tools.world import World
+from wmgym.envs.common.tools.aliases import is_handle
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.task import Task
+from wmgym.envs.common.tools.tool import FINAL_ANSWER
+from wmgym.envs.common.tools.world import World
 
 _CLOSING = Call(FINAL_ANSWER.name, {})
 _MORE_TOOLS = "Here are more tools. Please try again."

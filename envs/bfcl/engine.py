@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wmgym.core.errors import ConfigError
-from wmgym.core.patches import differences
+from wmgym.core.jsondata import differences
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.dialogue import Dialogue, judged
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 
 
 class BFCLEngine:

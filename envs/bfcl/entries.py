@@ -11,8 +11,8 @@ from importlib.util import find_spec
 
 from wmgym.core.errors import MissingExtraError
 from wmgym.core.records import Json
-from wmgym.envs.tools.schema import Schema
-from wmgym.envs.tools.tool import Tool
+from wmgym.envs.common.tools.schema import Schema
+from wmgym.envs.common.tools.tool import Tool
 
 SETS = ("base", "miss_func", "miss_param", "long_context")
 TASKS_PER_SET = 200

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from random import Random
 
 from wmgym.core.records import Json
-from wmgym.core.script import Play
 from wmgym.envs.bfcl.dialogue import Dialogue
-from wmgym.envs.tools.aliases import is_handle
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.scripted import GIVE_UP
+from wmgym.envs.common.agents import Play
+from wmgym.envs.common.tools.aliases import is_handle
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.scripted import GIVE_UP
 
 _STRAY, _VARIED = 0.6, 0.3
 

@@ -8,10 +8,10 @@ from types import CodeType
 
 from jsonpointer import JsonPointer
 
-from wmgym.core.documents import entries, fields, written
+from wmgym.core.jsondata import entries, fields, written
 from wmgym.core.records import Json
-from wmgym.envs.tools.briefing import picked
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.briefing import picked
+from wmgym.envs.common.tools.call import Call
 
 RULES = (
     "RECORDS has those parts of the records that the function uses, each under its path.",

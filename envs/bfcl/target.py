@@ -10,20 +10,20 @@ from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import ConfigError, quoted
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import Json, Transcript
-from wmgym.core.script import Play, Script
 from wmgym.core.target import AgentLike
-from wmgym.core.worker import seconds
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import seconds
 from wmgym.envs.bfcl import entries
 from wmgym.envs.bfcl.backends import RAISED
 from wmgym.envs.bfcl.dialogue import Dialogue
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.bfcl.explorer import explore
-from wmgym.envs.tools import scripted
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.simulation import STEP_PROMPT, ToolTarget
-from wmgym.envs.tools.tool import Tool
+from wmgym.envs.common.agents import Play, Script
+from wmgym.envs.common.tools import scripted
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
+from wmgym.envs.common.tools.tool import Tool
 
 _TEST_EVERY = 5
 

@@ -6,9 +6,8 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from random import Random
 
-from wmgym.core.babble import babbling
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play, babbling
 from wmgym.envs.scienceworld import strays
 from wmgym.envs.scienceworld.house import NEIGHBOURS, route
 from wmgym.envs.scienceworld.messages import menu

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Generator
 
 from wmgym.core.records import Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play
 from wmgym.envs.scienceworld.house import NEIGHBOURS, route
 from wmgym.envs.scienceworld.messages import menu
 

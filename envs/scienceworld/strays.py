@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from wmgym.core.script import improvise
+from wmgym.envs.common.agents import improvise
 from wmgym.envs.scienceworld.house import NEIGHBOURS
 
 if TYPE_CHECKING:

@@ -8,15 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from wmgym.core.bundle import read_bundle
-from wmgym.core.cache import cached_json
 from wmgym.core.errors import ConfigError, MissingExtraError, quoted
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.core.script import Play, Script, recite
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker import DEADLINE, IsolatedEngine, Worker, seconds
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import DEADLINE, IsolatedEngine, Worker, seconds
+from wmgym.envs.common.agents import Play, Script, recite
+from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import Variation
 from wmgym.envs.scienceworld.official import OfficialEngine

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from wmgym.envs.screens.calls import signatures_of
+from wmgym.envs.common.python_calls import signatures_of
 
 Button = Literal["left", "middle", "right", "primary", "secondary"]
 Place = float | None

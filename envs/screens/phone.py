@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from wmgym.core.records import Json
-from wmgym.envs.tools.tool import Tool
+from wmgym.envs.common.tools.tool import Tool
 
 _COUNT, _TEXT = {"type": "integer", "minimum": 0}, {"type": "string"}
 _PLACE = {"index": _COUNT, "x": _COUNT, "y": _COUNT}

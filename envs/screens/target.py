@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from wmgym.core.errors import ConfigError, quoted
-from wmgym.core.numbering import OWN
 from wmgym.core.records import Json, Scenario
+from wmgym.envs.common.python_calls import described, python_calls
+from wmgym.envs.common.task_ids import OWN
+from wmgym.envs.common.tools.call import Call
 from wmgym.envs.logs.target import Logs
 from wmgym.envs.screens import desktop, phone
-from wmgym.envs.screens.calls import described, python_calls
-from wmgym.envs.tools.call import Call
 
 
 class Screen(Logs):

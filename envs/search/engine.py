@@ -7,11 +7,11 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from wmgym.core.documents import written
 from wmgym.core.errors import ConfigError
+from wmgym.core.jsondata import written
 from wmgym.core.records import History, Turn
+from wmgym.envs.common.tools.call import Call, error_reply
 from wmgym.envs.search.inquiry import HITS, NO_PAGE, SEARCH, Inquiry
-from wmgym.envs.tools.call import Call, error_reply
 
 _RANKED = (
     "SELECT url, title, snippet(pages, 2, '', '', '...', 24) FROM pages(?) ORDER BY bm25(pages, 0, 10), url LIMIT ?"

@@ -6,12 +6,12 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from wmgym.core.documents import written
+from wmgym.core.jsondata import written
 from wmgym.core.records import History, Json
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.world import World
 from wmgym.envs.search.almanac import RELATIONS, Almanac, Entity, almanac
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.setting import Setting
-from wmgym.envs.tools.world import World
 
 SEARCH, OPEN, HITS = "web_search", "web_extractor", 5
 NO_PAGE = "there is no such page"

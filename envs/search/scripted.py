@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from wmgym.core.records import Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play
+from wmgym.envs.common.tools.call import Call
 from wmgym.envs.search.almanac import RELATIONS
 from wmgym.envs.search.inquiry import OPEN, SEARCH
-from wmgym.envs.tools.call import Call
 
 _SENTENCES = {relation: sentence for own in RELATIONS.values() for relation, (_, sentence) in own.items()}
 

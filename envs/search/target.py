@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from wmgym.core.numbering import SPLITS, number_of, numbered
 from wmgym.core.records import Json, Query
-from wmgym.core.script import Script
 from wmgym.core.target import AgentLike
+from wmgym.envs.common.agents import Script
+from wmgym.envs.common.task_ids import SPLITS, number_of, numbered
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.scripted import GIVE_UP
+from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
 from wmgym.envs.search.engine import Index
 from wmgym.envs.search.inquiry import Inquiry, withheld_by
 from wmgym.envs.search.scripted import investigate
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.scripted import GIVE_UP
-from wmgym.envs.tools.simulation import STEP_PROMPT, ToolTarget
 
 
 class Search(ToolTarget):

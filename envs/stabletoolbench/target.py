@@ -11,9 +11,9 @@ from pathlib import Path
 
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Json
-from wmgym.envs.tools.setting import Setting
-from wmgym.envs.tools.simulation import ToolTarget
-from wmgym.envs.tools.world import MAX_FILE_BYTES, World
+from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.simulation import ToolTarget
+from wmgym.envs.common.tools.world import MAX_FILE_BYTES, World
 
 _TYPES = {"number": ["number", "string"], "integer": ["integer", "string"], "boolean": ["boolean", "string"]}
 """The APIs take query strings, so any value may be text, and text may be any value."""

@@ -16,10 +16,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
+from wmgym.core.batching import waiting
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.records import Json, Outcome, Turn
-from wmgym.core.relay import waiting
-from wmgym.core.sandbox import bubblewrap, sandboxed_init
+from wmgym.envs.common.sandbox import bubblewrap, sandboxed_init
 from wmgym.envs.terminal.job import MIB, SUBMIT, Caps, Job
 
 PASSED, FAILED, SILENT = "The check passed.", "The check failed.", "(no output)"

@@ -6,7 +6,7 @@ import re
 from shlex import join
 
 from wmgym.core.records import Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play
 
 
 def tidy(seen: Transcript) -> Play:

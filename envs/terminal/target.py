@@ -8,14 +8,13 @@ from collections.abc import Mapping, Sequence
 from fnmatch import translate
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.numbering import OWN, SPLITS, number_of, numbered
+from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
 from wmgym.core.records import Scenario, digest_of
-from wmgym.core.script import Script
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.tree import as_text, read_tree
-from wmgym.core.twin import whole_number
-from wmgym.core.worker import seconds
+from wmgym.core.worker.process import seconds
+from wmgym.envs.common.agents import Script
+from wmgym.envs.common.file_tree import as_text, read_tree
+from wmgym.envs.common.task_ids import OWN, SPLITS, number_of, numbered
 from wmgym.envs.terminal.chores import chore
 from wmgym.envs.terminal.engine import FAILED, PASSED, SILENT, Shell, opening
 from wmgym.envs.terminal.job import SUBMIT, Caps, Job

@@ -6,9 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from random import Random
 
-from wmgym.core.babble import babbling
 from wmgym.core.records import Scenario, Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play, babbling
 from wmgym.envs.textworld import strays
 
 _HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)

@@ -9,10 +9,10 @@ from hashlib import blake2b
 from importlib.metadata import version
 from pathlib import Path
 
-from wmgym.core.cache import cached_file, cached_json
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Json
-from wmgym.core.worker import Worker
+from wmgym.core.worker.process import Worker
+from wmgym.envs.common.cache import cached_file, cached_json
 from wmgym.envs.textworld import engine
 from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.messages import normalise

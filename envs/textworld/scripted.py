@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Generator
 
 from wmgym.core.records import Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play
 from wmgym.envs.textworld.objective import Errand, errands
 
 _Answered = Generator[str, str, str]

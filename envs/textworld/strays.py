@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wmgym.core.script import improvise
+from wmgym.envs.common.agents import improvise
 
 if TYPE_CHECKING:
     from wmgym.envs.textworld.explorer import Walk

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from wmgym.core.bundle import read_bundle
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.core.script import Play, Script, recite
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker import DEADLINE, seconds
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import DEADLINE, seconds
+from wmgym.envs.common.agents import Play, Script, recite
+from wmgym.envs.common.cache import read_bundle
 from wmgym.envs.textworld import engine, explorer, messages, scripted
 from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.library import GENERATED, Library, check_id

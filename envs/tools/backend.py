@@ -12,10 +12,10 @@ from weakref import WeakValueDictionary
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.records import Json
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.world import World
 from wmgym.envs.tools.functions import Function, result_of
 from wmgym.envs.tools.server import Server
-from wmgym.envs.tools.world import World
 
 PLAYERS = WeakValueDictionary[Hashable, Any]()
 """The engine whose episode each backend is in. Envs that know nothing of each other may share the user's tools."""

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 
 from wmgym.core.errors import ConfigError, EngineError
-from wmgym.core.patches import differences
+from wmgym.core.jsondata import differences
 from wmgym.core.records import History, Json, Turn
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.world import as_json
 from wmgym.envs.tools.backend import PLAYERS, Backend
-from wmgym.envs.tools.call import Call
-from wmgym.envs.tools.setting import Setting
-from wmgym.envs.tools.world import as_json
 
 
 class ToolEngine:

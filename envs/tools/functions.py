@@ -13,10 +13,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from wmgym.core.documents import written
 from wmgym.core.errors import ConfigError, EngineError, quoted, reported_as
+from wmgym.core.jsondata import written
 from wmgym.core.records import Json
-from wmgym.envs.tools.call import Call, error_reply
+from wmgym.envs.common.tools.call import Call, error_reply
 
 Function = Callable[..., object]
 

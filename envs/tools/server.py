@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from wmgym.core.documents import written
 from wmgym.core.errors import ConfigError, EngineError, needing_extra, quoted, reported_as
+from wmgym.core.jsondata import written
 from wmgym.core.records import Json
-from wmgym.envs.tools.call import Call, error_reply
-from wmgym.envs.tools.tool import FINAL_ANSWER, MESSAGE_USER
+from wmgym.envs.common.tools.call import Call, error_reply
+from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER
 
 
 class Server:

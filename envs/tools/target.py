@@ -11,18 +11,18 @@ from typing import Any
 from wmgym.core.errors import ConfigError, DataError, quoted
 from wmgym.core.records import Json, digest_of
 from wmgym.core.registry import load_user
-from wmgym.core.script import Script
 from wmgym.core.target import AgentLike
-from wmgym.core.worker import DEADLINE, seconds
-from wmgym.envs.tools import scripted
+from wmgym.core.worker.process import DEADLINE, seconds
+from wmgym.envs.common.agents import Script
+from wmgym.envs.common.tools import scripted
+from wmgym.envs.common.tools.call import Call
+from wmgym.envs.common.tools.setting import Setting, User
+from wmgym.envs.common.tools.simulation import ToolTarget
+from wmgym.envs.common.tools.world import World, read_document
 from wmgym.envs.tools.backend import Hookup
-from wmgym.envs.tools.call import Call
 from wmgym.envs.tools.engine import ToolEngine
 from wmgym.envs.tools.functions import by_name, definition
 from wmgym.envs.tools.server import Server
-from wmgym.envs.tools.setting import Setting, User
-from wmgym.envs.tools.simulation import ToolTarget
-from wmgym.envs.tools.world import World, read_document
 
 EXAMPLE = Path(__file__).with_name("shop") / "world.yaml"
 _ONLY_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}

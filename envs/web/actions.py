@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 from pydantic import Field
 
-from wmgym.envs.screens.calls import PythonCall, python_calls, signatures_of
+from wmgym.envs.common.python_calls import PythonCall, python_calls, signatures_of
 
 ORIGIN = "http://site.localhost/"
 """Where a site seems to be. Its requests are answered inside the browser's process, and reach no socket."""

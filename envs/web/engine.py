@@ -15,7 +15,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from wmgym.core.errors import ConfigError, MissingExtraError, needing_extra, quoted
 from wmgym.core.records import Outcome, Turn
-from wmgym.envs.screens.calls import PythonCall
+from wmgym.envs.common.python_calls import PythonCall
 from wmgym.envs.web.actions import ORIGIN, page_action
 from wmgym.envs.web.sites import Site, opening
 from wmgym.envs.web.tree import tree_text

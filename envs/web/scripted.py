@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from wmgym.core.records import Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play
 
 
 def book(seen: Transcript) -> Play:

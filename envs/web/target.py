@@ -8,14 +8,14 @@ from contextlib import closing
 from functools import cached_property, partial
 
 from wmgym.core.errors import ConfigError, DataError
-from wmgym.core.numbering import OWN, SPLITS, number_of, numbered
-from wmgym.core.pool import EnginePool, Lease
 from wmgym.core.records import Scenario, digest_of
-from wmgym.core.script import Script
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.tree import as_text, read_tree
-from wmgym.core.worker import seconds
-from wmgym.envs.screens.calls import described
+from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.process import seconds
+from wmgym.envs.common.agents import Script
+from wmgym.envs.common.file_tree import as_text, read_tree
+from wmgym.envs.common.python_calls import described
+from wmgym.envs.common.task_ids import OWN, SPLITS, number_of, numbered
 from wmgym.envs.web.actions import SIGNATURES, page_action
 from wmgym.envs.web.engine import FAILED, Tab, chromium
 from wmgym.envs.web.scripted import book

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from random import Random
 
-from wmgym.core.babble import babble
 from wmgym.core.records import HELD_BACK, Transcript
-from wmgym.core.script import Play
+from wmgym.envs.common.agents import Play, babble
 from wmgym.envs.webshop.pages import BACK, BUY, NEXT, PREVIOUS, SEP, TABS
 
 _TRIES = 6

@@ -11,9 +11,9 @@ from pathlib import Path
 from wmgym.core.errors import ConfigError, quoted
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Scenario
-from wmgym.core.script import Script
 from wmgym.core.target import AgentLike, Target
-from wmgym.core.worker import seconds
+from wmgym.core.worker.process import seconds
+from wmgym.envs.common.agents import Script
 from wmgym.envs.webshop.boutique import boutique
 from wmgym.envs.webshop.catalogue import SPLITS, Catalogue
 from wmgym.envs.webshop.client import Client, Server

@@ -3,8 +3,8 @@ import minari
 import pytest
 
 import wmgym
+from tests.data.test_experience import command
 from tests.doubles import STAIRS_REAL
-from tests.training.test_experience import command
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from trl import GRPOConfig, GRPOTrainer
 
 import wmgym
+from tests.data.test_experience import command
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, true_stairs
 from tests.envs.appworld import clerk
 from tests.envs.appworld.conftest import installation  # noqa: F401
-from tests.training.test_experience import command
 from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
 from wmgym.adapters.trl.sampler import Sampler, Stream
 from wmgym.envs.alfworld.target import ALFWorld

@@ -8,7 +8,7 @@ import pytest
 import wmgym
 from tests.core.test_worker import descendants
 from tests.doubles import StairsEngine
-from wmgym.core.pool import EnginePool, Lease
+from wmgym.core.worker.pool import EnginePool, Lease
 from wmgym.wrappers import CompareDrift
 
 

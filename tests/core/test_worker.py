@@ -11,7 +11,7 @@ import gymnasium as gym
 import pytest
 
 import wmgym
-from wmgym.core.worker import Worker
+from wmgym.core.worker.process import Worker
 from wmgym.envs.textworld.target import TextWorld
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

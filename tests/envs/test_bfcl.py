@@ -13,7 +13,7 @@ from tests.envs.tools.shop import call
 from wmgym import History, Prediction
 from wmgym.envs.bfcl import entries
 from wmgym.envs.bfcl.engine import BFCLEngine
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import StateCheckReward
 
 SIM, REAL = "wmgym/BFCL-Sim-v0", "wmgym/BFCL-Real-v0"

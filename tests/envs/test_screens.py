@@ -9,7 +9,7 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import Scripted, never_wins
 from tests.hostile import HOSTILE
-from wmgym.envs.screens.calls import python_calls
+from wmgym.envs.common.python_calls import python_calls
 from wmgym.envs.screens.desktop import SIGNATURES
 from wmgym.wrappers import CompareDrift
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from wmgym.inference.compiled import CompiledRunner
+from wmgym.inference.config import EMBEDDINGS, Shape
 from wmgym.inference.decoder import Decoder
 from wmgym.inference.eager import EagerRunner
 from wmgym.inference.tokens import packed
-from wmgym.models.shape import EMBEDDINGS, Shape
 
 RUNNERS = {
     "compiled": lambda *network: CompiledRunner(*network, 2),

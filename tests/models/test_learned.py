@@ -15,7 +15,7 @@ from tests.doubles import REAL, SIM
 from wmgym import History, Query, Turn
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.evaluation.accuracy import guess_steps, share
-from wmgym.models.dialogue import reply_text
+from wmgym.prompts.episode_tokenizer import reply_text
 from wmgym.wrappers import AnchorObservations
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import wmgym
 from tests.doubles import SIM, STAIRS_SIM, TARGETS
-from wmgym.chat.markup import defused
 from wmgym.core.registry import make_target
+from wmgym.llm.markup import defused
 from wmgym.models.prompted import make_prompter
 from wmgym.prompts.format import format_names, load_format
 

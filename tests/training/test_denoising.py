@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 import wmgym
 from tests.cli.test_main import run
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
-from wmgym.diffusion.protocols import Ask
 from wmgym.inference.tokens import packed
 from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.diffusion.protocols import Ask
+from wmgym.training.config import Recipe
 from wmgym.training.corpus import Corpus
 from wmgym.training.denoising import DenoisingStudent
 from wmgym.training.noising import Blocks
-from wmgym.training.recipe import Recipe
 from wmgym.training.setup import make_trainer
 
 END = 9

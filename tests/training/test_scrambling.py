@@ -1,8 +1,7 @@
 import numpy as np
 
 import wmgym
-from wmgym.models.dialogue import Dialogue, ScenarioTemplate
-from wmgym.models.reading import Reading
+from wmgym.prompts.episode_tokenizer import Dialogue, Reading, ScenarioTemplate
 from wmgym.training.corpus import tokenize
 from wmgym.training.scrambling import find_copied, scrambled
 

@@ -8,10 +8,10 @@ import torch
 import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.network import attend_causally
+from wmgym.training.config import Recipe
 from wmgym.training.corpus import Corpus, stack, tokenize
-from wmgym.training.recipe import Recipe
 from wmgym.training.setup import make_trainer
 from wmgym.training.student import _mean_of_rest, attend_in_bands
 

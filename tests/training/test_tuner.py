@@ -11,7 +11,7 @@ from tests.cli.test_main import EXAMPLES, run
 from tests.doubles import STAIRS_REAL, STAIRS_SIM
 from wmgym.cli.tune import prepared
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.training.recipe import Recipe
+from wmgym.training.config import Recipe
 from wmgym.training.tuner import Start
 
 

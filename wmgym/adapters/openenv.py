@@ -8,8 +8,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import needing_extra
-from wmgym.core.twin import twin_of, whole_number
+from wmgym.core.errors import needing_extra, whole_number
+from wmgym.core.twin import twin_of
 
 with needing_extra("openenv", "wmgym.adapters.openenv"):
     from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any
 
 from wmgym.agents.candidates import candidates
-from wmgym.core.errors import AgentError, ConfigError, ModelError
-from wmgym.core.forks import advanced
+from wmgym.agents.loading import load_agent
+from wmgym.core.errors import AgentError, ConfigError, ModelError, whole_number
 from wmgym.core.protocols import WorldModel, act, name_of
 from wmgym.core.records import (
     HELD_BACK,
@@ -25,10 +25,10 @@ from wmgym.core.records import (
 )
 from wmgym.core.registry import make_target
 from wmgym.core.rules import Rules
+from wmgym.core.stepping import advanced
 from wmgym.core.target import AgentLike
-from wmgym.core.twin import NO_LIMIT, whole_number
+from wmgym.core.twin import NO_LIMIT
 from wmgym.models.loading import load_model
-from wmgym.playing import load_agent
 from wmgym.twins import make_sim
 
 

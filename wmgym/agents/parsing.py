@@ -6,8 +6,8 @@ import json
 import re
 from contextlib import suppress
 
-from wmgym.chat.markup import without_reasoning
 from wmgym.core.errors import ModelError
+from wmgym.llm.markup import without_reasoning
 
 _ACTION, _AFTER_SENTENCE, _ANYWHERE, _INPUT, _THOUGHT, _OBSERVATION = (
     re.compile(rf"{before}[*_]{{0,2}}(?:{label})(?: ?\d{{1,4}})?[*_]{{0,2}}:[*_]{{0,2}}", re.IGNORECASE | re.MULTILINE)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.agents.parsing import parse_action
-from wmgym.chat.chat import Chat
-from wmgym.chat.markup import defused
-from wmgym.chat.records import Message, Question, Usage, without_middle
 from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, quoted, reported_as
 from wmgym.core.records import History, Json, Transcript, step_seed
+from wmgym.llm.client import Chat
+from wmgym.llm.markup import defused
+from wmgym.llm.records import Message, Question, Usage, without_middle
 from wmgym.prompts.format import render
 
 MAX_THOUGHTS = 3

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wmgym.chat.chat import Chat
-from wmgym.chat.markup import defused
-from wmgym.chat.records import Message, Question
+from wmgym.llm.client import Chat
+from wmgym.llm.markup import defused
+from wmgym.llm.records import Message, Question
 from wmgym.prompts.format import render
 
 

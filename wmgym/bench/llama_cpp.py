@@ -18,9 +18,9 @@ from typing import Any
 import gguf
 
 from wmgym.bench.rival import Rival
-from wmgym.core.cores import usable_cores
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Query
+from wmgym.core.worker.process import usable_cores
 from wmgym.models.folder import Folder
 from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
 

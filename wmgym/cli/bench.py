@@ -8,13 +8,12 @@ from typing import Annotated
 
 from typer import Option
 
-from wmgym.bench.race import Race
+from wmgym.bench.benchmark import Race
+from wmgym.cli.loaders import AGENTS, ModelOptions, chosen_agents, chosen_models, typed_options, usual_agent
 from wmgym.cli.options import Data, JsonFile, MaxSteps, Model, Settings, Split, TargetName, chosen_target, make_room
-from wmgym.cli.parties import AGENTS, ModelOptions, chosen_agents, chosen_models, typed_options, usual_agent
 from wmgym.cli.terminal import console, figure_table, printable, stage_bars
-from wmgym.core.errors import ConfigError
-from wmgym.core.twin import whole_number
-from wmgym.crew.cast import Cast
+from wmgym.core.errors import ConfigError, whole_number
+from wmgym.parallel.jobs import Cast
 
 MAX_TASKS = 100_000
 

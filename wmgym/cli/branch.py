@@ -8,13 +8,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.options import MODELS, Data, Force, Settings, TargetName, chosen_target, make_way
-from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.core.episode import Episode, read_episodes, write_episodes
-from wmgym.core.errors import DataError, WmgymError
-from wmgym.core.twin import NO_LIMIT, whole_number
-from wmgym.training.branching import branches
-from wmgym.training.collect import Tally
+from wmgym.core.errors import DataError, WmgymError, whole_number
+from wmgym.core.twin import NO_LIMIT
+from wmgym.data.branching import branches
+from wmgym.data.collect import Tally
 from wmgym.twins import make_real, make_sim
 
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.options import (
     MODELS,
     Data,
@@ -29,14 +30,13 @@ from wmgym.cli.options import (
     make_room,
     need_engine,
 )
-from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
 from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.evaluation import figures
 from wmgym.evaluation.check import compare
 from wmgym.evaluation.comparison import Comparison
-from wmgym.evaluation.drawing import EPISODES
 from wmgym.evaluation.report import Report
+from wmgym.evaluation.sampling import EPISODES
 
 
 def check(

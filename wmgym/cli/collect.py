@@ -9,17 +9,15 @@ from typing import Annotated
 
 from typer import Option
 
+from wmgym.agents.mixture import Mixture
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, Settings, TargetName, Workers, chosen_target
-from wmgym.cli.parties import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
 from wmgym.cli.terminal import progress_bars
-from wmgym.core.errors import ConfigError, WmgymError
-from wmgym.core.mixture import Mixture
-from wmgym.core.twin import whole_number
-from wmgym.crew.cast import Cast
-from wmgym.crew.crew import Crew
-from wmgym.evaluation.drawing import playable_seeds
-from wmgym.training.collect import Collection, Tally
-from wmgym.training.sieve import Sieve
+from wmgym.core.errors import ConfigError, WmgymError, whole_number
+from wmgym.data.collect import Collection, Sieve, Tally
+from wmgym.evaluation.sampling import playable_seeds
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Cast
 
 
 def collect(

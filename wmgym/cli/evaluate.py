@@ -13,6 +13,16 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from wmgym.cli.judging import JudgeName, JudgeOptions, JudgePrompts, chosen_judge, judge_benchmark, judge_guesses
+from wmgym.cli.loaders import (
+    AGENTS,
+    AgentOptions,
+    ModelOptions,
+    chosen_agents,
+    chosen_models,
+    show_usage,
+    typed_options,
+    usual_agent,
+)
 from wmgym.cli.options import (
     Data,
     JsonFile,
@@ -31,32 +41,21 @@ from wmgym.cli.options import (
     make_room,
     need_engine,
 )
-from wmgym.cli.parties import (
-    AGENTS,
-    AgentOptions,
-    ModelOptions,
-    chosen_agents,
-    chosen_models,
-    show_usage,
-    typed_options,
-    usual_agent,
-)
 from wmgym.cli.scorecard import show_scores
 from wmgym.cli.terminal import printable, stage_bars
 from wmgym.core.episode import Episode, read_episodes
-from wmgym.core.errors import ConfigError, DataError, WmgymError
+from wmgym.core.errors import ConfigError, DataError, WmgymError, whole_number
 from wmgym.core.records import History, digest_of
 from wmgym.core.target import BUNDLED
-from wmgym.core.twin import whole_number
-from wmgym.crew.cast import Cast, Play
-from wmgym.crew.crew import Crew
 from wmgym.evaluation import agent_world_bench
 from wmgym.evaluation.accuracy import first_failure
-from wmgym.evaluation.drawing import EPISODES, draw_jobs
 from wmgym.evaluation.generation import Generation
 from wmgym.evaluation.journal import Journal, identity
 from wmgym.evaluation.judge import Judge
+from wmgym.evaluation.sampling import EPISODES, draw_jobs
 from wmgym.evaluation.scores import Evaluation
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Cast, Play
 
 _GPT2 = "openai-community/gpt2"
 

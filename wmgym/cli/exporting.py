@@ -17,7 +17,7 @@ from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, needing_extra
 from wmgym.core.records import Json
 from wmgym.core.registry import registered_name
-from wmgym.logs.exporting import for_agent, for_foresight, for_world_model
+from wmgym.data.exporting import for_agent, for_foresight, for_world_model
 from wmgym.models.prompted import make_prompter
 
 

@@ -13,16 +13,15 @@ from typing import Annotated
 from rich.prompt import Prompt
 from typer import Argument, Option
 
-from wmgym.chat.chat import Chat
+from wmgym.cli.loaders import ModelOptions, show_usage, typed_options
 from wmgym.cli.options import Force, make_way
-from wmgym.cli.parties import ModelOptions, show_usage, typed_options
 from wmgym.cli.terminal import console, stage_bars
 from wmgym.core.episode import Episode, write_episodes
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as, whole_number
 from wmgym.core.registry import registered_name
-from wmgym.core.twin import whole_number
-from wmgym.logs.grounding import grounded
-from wmgym.logs.importing import TARGET, Importer
+from wmgym.data.grounding import grounded
+from wmgym.data.importing import TARGET, Importer
+from wmgym.llm.client import Chat
 
 
 class Role(StrEnum):

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from wmgym.cli.parties import show_usage, typed_options
+from wmgym.cli.loaders import show_usage, typed_options
 from wmgym.cli.terminal import console, figure_table, printable, stage_bars
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
@@ -19,7 +19,7 @@ from wmgym.evaluation.accuracy import Guess
 from wmgym.evaluation.agent_world_bench import NAME, Candidate, read_rows
 from wmgym.evaluation.judge import DIMENSIONS, Case, Judge, Judgement, Verdict
 from wmgym.evaluation.scores import VERSION
-from wmgym.models.dialogue import MARKERS
+from wmgym.prompts.episode_tokenizer import MARKERS
 
 JudgeName = Annotated[
     str | None,

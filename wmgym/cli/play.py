@@ -10,11 +10,11 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Option
 
+from wmgym.cli.loaders import ModelOptions, chosen_models
 from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target, need_engine
-from wmgym.cli.parties import ModelOptions, chosen_models
 from wmgym.cli.terminal import console, printable
-from wmgym.core.follower import Follower
 from wmgym.core.records import Outcome, Turn
+from wmgym.core.shadow import Follower
 from wmgym.evaluation.difference import Marked, difference
 from wmgym.twins import make_sim
 

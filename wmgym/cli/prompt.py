@@ -9,14 +9,13 @@ from typing import Annotated
 from typer import Option
 
 from wmgym.agents.react import ReActPrompt
-from wmgym.chat.settings import LocalSettings, ServedSettings
+from wmgym.cli.loaders import AgentOptions, ModelOptions, typed_options
 from wmgym.cli.options import Data, Settings, Split, TargetName, chosen_target
-from wmgym.cli.parties import AgentOptions, ModelOptions, typed_options
 from wmgym.cli.terminal import printable
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, whole_number
 from wmgym.core.records import History, Query, Scenario, Transcript
 from wmgym.core.target import Target
-from wmgym.core.twin import whole_number
+from wmgym.llm.settings import LocalSettings, ServedSettings
 from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 from wmgym.twins import make_real, make_sim
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from wmgym.cli.loaders import ModelOptions, chosen_models
 from wmgym.cli.options import MODELS, Data, Settings, TargetName, chosen_target
-from wmgym.cli.parties import ModelOptions, chosen_models
 from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.twins import make_sim
 from wmgym.wrappers import StateCheckReward
@@ -45,7 +45,7 @@ def serve(
         from wmgym.adapters.openenv import make_app
     else:
         with needing_extra("mcp", "wmgym serve"):
-            from wmgym.serving import mcp, virtual
+            from wmgym.adapters.mcp import route, run_on_stdio, server_of
     built = chosen_target(target, data, settings)
     [loaded] = chosen_models([model], built, model_options)
     steps = (50 if openenv else 10_000) if max_steps is None else max_steps
@@ -54,10 +54,10 @@ def serve(
         if openenv:
             StateCheckReward(env)  # A target that has no truth fails now, and not for each client.
             return _listen(make_app(lambda: StateCheckReward(make())), host, port or 0, "")
-        server = mcp.server_of(env, task)
+        server = server_of(env, task)
         if port is None:
-            return mcp.run_on_stdio(server)
-        routes = [virtual.route(env)] if hasattr(built, "virtual_call") else []
+            return run_on_stdio(server)
+        routes = [route(env)] if hasattr(built, "virtual_call") else []
         app = server.streamable_http_app(host=host, stateless_http=True, custom_starlette_routes=routes)
         _listen(app, host, port, "/mcp" + " and /virtual" * bool(routes))
 

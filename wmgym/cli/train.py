@@ -15,7 +15,7 @@ from wmgym.core.errors import ConfigError, needing_extra
 from wmgym.core.registry import registered_name
 from wmgym.core.target import BUNDLED
 from wmgym.prompts.format import STORED
-from wmgym.training.recipe import BLOCK, Recipe
+from wmgym.training.config import BLOCK, Recipe
 from wmgym.training.texts import apart
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from wmgym.core.episode import read_episodes
 from wmgym.core.errors import DataError
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
+from wmgym.training.config import Recipe
 from wmgym.training.lessons import Lesson, lessons
-from wmgym.training.recipe import Recipe
 from wmgym.training.texts import apart, passages
 from wmgym.training.tuner import Start, Tuner
 

@@ -77,3 +77,10 @@ def quoted(text: object) -> str:
     """A user's value as it appears in a message: escaped, and cut to fit on a line."""
     shown = repr(text)
     return shown if len(shown) <= 160 else shown[:157] + "..."
+
+
+def whole_number(name: str, value: int, *, least: int = 1) -> int:
+    """Check an option that counts something."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {quoted(value)}")
+    return int(value)

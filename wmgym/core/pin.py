@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from wmgym.core.documents import check_size, parse, parse_or_not, same, written
 from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.jsondata import check_size, parse, parse_or_not, same, written
 from wmgym.core.protocols import name_of
 from wmgym.core.records import PATCH_LABEL, Json, Outcome, Query
 

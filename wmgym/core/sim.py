@@ -13,10 +13,8 @@ from weakref import WeakValueDictionary
 
 import gymnasium as gym
 
-from wmgym.core import relay
-from wmgym.core.consultation import consulted
+from wmgym.core.batching import Gatherer, consulted, current
 from wmgym.core.errors import ConfigError, ModelError, SteeringWarning, quoted
-from wmgym.core.gatherer import Gatherer
 from wmgym.core.pin import Pin
 from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
@@ -71,7 +69,7 @@ class SimEnv(TwinEnv):
     def _answer(self, command: str) -> Turn:
         if not self._foresaw(command):
             self.unforeseen += 1
-            if own := relay.current.get():
+            if own := current.get():
                 own.meet((self, command))
         ready, self._prefetched = self._prefetched if self._foresaw(command) else None, None
         return (

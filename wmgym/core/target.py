@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.patches import records_after
+from wmgym.core.jsondata import records_after
 from wmgym.core.protocols import Agent, Engine
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.rules import Check, Rules

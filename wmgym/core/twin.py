@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, ReplayError, quoted
+from wmgym.core.errors import ConfigError, ReplayError, quoted, whole_number
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
 from wmgym.core.space import UnicodeText
 from wmgym.core.target import Target
 
 if TYPE_CHECKING:
-    from wmgym.core.follower import Follower
+    from wmgym.core.shadow import Follower
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
@@ -219,10 +219,3 @@ def twin_of(env: gym.Env[Any, Any]) -> TwinEnv:
     if not isinstance(twin, TwinEnv):
         raise ConfigError(f"expected one wmgym env, as gym.make gives, not {quoted(env)}")
     return twin
-
-
-def whole_number(name: str, value: int, *, least: int = 1) -> int:
-    """Check an option that counts something."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ConfigError(f"{name} must be a whole number of at least {least}, not {quoted(value)}")
-    return int(value)

@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import concatenate
 
 from wmgym.core.errors import ConfigError, quoted
-from wmgym.core.lockstep import Lockstep
+from wmgym.core.stepping import Lockstep
 from wmgym.core.twin import Info, twin_of
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
 
-from wmgym.core.consultation import consulted
+from wmgym.core.batching import consulted
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
 from wmgym.core.protocols import WorldModel, ask, name_of
 from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
-from wmgym.crew.cast import Cast
-from wmgym.crew.crew import Crew
 from wmgym.evaluation.journal import Journal
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Cast
 
 BATCH = 64
 _FAILED = "failed"

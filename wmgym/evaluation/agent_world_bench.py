@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmgym.chat.chat import SCHEMES, Chat
-from wmgym.chat.records import Message, Question, without_middle
 from wmgym.core.errors import DataError, ModelError
 from wmgym.core.protocols import ask
 from wmgym.core.records import History, Json, Query, Scenario, Turn
+from wmgym.data.log_records import records
 from wmgym.evaluation.judge import BATCH, Case
-from wmgym.logs.files import records
+from wmgym.llm.client import SCHEMES, Chat
+from wmgym.llm.records import Message, Question, without_middle
 from wmgym.models.loading import load_model
 from wmgym.prompts.format import load_format
 

@@ -9,20 +9,20 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
+from wmgym.agents.loading import load_agent
 from wmgym.core.errors import ConfigError, quoted
-from wmgym.core.loop import Loop
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
+from wmgym.core.rollout import Loop
 from wmgym.core.target import AgentLike, Target
-from wmgym.crew.cast import Cast
-from wmgym.crew.crew import Crew
 from wmgym.evaluation.comparison import Comparison
-from wmgym.evaluation.drawing import EPISODES
 from wmgym.evaluation.journal import Journal, Progress
 from wmgym.evaluation.report import Report
 from wmgym.evaluation.run import Run
+from wmgym.evaluation.sampling import EPISODES
 from wmgym.models.loading import load_model
-from wmgym.playing import load_agent
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Cast
 
 
 def consistency(

@@ -11,7 +11,7 @@ from statistics import fmean
 from types import SimpleNamespace
 from typing import TypeVar
 
-from wmgym.core.documents import NOT_JSON, parse_or_not
+from wmgym.core.jsondata import NOT_JSON, parse_or_not
 from wmgym.evaluation.accuracy import Guess
 
 MAX_TOKENS = 512

@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from wmgym.chat.chat import Chat
-from wmgym.chat.records import Message, Question, without_middle
-from wmgym.core.documents import entries, parse_or_not
 from wmgym.core.errors import ConfigError, DataError, ModelError, quoted, reported_as
+from wmgym.core.jsondata import entries, parse_or_not
+from wmgym.llm.client import Chat
+from wmgym.llm.records import Message, Question, without_middle
 from wmgym.prompts.format import render
 
 DIMENSIONS = ("format", "factuality", "consistency", "realism", "quality")

@@ -8,17 +8,16 @@ from typing import Literal
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError
-from wmgym.core.loop import Loop
 from wmgym.core.protocols import name_of
 from wmgym.core.records import digest_of
-from wmgym.crew.cast import Play
-from wmgym.crew.crew import Crew
+from wmgym.core.rollout import Loop
 from wmgym.evaluation.accuracy import BATCH, guess_steps
-from wmgym.evaluation.drawing import draw_jobs
 from wmgym.evaluation.journal import Journal, Stage, identity
-from wmgym.evaluation.replay import Replay
 from wmgym.evaluation.report import Report
+from wmgym.evaluation.sampling import draw_jobs
 from wmgym.evaluation.trial import Trial
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Play, Replay
 
 
 class Run:

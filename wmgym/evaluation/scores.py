@@ -15,10 +15,10 @@ from wmgym.core.errors import DataError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
-from wmgym.crew.crew import Crew
 from wmgym.evaluation.accuracy import Guess, first_failure, guess_steps, share
 from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.structure import JsonScores
+from wmgym.parallel.executor import Crew
 
 VERSION = 1
 VERBS = 20

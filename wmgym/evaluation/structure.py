@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from wmgym.core.documents import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.episode import Episode
+from wmgym.core.jsondata import NOT_JSON, field_f1, parse_or_not, same
 from wmgym.core.records import History, Turn
 from wmgym.core.target import Target
 from wmgym.evaluation.accuracy import Guess, share

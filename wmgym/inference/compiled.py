@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from wmgym.core.errors import ModelError
+from wmgym.inference.config import EMBEDDINGS, HEAD, Shape, llama_names
 from wmgym.inference.kernels import Floats, Weights, forward
-from wmgym.inference.lanes import WIDTH
 from wmgym.inference.runner import Span
+from wmgym.inference.simd import WIDTH
 from wmgym.inference.tokens import Tokens, ids_of, packed
-from wmgym.models.shape import EMBEDDINGS, HEAD, Shape, llama_names
 
 MAX_THREADS = 4
 """More would only queue for Python's lock."""

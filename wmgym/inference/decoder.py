@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from wmgym.inference.drafts import Drafts
-from wmgym.inference.memory import Memory, Prompt, Trace
+from wmgym.inference.kv_cache import Memory, Prompt, Trace
 from wmgym.inference.runner import Runner, Span
+from wmgym.inference.speculative import Drafts
 from wmgym.inference.tokens import Tokens, shared_length
 
 MAX_REPEATS = 8

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
+from wmgym.inference.network import Network
 from wmgym.inference.runner import Span
 from wmgym.inference.tokens import Tokens, packed
-from wmgym.models.network import Network
-from wmgym.models.shape import EMBEDDINGS, HEAD, Shape
 
 if hasattr(os, "register_at_fork"):
     # A forked child, such as a worker of an async vector env, would wait for ever on its parent's thread pool.

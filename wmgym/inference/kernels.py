@@ -12,7 +12,7 @@ import numpy as np
 from numba import carray, njit  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
-from wmgym.inference.lanes import (
+from wmgym.inference.simd import (
     WIDTH,
     filled,
     first,

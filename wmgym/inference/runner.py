@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from wmgym.core.cores import usable_cores
-from wmgym.inference.memory import Trace
+from wmgym.core.worker.process import usable_cores
+from wmgym.inference.config import Shape
+from wmgym.inference.kv_cache import Trace
 from wmgym.inference.tokens import Tokens
-from wmgym.models.shape import Shape
 
 MAX_COMPILED_WIDTH = 384
 """Past this, one product is worth several cores, and torch does better."""

@@ -12,11 +12,10 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from wmgym.models.dialogue import CHAT_TEMPLATE, END, Dialogue
+from wmgym.inference.config import EMBEDDINGS, llama_names
+from wmgym.inference.network import Network
 from wmgym.models.folder import VERSION, Folder
-from wmgym.models.network import Network
-from wmgym.models.reading import Reading
-from wmgym.models.shape import EMBEDDINGS, llama_names
+from wmgym.prompts.episode_tokenizer import CHAT_TEMPLATE, END, Dialogue, Reading
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -13,9 +13,8 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
-from wmgym.models.dialogue import Dialogue, ScenarioTemplate
-from wmgym.models.reading import Reading
-from wmgym.models.shape import EMBEDDINGS, HEAD, Shape
+from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
+from wmgym.prompts.episode_tokenizer import Dialogue, Reading, ScenarioTemplate
 
 VERSION = 1
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, ModelError, quoted
+from wmgym.core.errors import ConfigError, ModelError, quoted, whole_number
 from wmgym.core.pin import refuse_pins
 from wmgym.core.records import History, Prediction, Query, Scenario, Turn
-from wmgym.core.twin import whole_number
 from wmgym.inference.decoder import Decoder, Reply
 from wmgym.inference.runner import runner_for
 from wmgym.inference.tokens import Tokens, packed

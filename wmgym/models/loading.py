@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wmgym.chat.chat import SCHEMES
 from wmgym.core.errors import ConfigError, quoted, reported_as
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
 from wmgym.core.target import BUNDLED, Target, bundled_folders
+from wmgym.llm.client import SCHEMES
 from wmgym.models.prompted import PromptedModel
 
 FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
@@ -76,7 +76,7 @@ def own_models(target: Target) -> list[str]:
 
 
 def _diffusion(name: str, checkpoint: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
-    from wmgym.diffusion.model import DiffusionModel  # It imports torch.
+    from wmgym.models.diffusion.model import DiffusionModel  # It imports torch.
 
     return DiffusionModel(name, checkpoint, target, options)
 

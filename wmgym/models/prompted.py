@@ -8,15 +8,14 @@ from copy import copy
 from pathlib import Path
 from typing import Any
 
-from wmgym.chat.chat import Chat, checkpoint_of
-from wmgym.chat.markup import defused
-from wmgym.chat.records import Answer, Usage
 from wmgym.core.episode import read_episodes
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, whole_number
 from wmgym.core.pin import refuse_pins
 from wmgym.core.records import Json, Outcome, Prediction, Query
 from wmgym.core.target import Target
-from wmgym.core.twin import whole_number
+from wmgym.llm.client import Chat, checkpoint_of
+from wmgym.llm.markup import defused
+from wmgym.llm.records import Answer, Usage
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
 from wmgym.prompts.shots import Shots

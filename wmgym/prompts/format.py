@@ -13,10 +13,10 @@ from jinja2 import StrictUndefined, Template, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from wmgym.chat.markup import defused
 from wmgym.core.errors import ConfigError, DataError, ModelError, quoted, reported_as
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
+from wmgym.llm.markup import defused
 
 STORED = "wmgym_prompt.json"
 """Where a fine-tuned checkpoint keeps the format that it was trained on."""

@@ -8,15 +8,15 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from wmgym.chat.markup import defused
-from wmgym.chat.records import Message, Question, without_middle
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
 from wmgym.core.records import UNTOLD, History, Json, Outcome, Query, Scenario, Turn, asked_turns, noted
 from wmgym.core.target import Briefing, Target
+from wmgym.llm.markup import defused
+from wmgym.llm.records import Message, Question, without_middle
 from wmgym.prompts.format import Format, render
+from wmgym.prompts.prompt_file import Prompt
 from wmgym.prompts.shots import Shots
-from wmgym.training.prompt import Prompt
 
 _OPENINGS = 256
 

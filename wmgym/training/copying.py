@@ -13,7 +13,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
-from wmgym.models.dialogue import Dialogue, ScenarioTemplate
+from wmgym.prompts.episode_tokenizer import Dialogue, ScenarioTemplate
 from wmgym.training.corpus import Row
 
 SWAPPED_SHARE = 0.6

@@ -18,7 +18,7 @@ from torch import Tensor
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import DataError
 from wmgym.core.records import digest_of
-from wmgym.models.dialogue import Dialogue
+from wmgym.prompts.episode_tokenizer import Dialogue
 from wmgym.training.texts import passages
 
 BAND = 32

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.diffusion.attention import attend_in_blocks
+from wmgym.inference.config import Shape
+from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.network import attend_causally
-from wmgym.models.shape import Shape
+from wmgym.models.diffusion.attention import attend_in_blocks
 from wmgym.training.noising import Blocks, drawn_size
 from wmgym.training.student import Student, attend_in_bands
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from wmgym.chat.pretrained import Pretrained
 from wmgym.core.episode import Episode
 from wmgym.core.errors import DataError
 from wmgym.core.records import Outcome, Turn
+from wmgym.llm.pretrained import Pretrained
 from wmgym.prompts.prompter import Prompter
 
 MAX_TOKENS = 8192

@@ -10,7 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
-from wmgym.models.dialogue import Dialogue
+from wmgym.prompts.episode_tokenizer import Dialogue
 from wmgym.training.corpus import Row
 
 SCRAMBLED_SHARE = 0.6

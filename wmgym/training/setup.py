@@ -17,13 +17,13 @@ from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
 from wmgym.core.target import BUNDLED, bundled_folders
+from wmgym.inference.config import Shape
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.dialogue import Dialogue
-from wmgym.models.shape import Shape
+from wmgym.prompts.episode_tokenizer import Dialogue
+from wmgym.prompts.prompt_file import DEFAULT_PROMPT, Prompt
+from wmgym.training.config import Recipe
 from wmgym.training.copying import FIRST_DRILLS, find_swaps
 from wmgym.training.denoising import DenoisingStudent
-from wmgym.training.prompt import DEFAULT_PROMPT, Prompt
-from wmgym.training.recipe import Recipe
 from wmgym.training.scrambling import find_copied
 from wmgym.training.student import Student
 from wmgym.training.trainer import STATE_FILE, Trainer

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wmgym.inference.config import Shape
+from wmgym.inference.network import Block, Network, attend_causally
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.network import Block, Network, attend_causally
-from wmgym.models.shape import Shape
 
 FORESIGHT = 0.5
 """The weight of the loss on the names still to come."""

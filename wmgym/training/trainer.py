@@ -15,11 +15,11 @@ import torch
 
 from wmgym.core.errors import ModelError
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.dialogue import Dialogue
+from wmgym.prompts.episode_tokenizer import Dialogue
+from wmgym.training.config import Recipe
 from wmgym.training.copying import FIRST_DRILLS, Swaps, for_copying
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
 from wmgym.training.muon import Muon
-from wmgym.training.recipe import Recipe
 from wmgym.training.scrambling import scrambled
 from wmgym.training.student import Student
 

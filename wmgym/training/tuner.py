@@ -15,14 +15,14 @@ from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from wmgym.chat.pretrained import Pretrained
-from wmgym.chat.settings import LocalSettings
 from wmgym.core.errors import ConfigError, DataError, ModelError, reported_as
-from wmgym.diffusion.families import MASKED_LM, Masked
+from wmgym.llm.pretrained import Pretrained
+from wmgym.llm.settings import LocalSettings
+from wmgym.models.diffusion.families import MASKED_LM, Masked
 from wmgym.prompts.format import STORED, Format
+from wmgym.training.config import Recipe
 from wmgym.training.lessons import Lesson
 from wmgym.training.noising import Blocks, drawn_size
-from wmgym.training.recipe import Recipe
 from wmgym.training.trainer import SAVE_SECONDS, STATE_FILE, Status
 
 LORA_RANK = 16

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from wmgym.core.episode import Episode
-from wmgym.models.dialogue import END, REPLY, reply_text
-from wmgym.training.prompt import Prompt, pieces_of
+from wmgym.prompts.episode_tokenizer import END, REPLY, reply_text
+from wmgym.prompts.prompt_file import Prompt, pieces_of
 
 SUBWORDS = 500
 MAX_PHRASES = 16_000

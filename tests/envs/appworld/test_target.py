@@ -19,7 +19,7 @@ from wmgym.core.registry import make_target
 from wmgym.envs.appworld.errands import ERRANDS
 from wmgym.envs.appworld.listings import LISTINGS
 from wmgym.envs.appworld.town import Town
-from wmgym.envs.tools.call import Call
+from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import CompareDrift, StateCheckReward
 
 compared = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "appworld_pages.py"))["compared"]

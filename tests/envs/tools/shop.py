@@ -4,7 +4,7 @@ import json
 from copy import deepcopy
 
 import wmgym
-from wmgym.core.patches import differences, records_after
+from wmgym.core.jsondata import differences, records_after
 from wmgym.envs.tools.shop.shop import Shop
 
 SIM, REAL = "wmgym/Tools-Sim-v0", "wmgym/Tools-Real-v0"

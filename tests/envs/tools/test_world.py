@@ -10,11 +10,10 @@ from hypothesis import strategies as st
 import wmgym
 from tests.doubles import Scripted
 from tests.envs.tools.shop import REAL, SIM, call
-from wmgym.core.documents import same
-from wmgym.core.patches import differences, patched
-from wmgym.envs.tools.aliases import aliases_in, translated
+from wmgym.core.jsondata import differences, patched, same
+from wmgym.envs.common.tools.aliases import aliases_in, translated
+from wmgym.envs.common.tools.task import Task
 from wmgym.envs.tools.target import EXAMPLE
-from wmgym.envs.tools.task import Task
 from wmgym.wrappers import StateCheckReward
 
 SCHEMA = {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]}

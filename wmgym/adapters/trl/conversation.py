@@ -10,9 +10,9 @@ from typing import Any
 
 from datasets import Dataset
 
-from wmgym.chat.records import Message
 from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
 from wmgym.core.records import Json
+from wmgym.llm.records import Message
 
 _REPLY = "WMGYM-REPLY"
 _UNTRAINED = -100

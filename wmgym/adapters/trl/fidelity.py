@@ -13,13 +13,13 @@ from typing import Any
 from datasets import Dataset
 from rapidfuzz.distance import Indel
 
-from wmgym.chat.chat import Chat
-from wmgym.chat.markup import without_reasoning
-from wmgym.chat.records import Message, Question
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, DataError, ModelError, quoted
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.registry import make_target
+from wmgym.llm.client import Chat
+from wmgym.llm.markup import without_reasoning
+from wmgym.llm.records import Message, Question
 from wmgym.prompts.format import STORED, load_format, render
 from wmgym.prompts.prompter import Prompter
 

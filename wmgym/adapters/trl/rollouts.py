@@ -19,13 +19,12 @@ from wmgym.adapters.trl.sampler import Stream
 from wmgym.agents.react import ReActPrompt
 from wmgym.core import errors
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, quoted, whole_number
 from wmgym.core.protocols import WorldModel
 from wmgym.core.records import History, Turn
 from wmgym.core.registry import make_target
 from wmgym.core.rollout import rollout
 from wmgym.core.rules import Check
-from wmgym.core.twin import whole_number
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
 from wmgym.twins import Wrap, make_sim, make_sim_vector, take_shared

@@ -1,0 +1,54 @@
+"""Files that are slow to make and are made once, however many processes want them."""
+
+from __future__ import annotations
+
+import json
+import lzma
+import os
+from collections.abc import Callable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from wmgym.core.errors import DataError, reported_as
+from wmgym.core.records import Json
+
+
+def cache_folder() -> Path:
+    """`$WMGYM_CACHE`, or else the user's cache folder."""
+    return Path(os.environ.get("WMGYM_CACHE") or user_cache_path("wmgym")).expanduser().absolute()
+
+
+def cached_file(name: str, make: Callable[[], bytes]) -> Path:
+    """The path of a file in the cache. If it is missing, one process makes it while the others wait."""
+    path = cache_folder() / name
+    if not path.exists():
+        with reported_as(DataError, f"cannot write {path}; set WMGYM_CACHE to another folder"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{path}.lock"):
+                if not path.exists():
+                    part = Path(f"{path}.part")
+                    part.write_bytes(make())
+                    part.replace(path)
+    return path
+
+
+def cached_json(name: str, make: Callable[[], Json]) -> Any:
+    """The data of a JSON file in the cache."""
+    path = cached_file(name, lambda: json.dumps(make(), separators=(",", ":")).encode())
+    with reported_as(DataError, f"{path} is damaged; delete it"):
+        return json.loads(path.read_bytes())
+
+
+@cache
+def read_bundle(path: Path) -> Mapping[str, Json]:
+    """The JSON object in a bundle."""
+    return json.loads(lzma.decompress(path.read_bytes()))
+
+
+def write_bundle(path: Path, content: Mapping[str, Json]) -> None:
+    """Store a JSON object, compressed."""
+    path.write_bytes(lzma.compress(json.dumps(content, separators=(",", ":")).encode()))

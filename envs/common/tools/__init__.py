@@ -1,0 +1,1 @@
+"""What all tool worlds share: calls, schemas, tasks and simulated steps."""

@@ -1,0 +1,133 @@
+"""A task of a tool world, and the assertions on records that decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from typing import Any
+
+from jsonpointer import resolve_pointer
+from pydantic import field_validator, model_validator
+
+from wmgym.core.errors import ConfigError, reported_as
+from wmgym.core.jsondata import Place, differences, entries, parse_or_not, path_of, same, written
+from wmgym.core.records import Json
+from wmgym.envs.common.tools.part import Part
+
+TIDY = "nothing else changed"
+_FORMS = ({"path", "equals"}, {"absent"}, {"added"}, {"added", "matching"}, {"answer"}, {"holds"})
+_MISSING = object()
+_TRUTHS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
+
+
+class Assertion(Part):
+    """One thing that is true when the task is done. `docs/tools.md` explains the forms."""
+
+    name: str = ""
+    path: str = ""
+    equals: Any = None
+    absent: str = ""
+    added: str = ""
+    matching: dict[str, Any] = {}
+    answer: Any = None
+    holds: Callable[[Json], bool] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, given: Any) -> Any:
+        given = {"name": getattr(given, "__name__", "check"), "holds": given} if callable(given) else given
+        if not isinstance(given, dict):
+            return given
+        if given.keys() - {"name"} not in _FORMS:
+            raise ValueError("a check has path and equals, or absent, or added and matching, or answer")
+        for key in given.keys() & {"path", "absent"}:
+            path_of(given[key])
+        return {"name": " ".join(f"{key} {own}" for key, own in given.items())} | given
+
+    def verdict(
+        self, before: Json, after: Json, answer: Json, taken: Container[Place] = ()
+    ) -> tuple[bool, list[Place]]:
+        """Whether it is true, and the places whose change it accounts for. A new record in `taken` is another's."""
+        if self.holds:
+            with reported_as(ConfigError, f"check {self.name!r} failed"):
+                return bool(self.holds(after)), [()]
+        if self.added:
+            old = entries(before.get(self.added))
+            fitting = (key for key, record in entries(after.get(self.added)).items() if self._fits(record))
+            new: list[Place] = [
+                (self.added, key) for key in fitting if key not in old and (self.added, key) not in taken
+            ]
+            return bool(new), new[:1]
+        if pointer := self.path or self.absent:
+            value = resolve_pointer(after, pointer, _MISSING)
+            return value is _MISSING if self.absent else same(value, self.equals), [path_of(pointer)]
+        return _says(answer, self.answer), []
+
+    def fault(self, start: Json) -> str | None:
+        """Why it cannot be what was meant, given the records at the start."""
+        pointer = self.path or self.absent
+        if (collection := path_of(pointer)[0] if pointer else self.added) and collection not in start:
+            return f"check {self.name!r} names {collection!r}, which `state` lacks"
+        return None
+
+    def _fits(self, record: Json) -> bool:
+        return all(same(entries(record).get(key, _MISSING), value) for key, value in self.matching.items())
+
+
+class Task(Part):
+    """`docs/tools.md` explains the keys."""
+
+    id: str
+    task: str
+    type: str = ""
+    split: str = "all"
+    state: dict[str, Any] = {}
+    persona: str = ""
+    checks: tuple[Assertion, ...] = ()
+    may_change: tuple[str, ...] = ()
+    solution: tuple[dict[str, Any], ...] = ()
+
+    @field_validator("may_change")
+    @classmethod
+    def _paths(cls, pointers: tuple[str, ...]) -> tuple[str, ...]:
+        for pointer in pointers:
+            path_of(pointer)
+        return pointers
+
+    @field_validator("checks")
+    @classmethod
+    def _distinct(cls, checks: tuple[Assertion, ...]) -> tuple[Assertion, ...]:
+        names = [TIDY, *(check.name for check in checks)]
+        numbered = (f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names[1:], start=1))
+        return tuple(check.model_copy(update={"name": name}) for check, name in zip(checks, numbered, strict=True))
+
+    def judge(self, before: Json, after: Json, answer: Json, free: Iterable[str]) -> tuple[dict[str, bool], float]:
+        """Each assertion's verdict, and the credit. Each failure costs a share: one over the checks that a no-op fails.
+
+        Args:
+            free: Collections that may always change.
+        """
+        verdicts = dict.fromkeys((check.name for check in self.checks), False)
+        allowed, taken = [*map(path_of, self.may_change), *((name,) for name in free)], set[Place]()
+        # The most demanding choose their new record first.
+        for check in sorted(self.checks, key=lambda check: -len(check.matching)):
+            verdicts[check.name], places = check.verdict(before, after, answer, taken)
+            allowed += places
+            taken.update(places if check.added else ())
+        changed = (path_of(operation["path"]) for operation in differences(before, after))
+        verdicts[TIDY] = all(any(path[: len(own)] == own for own in allowed) for path in changed)
+        if not self.checks:
+            return verdicts, 0.0
+        if not (failed := len(verdicts) - sum(verdicts.values())):
+            return verdicts, 1.0
+        needed = sum(not check.verdict(before, before, None)[0] for check in self.checks)
+        return verdicts, max(0.0, 1 - failed / max(needed, 1))
+
+
+def _says(answer: Json, expected: Json) -> bool:
+    """Letter case and spacing aside. What is not expected as text may be given as text, such as "12" or "yes"."""
+    if not isinstance(answer, str):
+        return same(answer, expected) or (isinstance(expected, str) and written(answer) == expected)
+    plain = " ".join(answer.casefold().split())
+    if isinstance(expected, str):
+        return plain == " ".join(expected.casefold().split())
+    return same(parse_or_not(_TRUTHS.get(plain, answer)), expected)

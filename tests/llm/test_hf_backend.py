@@ -1,0 +1,83 @@
+from contextlib import closing
+
+import gymnasium as gym
+import pytest
+import torch
+import transformers
+
+import wmgym
+from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
+from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.llm.hf_backend import Local
+from wmgym.llm.records import Request
+from wmgym.llm.settings import LocalSettings
+
+SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+FAMILIES = {
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 2},
+    "mistral": SIZES | {"num_key_value_heads": 1, "sliding_window": 16},
+}
+
+
+def test_the_chat_path_gives_the_bundled_models_answers_and_computes_each_token_once():
+    def play(model):
+        with closing(gym.make_vec(SIM, 5, model=model, max_steps=12)) as envs:
+            episodes = sorted(wmgym.rollout(envs, "noisy"), key=lambda episode: episode.seed)
+        return [turn for episode in episodes for turn in episode.turns]
+
+    model = wmgym.load_model(f"hf:{ALFWorld.bundled}", batch=3)
+    for ours, theirs in zip(play("bundled"), play(model), strict=True):
+        assert ours.matches(theirs) and ours.confidence == pytest.approx(theirs.confidence, abs=0.002)
+    assert model._chat._backend.decoder.work.tokens < model.usage.prompt_tokens / 5
+
+
+def save_random(folder, family, *, plain=False, **sizes):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(ALFWorld.bundled)
+    if plain:
+        tokenizer.chat_template = None
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), initializer_range=0.5, **sizes)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "runner"), [({"head_dim": 32}, "CompiledRunner"), ({}, "EagerRunner"), ({"mlp_bias": True}, None)]
+)
+def test_a_plain_llama_runs_on_the_own_decoder_and_writes_what_generate_does(tmp_path, sizes, runner):
+    save_random(tmp_path, "llama", **SIZES, **sizes)
+    ours, theirs = (Local(str(tmp_path), LocalSettings(max_tokens=12)) for _ in range(2))
+    theirs.decoder, theirs._model.network = None, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    requests = [Request(messages=[{"role": "user", "content": "look " * n}], seed=0) for n in (1, 30, 31)]
+    assert (ours.decoder and type(ours.decoder.runner).__name__) == runner
+    for own, other in zip(ours.complete(requests), theirs.complete(requests), strict=True):
+        assert (own.text, own.cut_off, own.completion_tokens) == (other.text, other.cut_off, 12)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_reply_depends_on_its_seed_and_not_on_its_batch(tmp_path, family):
+    save_random(tmp_path, family, plain=True, **FAMILIES[family])
+    local = Local(str(tmp_path), LocalSettings(temperature=1, max_tokens=6))
+    asked = [("look", 0), ("look", 1), ("go to the desk and look under it", 0)]
+    requests = [Request(messages=[{"role": "user", "content": text}], seed=seed) for text, seed in asked]
+    together = [reply.text for reply in local.complete(requests)]
+    assert (local.prefixes is None) == (family == "mistral") and len(set(together)) == 3
+    assert together == [reply.text for reply in local.complete(requests)]
+    local.prefixes = None
+    assert together == [local.complete([request])[0].text for request in requests]
+
+
+def test_a_history_that_outgrows_the_context_is_shortened():
+    env = gym.make(SIM, model=wmgym.load_model(f"hf:{ALFWorld.bundled}", context=260, max_tokens=30))
+    env.reset(seed=0)
+    *_, (observation, _, _, _, info) = (env.step("inventory") for _ in range(50))
+    assert observation == "You are not carrying anything." and info["dropped_turns"] > 0
+
+
+def test_a_published_chat_model_is_a_world_model_and_an_agent():
+    sim = gym.make(STAIRS_SIM, model=wmgym.load_model(SMOL, max_tokens=60))
+    for env, agent in ((sim, "scripted"), (gym.make(STAIRS_REAL), wmgym.load_agent(SMOL, "Stairs", max_tokens=60))):
+        env.unwrapped.max_steps = 1
+        [episode] = wmgym.rollout(env, agent)
+        assert episode.error is None and episode.turns[0].action and episode.turns[0].observation

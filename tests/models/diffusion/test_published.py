@@ -1,0 +1,127 @@
+"""Tiny random checkpoints in each family's layout, held to the family's attention pattern."""
+
+import json
+from dataclasses import replace
+
+import gymnasium as gym
+import pytest
+import torch
+import transformers
+
+import wmgym
+from tests.doubles import STAIRS_REAL, STAIRS_SIM
+from wmgym.cli.tune import prepared
+from wmgym.envs.bfcl.target import BFCL
+from wmgym.inference.tokens import packed
+from wmgym.models.diffusion.protocols import Ask
+from wmgym.training.config import Recipe
+from wmgym.training.tuner import Start
+
+SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+REMOTE = """
+import transformers
+
+class Config(transformers.Qwen3Config):
+    model_type = "llada"
+
+class Model(transformers.Qwen3ForCausalLM):
+    config_class = Config
+
+    def forward(self, tokens, **options):
+        self.seen = tokens, options
+        return super().forward(tokens, **options)
+"""
+
+
+def checkpoint(folder, architecture, **changes):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(BFCL.bundled)
+    tokenizer.add_special_tokens({"mask_token": "<|MASK|>"})
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = SIZES | {"vocab_size": len(tokenizer), "num_key_value_heads": 1, "initializer_range": 0.5}
+    transformers.Qwen3ForCausalLM(transformers.Qwen3Config(head_dim=16, **sizes)).save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_text()) | {"architectures": [architecture]} | changes
+    (folder / "config.json").write_text(json.dumps(config))
+    return f"diffusion:{folder}"
+
+
+def remote(folder, architecture, code=REMOTE, model_type="llada"):
+    (folder / "own.py").write_text(code)
+    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model", "AutoModelForCausalLM": "own.Model"}
+    return checkpoint(folder, architecture, model_type=model_type, auto_map=classes)
+
+
+def test_sdar_runs_without_its_code_and_sees_blocks_counted_from_the_first_token(tmp_path):
+    name = remote(tmp_path, "SDARForCausalLM", "raise SystemExit('its code ran')", "sdar")
+    cached, bare = (wmgym.load_model(name, memory_gib=own).denoiser for own in (1, 0))
+    mask, text = cached.mask, list(range(100, 130))
+    rows = [
+        (text[:10], [mask] * 2),
+        (text[:20], [mask, 5, mask, mask]),
+        ([*text[:6], 7, 7, 7], [mask] * 3),
+        (text[:3], [mask]),
+    ]
+    asks = [Ask(packed(context), tuple(block)) for context, block in rows]
+    for (context, block), *ours in zip(rows, cached.logits(asks), bare.logits(asks), strict=True):
+        tokens = torch.tensor([context + block])
+        sees = torch.ones(tokens.shape[1] // 4, tokens.shape[1] // 4).tril().kron(torch.ones(4, 4))
+        theirs = cached.model.network(tokens, attention_mask=sees.log()[None, None]).logits[tokens == mask]
+        assert all(torch.allclose(own, theirs, atol=1e-3) for own in ours)
+    assert cached.prefixes.tokens_computed == 8 + 12 + 4
+    early, late = (cached.logits([Ask(packed(text[:8]), (mask, 5, 5, own))])[0] for own in (5, 6))
+    assert not torch.allclose(early, late, atol=0.1)
+
+
+@pytest.mark.parametrize("architecture", ["LLaDAModelLM", "LLaDA2MoeModelLM"])
+def test_llada_runs_its_own_code_only_when_trusted_and_in_its_own_pattern(tmp_path, architecture):
+    name = remote(tmp_path, architecture)
+    with pytest.raises(wmgym.ConfigError, match="trust_remote_code=True"):
+        wmgym.load_model(name)
+    model = wmgym.load_model(name, trust_remote_code=True, max_tokens=40, steps=1)
+    query = wmgym.Query(scenario=wmgym.Scenario(task="t", observation="Hi."), history=wmgym.History(), action="look")
+    [prediction] = model.predict([replace(query, pin={"prefix": "You see"})])
+    assert prediction.observation.startswith("You see")
+    tokens, options = model.denoiser.model.network.seen
+    if architecture == "LLaDAModelLM":
+        assert not options and tokens.shape[1] >= len(model.voice.prompt(query)[0]) + 40
+    else:
+        blocks = torch.arange(tokens.shape[1]) // 32
+        assert tokens.shape[1] % 32 == 0 and torch.equal(
+            options["attention_mask"][0, 0] == 0, blocks[:, None] >= blocks
+        )
+
+
+def test_a_causal_checkpoint_is_refused(tmp_path):
+    with pytest.raises(wmgym.ConfigError, match="takes a masked language model"):
+        wmgym.load_model(checkpoint(tmp_path, "Qwen3ForCausalLM"))
+
+
+def test_a_masked_language_model_learns_to_simulate(tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(BFCL.bundled)
+    tokenizer.add_special_tokens({"mask_token": "[MASK]", "sep_token": "[SEP]", "cls_token": "[CLS]"})
+    tokenizer.chat_template = tokenizer.eos_token = None
+    tokenizer.save_pretrained(tmp_path / "base")
+    ids = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 0)
+    torch.manual_seed(0)
+    config = transformers.ModernBertConfig(vocab_size=len(tokenizer), initializer_range=0.1, **SIZES, **ids)
+    transformers.ModernBertForMaskedLM(config).save_pretrained(tmp_path / "base")
+    (tmp_path / "short.toml").write_text("system = '{{ shown }}'")
+    wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL, max_steps=1), "scripted", 1))
+    start, recipe = (
+        Start(base=str(tmp_path / "base"), lora=False),
+        Recipe(steps=200, learning_rate=0.01, batch_tokens=200, block=2),
+    )
+    tuner, lessons = prepared(
+        [tmp_path / "e.jsonl"], tmp_path / "out", start, recipe, str(tmp_path / "short.toml"), 1, False
+    )
+    list(tuner.run(lessons))
+    env = gym.make(STAIRS_SIM, model=wmgym.load_model(f"diffusion:{tmp_path / 'out'}", block=2))
+    env.reset(seed=0)
+    assert env.step("up")[0] == "You are on step 1."
+
+
+def test_a_served_one_gets_its_extra_fields(server):
+    extra = {"num_diffusion_steps": 4, "repetition_penalty": 1.3}
+    env = gym.make(STAIRS_SIM, model=wmgym.load_model(server.model, extra=extra))
+    env.reset(seed=0)
+    assert env.step("up")[0] == "You are on step 1." and extra.items() <= server.requests[0].items()

@@ -1,0 +1,120 @@
+"""A sim env as an MCP server."""
+
+from __future__ import annotations
+
+import json
+import threading
+from typing import Any
+
+import anyio
+from mcp import MCPError, types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from wmgym.core.errors import ConfigError, WmgymError
+from wmgym.core.jsondata import NOT_JSON, parse_or_not, written
+from wmgym.core.sim import SimEnv
+
+
+def server_of(env: SimEnv, task: str | None) -> Server[Any]:
+    """All clients share one episode, whose calls take turns. When it ends, the task starts again."""
+    goal, info = env.reset(seed=0, options={"task": task})
+    if "tools" not in info:
+        raise ConfigError(f"{env.target.name} has no tools to serve; name a world file, or Tools")
+    tools = [
+        types.Tool(
+            name=own["name"], description=own["description"], input_schema={"type": "object"} | own["parameters"]
+        )
+        for own in (tool["function"] for tool in info["tools"])
+    ]
+    start, turn = env.snapshot(), threading.Lock()
+
+    def step(action: str) -> str:
+        with turn:
+            observation, _, terminated, truncated, info = env.step(action)
+            if terminated or truncated:
+                env.restore(start)
+            return json.dumps({"success": info["success"]}) if terminated else observation
+
+    async def list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=tools)
+
+    async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            text = await anyio.to_thread.run_sync(
+                step, json.dumps({"name": call.name, "arguments": call.arguments or {}})
+            )
+        except WmgymError as error:  # An outage is no result of a tool.
+            raise MCPError(types.INTERNAL_ERROR, f"{type(error).__name__}: {error}") from error
+        data, failed = parse_or_not(text), env.target.is_refusal(text)
+        structured = data if isinstance(data, dict) and not failed else None
+        return types.CallToolResult(
+            content=[types.TextContent(text=text)], structured_content=structured, is_error=failed
+        )
+
+    return Server(f"wmgym {env.target.name}", instructions=goal, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def run_on_stdio(server: Server[Any]) -> None:
+    """Serve until the client hangs up."""
+
+    async def serve() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    anyio.run(serve)
+
+
+MAX_REQUEST_BYTES = 2**20
+
+
+class _Asked(BaseModel):
+    category: str
+    tool_name: str
+    api_name: str
+    tool_input: str | dict[str, Any]
+
+
+def route(served: SimEnv) -> Route:
+    """Each request is an episode of one step. The target's `virtual_call` says of which task."""
+
+    def answer(asked: _Asked) -> dict[str, Any]:
+        target: Any = served.target
+        env, (task, name) = (
+            SimEnv(target, served.model),
+            target.virtual_call(asked.category, asked.tool_name, asked.api_name),
+        )
+        try:
+            env.reset(seed=0, options={"task": task, "steering": served.scenario.steering})
+        except ConfigError:
+            return {"error": f"No API {name} in the category {asked.category}", "response": ""}
+        text = env.step(json.dumps({"name": name, "arguments": asked.tool_input or {}}))[0]
+        data = parse_or_not(text)
+        if target.is_refusal(text):
+            return {"error": str(data["error"]), "response": ""}
+        return {"error": "", "response": text if data is NOT_JSON else data}
+
+    async def virtual(request: Request) -> Response:
+        if "origin" in request.headers:
+            return _failed(403, "a web page may not call this")
+        body = b""
+        async for part in request.stream():
+            if len(body := body + part) > MAX_REQUEST_BYTES:
+                return _failed(413, f"a request has at most {MAX_REQUEST_BYTES:,} bytes")
+        try:
+            answered = await anyio.to_thread.run_sync(answer, _Asked.model_validate_json(body))
+        except ValidationError as error:
+            return _failed(422, f"{'.'.join(map(str, error.errors()[0]['loc'][:1]))}: {error.errors()[0]['msg']}")
+        except WmgymError as error:
+            return _failed(502, f"{type(error).__name__}: {error}")
+        return Response(written(answered), media_type="application/json")
+
+    return Route("/virtual", virtual, methods=["POST"])
+
+
+def _failed(status: int, cause: str) -> Response:
+    return Response(written({"error": cause, "response": ""}), status, media_type="application/json")

@@ -1,0 +1,46 @@
+"""From a string to an agent."""
+
+from __future__ import annotations
+
+import pkgutil
+from typing import Any
+
+from wmgym.agents.react import ReActAgent
+from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.protocols import Agent
+from wmgym.core.registry import make_target
+from wmgym.core.target import AgentLike, Target
+from wmgym.llm.client import SCHEMES
+from wmgym.models.loading import FORMS
+
+
+def load_agent(agent: str | AgentLike, target: str | Target, **options: Any) -> AgentLike:
+    """Load the agent that a string names. One that is loaded already is passed through.
+
+    >>> load_agent("expert", "TextWorld").name
+    'expert'
+
+    Args:
+        agent: One of the target's by name, "hf:ID_OR_FOLDER", "openai:MODEL@URL" or "python:module:name".
+        target: What it will play.
+        **options: A language model's own, as in `docs/agents.md`. A "python:" class is called with them.
+    """
+    found: object = agent
+    if isinstance(agent, str) and agent.startswith(SCHEMES):
+        return ReActAgent(agent, make_target(target).manual, options)
+    if isinstance(agent, str) and agent.startswith("python:"):
+        with reported_as(ConfigError, f"cannot load agent {quoted(agent)}"):
+            found = pkgutil.resolve_name(agent.removeprefix("python:"))
+            if isinstance(found, type):
+                found, options = found(**options), {}
+    elif isinstance(agent, str):
+        built = make_target(target)
+        own = built.agents()
+        if agent not in own:
+            raise ConfigError(f"{built.name} has no agent {quoted(agent)}; choose from {', '.join([*own, *FORMS])}")
+        found = own[agent]
+    if options:
+        raise ConfigError(f"agent {quoted(agent)} takes no options, but was given {', '.join(options)}")
+    if isinstance(found, type) or not (isinstance(found, Agent) or callable(found)):
+        raise ConfigError(f"{quoted(agent)} is not an agent: pass a function of a transcript, or an object with act()")
+    return found

@@ -1,0 +1,1 @@
+"""Episode files: collecting them, importing them from logs and exporting them for training."""

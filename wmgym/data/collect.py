@@ -1,0 +1,150 @@
+"""Playing many episodes into a file, resumably."""
+
+from __future__ import annotations
+
+import time
+from collections import abc
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice, takewhile
+from pathlib import Path
+
+from wmgym.agents.mixture import player_name
+from wmgym.core.episode import Episode, mend_last_line, read_episodes, write_episodes
+from wmgym.core.errors import ConfigError
+from wmgym.core.protocols import name_of
+from wmgym.core.sim import SimEnv
+from wmgym.parallel.executor import Crew
+from wmgym.parallel.jobs import Play, Replay
+from wmgym.twins import make_sim
+
+SIM_ENVS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally:
+    """What an episode file holds, and how many more episodes were `rejected`. `errors` counts both."""
+
+    episodes: int = 0
+    steps: int = 0
+    successes: int = 0
+    errors: int = 0
+    last_error: str | None = None
+    rejected: int = 0
+
+    def plus(self, episode: Episode, *, kept: bool = True) -> Tally:
+        """The tally with one more episode."""
+        return replace(
+            self,
+            episodes=self.episodes + kept,
+            rejected=self.rejected + (not kept),
+            steps=self.steps + kept * len(episode.turns),
+            successes=self.successes + kept * episode.success,
+            errors=self.errors + (episode.error is not None),
+            last_error=episode.error or self.last_error,
+        )
+
+
+class Collection:
+    """An episode file, and the crew that fills it: the one agent of its cast, in its one model or else for real.
+
+    Attributes:
+        rejected: The file of the episodes that the sieve did not keep, which a resumed run does not play again.
+        tally: Of both files.
+    """
+
+    def __init__(self, crew: Crew, path: Path, *, resume: bool = False, sieve: Sieve | None = None) -> None:
+        self._sieve, self.rejected = sieve or Sieve(), path.with_name(f"{path.name}.rejected")
+        self._crew, self._path, cast = crew, path, crew.cast
+        [agent] = cast.agents
+        self.twin = twin = make_sim(cast.target, model=cast.models[0], **cast.shared) if cast.models else cast.real()
+        self._done: set[tuple[str, int]] = set()
+        self.tally = Tally()
+        for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
+            if not resume:
+                raise ConfigError(f"{file} exists; pass --resume to add to it, or delete it, or choose another file")
+            mend_last_line(file)
+            replays = self._sieve.drifted and file == path
+            model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
+            for episode in read_episodes(file):
+                self.tally = self.tally.plus(episode, kept=file == path)
+                ours = (twin.target.name, player_name(agent, episode.task, episode.seed), model)
+                if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
+                    self._done.add((episode.task, episode.seed))
+        self._keep_to_one_sieve()
+
+    def _keep_to_one_sieve(self) -> None:
+        """An episode does not say how it was chosen, so a file's sieve is noted beside it."""
+        note = self._path.with_name(f"{self._path.name}.sieve")
+        if self.tally != Tally():
+            if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._sieve.flag:
+                raise ConfigError(f"{self._path} was begun with {before or 'no filter'}; resume it so, or use another")
+        elif self._sieve.flag:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(self._sieve.flag, encoding="utf-8")
+        else:
+            note.unlink(missing_ok=True)
+
+    def done_of(self, seeds: Container[int]) -> int:
+        """How many of these seeds the file had when it was opened."""
+        return sum(seed in seeds and task == self.twin.task_for(seed) for task, seed in self._done)
+
+    def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[Tally]:
+        """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
+        deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
+        jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
+        play = Play(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.cast.models else Play(0)
+        played = self._crew.do(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
+        for episode, kept in self._sieve.sift(self._crew, played):
+            write_episodes(self._path if kept else self.rejected, [episode], append=True)
+            self.tally = self.tally.plus(episode, kept=kept)
+            yield self.tally
+
+
+_REPLAYS_AT_ONCE = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sieve:
+    """The flags of the same names.
+
+    Attributes:
+        successes: Keep the wins.
+        confirm: Keep the wins that a real replay wins too.
+        drifted: Keep the real replay of an episode in which the sim strayed from it.
+    """
+
+    successes: bool = False
+    confirm: bool = False
+    drifted: bool = False
+
+    def __post_init__(self) -> None:
+        if self.drifted and (self.successes or self.confirm):
+            raise ConfigError(
+                "--drifted keeps what a world model should learn, so it takes no --successes or --confirm"
+            )
+
+    @property
+    def flag(self) -> str:
+        """The one that decides."""
+        return "--drifted" if self.drifted else "--confirm" if self.confirm else "--successes" * self.successes
+
+    def sift(self, crew: Crew, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
+        """Each episode as it is to be stored, and whether it is kept."""
+        if not (self.confirm or self.drifted):
+            yield from ((own, own.success or not self.successes) for own in played)
+            return
+        waiting = iter(played)
+        while batch := list(islice(waiting, _REPLAYS_AT_ONCE)):
+            doubtful = {own.seed: own for own in batch if not own.error and (own.success or self.drifted)}
+            yield from ((own, False) for own in batch if own.seed not in doubtful)
+            for real in crew.do(Replay(), [(own, None) for own in doubtful.values()]):
+                yield self._judged(doubtful[real.seed], real)
+
+    def _judged(self, played: Episode, real: Episode) -> tuple[Episode, bool]:
+        if real.error:
+            return replace(played, error=real.error), False
+        if self.confirm:
+            return played, real.success
+        drifted = not all(own.matches(other) for own, other in zip(played.turns, real.turns, strict=False))
+        return real if drifted else played, drifted

@@ -1,0 +1,47 @@
+"""Episodes as conversations to train on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from wmgym.agents.react import ReActPrompt
+from wmgym.core.episode import Episode, transcripts
+from wmgym.core.records import Json
+from wmgym.llm.markup import defused
+from wmgym.llm.records import Message
+from wmgym.prompts.prompter import Prompter
+
+
+def for_world_model(episode: Episode, prompter: Prompter) -> Iterator[Json]:
+    """The assistant writes the observations."""
+    return _rows((question.messages(0), reply) for question, reply, _ in prompter.lessons(episode))
+
+
+def for_agent(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+    """The assistant writes the actions. `tools` are those on offer, if they are not the scenario's."""
+    steps = zip(transcripts(episode, tools), episode.turns, strict=False)
+    return _rows((prompt.question(seen).messages(0), prompt.reply(turn.action)) for seen, turn in steps)
+
+
+def for_foresight(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+    """The assistant, which knows only what the agent saw, writes the last turn's observation."""
+    if episode.turns:
+        *_, seen = transcripts(episode, tools)
+        last = episode.turns[-1]
+        yield from _rows(
+            [(prompt.foreseeing(seen, last.action), Message(role="assistant", content=defused(last.observation)))]
+        )
+
+
+def _rows(lessons: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:
+    """Steps share a row for as long as each prompt goes on from the last reply. Otherwise past replies weigh 0."""
+    said: list[Message] = []
+    row: list[Json] = []
+    for messages, reply in lessons:
+        if list(messages[: len(said)]) != said:
+            yield {"messages": row}
+            said, row = [], []
+        row += [{**own, "weight": 0} if own["role"] == "assistant" else own for own in messages[len(said) :]] + [reply]
+        said = [*messages, reply]
+    if row:
+        yield {"messages": row}

@@ -1,0 +1,124 @@
+"""One record of a log, in OpenAI's layout or ShareGPT's, as a list of plain messages."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wmgym.core.errors import DataError, quoted, reported_as
+from wmgym.core.records import Json
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "model", "function_call"), "assistant"),
+    **dict.fromkeys(("tool", "function", "observation"), "tool"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Said:
+    """A message, or one tool call of a message.
+
+    Attributes:
+        role: "system", "user", "assistant" or "tool".
+        call: For a tool call, its id or "". For a tool's answer, the id of its call.
+    """
+
+    role: str
+    text: str
+    call: str | None = None
+
+
+def messages_of(record: Json) -> list[Said]:
+    """A record's messages. Anything that is not text raises `ValueError`, so that nothing is dropped unseen."""
+    fields = record if isinstance(record, dict) else {"messages": record}
+    messages = fields.get("messages", fields.get("conversations"))
+    if isinstance(messages, str):  # As tables of data sets store it.
+        messages = json.loads(messages)
+    if not isinstance(messages, list) or not messages:
+        raise ValueError("it has no list of `messages` or `conversations`")
+    said = [Said(role="system", text=_text(fields["system"]))] if fields.get("system") else []
+    for number, message in enumerate(messages, start=1):
+        try:
+            said += _said(message)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            reason = error if isinstance(error, ValueError) else f"it is malformed: {quoted(message)}"
+            raise ValueError(f"message {number}: {reason}") from None
+    return said
+
+
+def tools_of(record: Json) -> tuple[Json, ...]:
+    """The tool definitions of a record."""
+    tools = record.get("tools") or [] if isinstance(record, dict) else []
+    tools = json.loads(tools) if isinstance(tools, str) else tools
+    if not isinstance(tools, list):
+        raise ValueError("its `tools` are not a list")
+    return tuple(tools)
+
+
+def _said(message: Json) -> list[Said]:
+    name = str(message["role"] if "role" in message else message["from"]).strip().lower()
+    if name not in _ROLES:
+        raise ValueError(f"unknown role {quoted(name)}; the roles are {', '.join(_ROLES)}")
+    role, content = _ROLES[name], message.get("content", message.get("value"))
+    if name == "function_call":
+        calls = json.loads(content)
+        return [_call(own, "") for own in (calls if isinstance(calls, list) else [calls])]
+    if calls := message.get("tool_calls"):
+        return [_call(own.get("function", own), own.get("id") or "") for own in calls]
+    if message.get("function_call"):
+        return [_call(message["function_call"], "")]
+    return [Said(role=role, text=_text(content), call=message.get("tool_call_id") if role == "tool" else None)]
+
+
+def _call(function: Json, id: str) -> Said:
+    arguments = function.get("arguments", {})
+    if isinstance(arguments, str):
+        with suppress(ValueError):  # An agent's broken JSON is part of what it did.
+            arguments = json.loads(arguments)
+    text = json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
+    return Said(role="assistant", text=text, call=id)
+
+
+def _text(content: Json) -> str:
+    if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
+        content = "\n".join(part["text"] for part in content)
+    if not isinstance(content, str):
+        raise ValueError(f"its content is not text: {quoted(content)}")
+    return content.replace("\r\n", "\n")
+
+
+MAX_FILE_BYTES = 2**31
+_SOMETHING = re.compile(r"[^\s\ufeff]")
+_DECODER = json.JSONDecoder()
+
+
+def records(path: Path) -> Iterator[tuple[str, Json]]:
+    """Each record, after the words that say where it is. A file holds records one after another, or a list of them."""
+    with reported_as(DataError, f"cannot read {path} as UTF-8 text"):
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise DataError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB; split it")
+        text = path.read_text(encoding="utf-8-sig")
+    line, start, end = 1, 0, 0
+    while found := _SOMETHING.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # A line that is cut short is noticed only on the next one, so both are named.
+            later = f" on line {error.lineno}" * (error.lineno != line)
+            reason = f"{error.msg.removesuffix(' at')}{later}, column {error.colno}"
+            raise DataError(f"{path}, line {line} starts a value that is not JSON: {reason}") from None
+        except (RecursionError, ValueError):
+            raise DataError(f"{path}, line {line} is nested too deeply or has too long a number") from None
+        if isinstance(value, list) and not any(
+            isinstance(own, dict) and {"role", "from"} & own.keys() for own in value
+        ):
+            yield from ((f"{path}, item {n} of the list on line {line}", own) for n, own in enumerate(value, start=1))
+        else:
+            yield f"{path}, line {line}", value

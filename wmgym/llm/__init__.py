@@ -1,0 +1,1 @@
+"""Language models, on a server or in this process."""

@@ -1,0 +1,154 @@
+"""From questions to whole answers: recording, shortening and asking again."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wmgym.core.errors import ConfigError, ModelError, needing_extra, quoted
+from wmgym.core.records import digest_of
+from wmgym.llm.markup import without_reasoning
+from wmgym.llm.records import Answer, Backend, Completion, Question, Request, TooLongError, Usage
+from wmgym.llm.response_cache import Recording
+from wmgym.llm.settings import LocalSettings, ServedSettings
+
+SCHEMES = ("hf:", "openai:")
+_SERVED = re.compile(r"openai:(.+?)@(https?://.+)", re.IGNORECASE)
+_MAX_UNCLAIMED = 4096
+
+
+@dataclass
+class _Attempt:
+    question: Question
+    dropped: int = 0
+    failures: int = 0
+
+    def request(self) -> Request:
+        return Request(messages=self.question.messages(self.dropped), seed=self.question.seed + self.failures)
+
+
+class Chat:
+    """The model that "hf:ID" or "openai:MODEL@URL" names.
+
+    Args:
+        others: The options that the caller has taken for itself, which an error lists too.
+
+    Attributes:
+        usage: What it has been asked so far.
+    """
+
+    def __init__(self, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> None:
+        self.name, self.usage, self._options = name, Usage(), dict(options)
+        self._unclaimed: dict[str, Answer | ModelError] = {}
+        self._lock = threading.Lock()
+        served = _served(name)
+        self.settings = settings = (ServedSettings if served else LocalSettings).of(name, options, others)
+        self._recording = Recording(settings.cache, read_only=settings.replay) if settings.cache else None
+        self._backend = None if settings.replay else _backend(name, settings)
+
+    def ask(self, questions: Sequence[Question]) -> list[Answer]:
+        """One answer per question, or a `ModelError` if any has none."""
+        keys, results = self._results(questions)
+        answers = [answer for key in keys if isinstance(answer := results[key], Answer)]
+        if len(answers) == len(keys):
+            return answers
+        # The caller will ask for each alone, to find the one at fault. That must not cost the batch again.
+        if len(keys) > 1:
+            with self._lock:
+                self._unclaimed = results | (self._unclaimed if len(self._unclaimed) < _MAX_UNCLAIMED else {})
+        raise next(error for error in results.values() if isinstance(error, ModelError))
+
+    def ask_each(self, questions: Sequence[Question]) -> list[str | ModelError]:
+        """For each question the text of its answer, or why it has none."""
+        keys, results = self._results(questions)
+        return [own.text if isinstance(own := results[key], Answer) else own for key in keys]
+
+    def _results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
+        """Each question's key, and the results by key."""
+        keys = [digest_of(self.name, self.settings.shaping(), own.messages(0), own.seed) for own in questions]
+        with self._lock:
+            results = {key: self._unclaimed.pop(key) for key in keys if key in self._unclaimed}
+        if len(keys) > 1:  # A batch that comes again is a retry.
+            results = {key: result for key, result in results.items() if isinstance(result, Answer)}
+        if self._recording:
+            recorded = self._recording.read(set(keys) - results.keys())
+            self.usage.recorded += len(recorded)
+            results |= recorded
+        fresh = {key: own for key, own in zip(keys, questions, strict=True) if key not in results}
+        return keys, results | self._settle(fresh)
+
+    def _settle(self, questions: Mapping[str, Question]) -> dict[str, Answer | ModelError]:
+        if self._backend is None:
+            missing = f"{self.settings.cache} has no reply of {self.name} to this prompt, with these settings and seed"
+            return dict.fromkeys(questions, ModelError(f"{missing}; record one without replay"))
+        attempts = {key: _Attempt(question) for key, question in questions.items()}
+        results: dict[str, Answer | ModelError] = {}
+        while attempts:
+            completions = self._backend.complete([attempt.request() for attempt in attempts.values()])
+            for key, completion in zip(list(attempts), completions, strict=True):
+                if result := self._judge(attempts[key], completion, self._backend):
+                    results[key] = result
+            fresh = {key: answer for key in attempts if isinstance(answer := results.get(key), Answer)}
+            if self._recording and fresh:
+                results |= self._recording.keep(fresh)
+            attempts = {key: attempt for key, attempt in attempts.items() if key not in results}
+        return results
+
+    def _judge(self, attempt: _Attempt, reply: Completion | ModelError, backend: Backend) -> Answer | ModelError | None:
+        """How an attempt ended, or `None` if it has been changed for another try."""
+        if isinstance(reply, TooLongError) and attempt.dropped < attempt.question.turns:
+            attempt.dropped = attempt.question.shorter(attempt.dropped)
+            return None
+        if isinstance(reply, ModelError):
+            return ModelError(f"model {self.name} failed: {reply}")
+        with self._lock:
+            self.usage.replies += 1
+            self.usage.prompt_tokens += reply.prompt_tokens
+            self.usage.completion_tokens += reply.completion_tokens
+        try:
+            if reply.cut_off:
+                raise ModelError(f"it was cut off ({reply.cut_off})")
+            attempt.question.check(text := without_reasoning(reply.text))
+        except ModelError as error:
+            attempt.failures += 1
+            if backend.varies and attempt.failures <= self.settings.retries:
+                return None
+            tries = f" in {attempt.failures} tries" * (attempt.failures > 1)
+            return ModelError(f"model {self.name} gave no usable reply{tries}: {error}; it wrote {quoted(reply.text)}")
+        return Answer(text=text, dropped=attempt.dropped, probability=reply.probability)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Chat:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chat, (self.name, self._options)
+
+
+def checkpoint_of(name: str) -> str:
+    """The model's own id or folder in one of our strings."""
+    return served[0] if (served := _served(name)) else name.removeprefix("hf:")
+
+
+def _served(name: str) -> tuple[str, str] | None:
+    """The model and the address, or `None` for "hf:". No error repeats the string, which might hold a secret."""
+    if name.startswith("hf:") and name != "hf:":
+        return None
+    if not (match := _SERVED.fullmatch(name)):
+        raise ConfigError("a chat model is hf:ID or openai:MODEL@URL, such as openai:my-model@http://localhost:8000/v1")
+    if re.search("[@?#]", match[2]):
+        raise ConfigError("a model's URL goes into reports, so it takes no password or query; set OPENAI_API_KEY")
+    return match[1], match[2]
+
+
+def _backend(name: str, settings: ServedSettings | LocalSettings) -> Backend:
+    with needing_extra(name.partition(":")[0], name):
+        if isinstance(settings, LocalSettings):
+            from wmgym.llm.hf_backend import Local
+
+            return Local(checkpoint_of(name), settings)
+        from wmgym.llm.openai_backend import Served
+
+        return Served(*_served(name) or (), settings=settings)

@@ -1,0 +1,127 @@
+"""Any causal checkpoint, run in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmgym.core.batching import Gatherer
+from wmgym.core.errors import ModelError
+from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
+from wmgym.inference.decoder import Decoder
+from wmgym.inference.runner import runner_for
+from wmgym.inference.tokens import packed
+from wmgym.llm.prefix_cache import Prefixes
+from wmgym.llm.pretrained import NEXT_TURN, Pretrained
+from wmgym.llm.records import Completion, Request, TooLongError
+from wmgym.llm.settings import LocalSettings
+
+
+class Local:
+    """Writes replies in batches of similar length. Each is sampled from its own seed, whatever else is in its batch."""
+
+    def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
+        self._model, self._settings = Pretrained(checkpoint, settings), settings
+        self.decoder, self.prefixes = decoder_for(self._model, settings), None
+        if self.decoder:
+            del self._model.network  # The decoder has its own copy.
+        else:
+            self.prefixes = Prefixes.of(self._model.network, int(settings.memory_gib * 2**30))
+        self.varies = settings.temperature > 0
+        self._gatherer = Gatherer(self._complete)
+
+    def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
+        """One result per request."""
+        return self._gatherer(requests)
+
+    @torch.inference_mode()
+    def _complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
+        model, room, size = self._model, self._settings.max_tokens, self._settings.batch
+        results: dict[int, Completion | ModelError] = {}
+        prompts = [model.tokens(model.text(request.messages)) for request in requests]
+        for i, prompt in enumerate(prompts):
+            if model.context and len(prompt) + room > model.context:
+                results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
+        fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
+        if self.decoder:
+            replies = self.decoder.complete([(None, packed(prompts[i])) for i in fitting], room)
+            for i, reply in zip(fitting, replies, strict=True):
+                results[i] = self._completion(prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability)
+        else:
+            for start in range(0, len(fitting), size):
+                batch = fitting[start : start + size]
+                written = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
+                results.update(zip(batch, written, strict=True))
+        return [results[i] for i in range(len(requests))]
+
+    def _generate(self, prompts: Sequence[list[int]], seeds: Sequence[int]) -> list[Completion]:
+        model, width, end = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
+        tokens = torch.tensor([[end] * (width - len(prompt)) + prompt for prompt in prompts])
+        mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
+        chooser = _Chooser(seeds, self._settings.temperature)
+        optional: dict[str, Any] = {"cache": self.prefixes.cache(prompts)} if self.prefixes else {}
+        if model.plain:
+            optional |= {"stop_strings": [NEXT_TURN], "tokenizer": model.tokenizer}
+        written = model.network.generate(
+            tokens.to(model.network.device),
+            attention_mask=mask.long().to(model.network.device),
+            logits_processor=[chooser],
+            max_new_tokens=self._settings.max_tokens,
+            eos_token_id=sorted(model.ends) or None,
+            pad_token_id=end,
+            do_sample=False,
+            num_beams=1,
+            repetition_penalty=1.0,
+            **optional,
+        )
+        completions, chances = [], torch.stack(chooser.chances, dim=1)
+        for prompt, reply, own in zip(prompts, written[:, width:].tolist(), chances, strict=True):
+            length = next((i for i, token in enumerate(reply) if token in model.ends), len(reply))
+            probability = own[: length + 1].prod().item()
+            completions.append(self._completion(prompt, reply[:length], length < len(reply), probability))
+        return completions
+
+    def _completion(self, prompt: list[int], reply: list[int], ended: bool, probability: float) -> Completion:
+        text = self._model.tokenizer.decode(reply, clean_up_tokenization_spaces=False)
+        text, stopped, _ = text.partition(NEXT_TURN) if self._model.plain else (text, "", "")
+        return Completion(
+            text=text,
+            cut_off=None if stopped or ended else f"at max_tokens={self._settings.max_tokens}",
+            prompt_tokens=len(prompt),
+            completion_tokens=len(reply) + ended,
+            probability=probability,
+        )
+
+
+class _Chooser:
+    """A logits processor after which the greedy choice is a seeded sample. It notes each choice's probability."""
+
+    def __init__(self, seeds: Sequence[int], temperature: float) -> None:
+        self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+        self._temperature = temperature
+        self.chances: list[Tensor] = []
+
+    def __call__(self, tokens: Tensor, logits: Tensor) -> Tensor:
+        scores = logits
+        if self._temperature:  # The Gumbel-max trick.
+            noise = torch.stack([torch.empty(logits.shape[1]).exponential_(generator=own) for own in self._generators])
+            scores = logits / self._temperature - noise.log().to(logits.device)
+        self.chances.append(logits.softmax(-1).gather(1, scores.argmax(-1, keepdim=True))[:, 0])
+        return scores
+
+
+def decoder_for(model: Pretrained, settings: LocalSettings) -> Decoder | None:
+    """`None` unless the network is a plain Llama with no adapter, and its replies are greedy and end in a token."""
+    config = model.network.config
+    if settings.temperature or model.plain or config.model_type != "llama":
+        return None
+    shape, weights = Shape.of(config.to_dict()), model.network.state_dict()
+    plain = (config.hidden_act, config.rope_parameters["rope_type"]) == ("silu", "default")
+    if not plain or weights.keys() != {*shape.weights(), EMBEDDINGS, HEAD}:
+        return None
+    runner = runner_for(shape, weights, str(model.network.device))
+    runner.spans = settings.batch
+    return Decoder(runner, packed(sorted(model.ends)), int(settings.memory_gib * 2**30), bars_loops=False)

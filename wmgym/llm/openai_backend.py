@@ -1,0 +1,123 @@
+"""A model behind OpenAI's chat API."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import openai
+
+from wmgym.core.errors import ConfigError, ModelError
+from wmgym.llm.records import Completion, Request, TooLongError
+from wmgym.llm.settings import ServedSettings
+
+_OVERFLOW = re.compile(r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I)
+"""How OpenAI, vLLM, SGLang, llama.cpp and transformers word it. They share no error code."""
+_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_COUNTS = ("prompt_tokens", "completion_tokens")
+_CHARACTERS_PER_TOKEN = 3
+_SHOWN_CHARACTERS = 300
+
+
+class Served:
+    """The client retries failed requests and honours `Retry-After`.
+
+    It runs on an event loop of its own, so that a deadline or Ctrl-C can cancel a request, whatever thread asked.
+    """
+
+    varies = True
+
+    def __init__(self, model: str, url: str, *, settings: ServedSettings) -> None:
+        self._model, self._url, self._settings = model, url, settings
+        self._key = os.environ.get(settings.key_env or "OPENAI_API_KEY", "").strip()
+        if settings.key_env and not self._key:
+            raise ConfigError(
+                "key_env is the name of an environment variable that holds the key, and that one is empty"
+            )
+        if not re.fullmatch("[!-~]*", self._key):
+            raise ConfigError("the API key has spaces or characters that no HTTP header can hold")
+        self._lock = threading.Lock()
+        self._session: _Session | None = None
+
+    def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
+        """Send the requests side by side."""
+        with self._lock:
+            # A forked process has its parent's sockets, and not its thread.
+            if self._session is None or self._session.process != os.getpid():
+                self._session = _Session(self._url, self._key, self._settings)
+            session = self._session
+
+        async def send_all() -> list[Completion | ModelError]:
+            return await asyncio.gather(*(self._send(session, request) for request in requests))
+
+        future = asyncio.run_coroutine_threadsafe(send_all(), session.loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    async def _send(self, session: _Session, request: Request) -> Completion | ModelError:
+        settings = self._settings
+        estimate = sum(len(message["content"]) for message in request.messages) // _CHARACTERS_PER_TOKEN
+        if settings.context and estimate + settings.max_tokens > settings.context:
+            return TooLongError(f"about {estimate} tokens and max_tokens do not fit in context={settings.context}")
+        fields = {"temperature": settings.temperature, "max_tokens": settings.max_tokens, "seed": request.seed}
+        body = {name: value for name, value in (fields | settings.extra).items() if value is not None}
+        try:
+            async with session.slots, asyncio.timeout(settings.deadline):
+                response = await session.client.chat.completions.create(
+                    model=self._model, messages=[], extra_body=body | {"messages": list(request.messages)}
+                )
+        except TimeoutError:
+            return ModelError(f"no reply within the deadline of {settings.deadline:g} s")
+        except (openai.OpenAIError, ValueError) as error:
+            reason = " ".join(f"{type(error).__name__}: {error}".split())
+            reason = (reason.replace(self._key, "***") if self._key else reason)[:_SHOWN_CHARACTERS]
+            if isinstance(error, openai.NotFoundError):
+                reason += "; check the model's name, and that the URL ends in /v1"
+            refused = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
+            return (TooLongError if refused and _OVERFLOW.search(str(error)) else ModelError)(reason)
+        try:
+            return self._completion(response, body.get("max_tokens"))
+        except (AttributeError, IndexError, TypeError):
+            return ModelError("the server's answer is not a chat completion; does the URL end in /v1?")
+
+    def _completion(self, response: Any, allowed: Any) -> Completion | ModelError:
+        choice, usage = response.choices[0], response.usage
+        text, read, written = choice.message.content, *(getattr(usage, name, 0) or 0 for name in _COUNTS)
+        if not text and self._settings.reasoning_field:
+            text = getattr(choice.message, "reasoning_content", None) or getattr(choice.message, "reasoning", None)
+        if not isinstance(text, str | None):
+            raise TypeError(text)
+        if choice.finish_reason == "length" and allowed and 0 < written < allowed:
+            return TooLongError(f"the prompt of {read} tokens left room for a reply of only {written}")
+        ended = choice.finish_reason in _ENDED or (choice.finish_reason is None and 0 < written < (allowed or 0))
+        reason = None if ended else f"finish_reason {choice.finish_reason}"
+        if choice.finish_reason == "length":
+            reason = f"{reason}; raise max_tokens"
+        return Completion(text=text or "", cut_off=reason, prompt_tokens=read, completion_tokens=written)
+
+
+class _Session:
+    """A client, and the thread that runs it for as long as this object lives."""
+
+    def __init__(self, url: str, key: str, settings: ServedSettings) -> None:
+        self.process, self.loop = os.getpid(), asyncio.new_event_loop()
+        self.slots = asyncio.Semaphore(settings.concurrency)
+        # The client insists on a key, which a local server ignores.
+        self.client = openai.AsyncOpenAI(
+            base_url=url, api_key=key or "none", timeout=settings.timeout, max_retries=settings.retries
+        )
+        threading.Thread(target=_run, args=(self.loop, self.client), daemon=True).start()
+        weakref.finalize(self, self.loop.call_soon_threadsafe, self.loop.stop).atexit = False
+
+
+def _run(loop: asyncio.AbstractEventLoop, client: openai.AsyncOpenAI) -> None:
+    loop.run_forever()
+    loop.run_until_complete(client.close())
+    loop.close()

@@ -1,0 +1,67 @@
+"""A causal checkpoint of `transformers`, with its chat template."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.llm.records import Message
+from wmgym.llm.settings import LocalSettings
+
+NEXT_TURN = "\n\nuser:"
+"""Where the reply of a model with no chat template ends, if it writes no end token."""
+_PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
+    "{{ eos_token if message.role == 'assistant' else '' }}\n\n{% endfor %}"
+    "{% if add_generation_prompt %}assistant:\n{% endif %}"
+)
+
+
+class Pretrained:
+    """A network and its tokenizer, from a folder or the hub. A folder may hold a LoRA adapter.
+
+    Attributes:
+        ends: The tokens that end a reply.
+        context: How many tokens it reads at most, reply included.
+    """
+
+    def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
+        with reported_as(ConfigError, f"cannot use device {quoted(settings.device)}"):
+            device = torch.zeros(1, device=settings.device).device
+        source, trust = str(Path(checkpoint).expanduser()), settings.trust_remote_code
+        if not Path(source).is_dir() and (checkpoint.startswith((".", "/", "~")) or checkpoint.count("/") > 1):
+            raise DataError(f"{checkpoint} is not a folder")
+        # Most CPUs only emulate 16 bits.
+        dtype = settings.dtype or ("float32" if device.type == "cpu" else "auto")
+        with reported_as(DataError, f"cannot load {checkpoint} as a folder or from the hub"):
+            self.tokenizer, self.network = self._load(source, dtype, trust)
+        self.network.to(device)
+        self.plain = self.tokenizer.chat_template is None
+        ends = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
+        self.ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
+        own = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        self.context: int | None = min(filter(None, (own, settings.context)), default=None)
+        self._variables = settings.template
+
+    def text(self, messages: Sequence[Message]) -> str:
+        """The conversation as the model reads it, up to where its reply starts or, if it has one, ends."""
+        return self.tokenizer.apply_chat_template(
+            list(messages),
+            chat_template=_PLAIN_TEMPLATE if self.plain else None,
+            add_generation_prompt=messages[-1]["role"] != "assistant",
+            tokenize=False,
+            **self._variables,
+        )
+
+    def tokens(self, text: str) -> list[int]:
+        """The tokens of such a text."""
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _load(self, source: str, dtype: str, trust: bool) -> tuple[Any, Any]:
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=trust)
+        return tokenizer, AutoModelForCausalLM.from_pretrained(source, dtype=dtype, trust_remote_code=trust)

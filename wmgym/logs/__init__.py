@@ -1,1 +1,0 @@
-"""Chat logs in, and chat-format training files out."""

@@ -1,0 +1,33 @@
+"""The options of a masked-diffusion model. `docs/diffusion.md` explains them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from wmgym.llm.settings import Options
+
+MAX_BLOCK = 256
+
+
+class Sampling(Options):
+    """Those of every one. Where `block` or `threshold` is `None`, the model's family has its own."""
+
+    block: int | None = Field(default=None, gt=0, le=MAX_BLOCK)
+    steps: int | None = Field(default=None, gt=0)
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    temperature: float = Field(default=0.0, ge=0)
+    repetition_penalty: float = Field(default=1.0, gt=0)
+    max_tokens: int = Field(default=512, gt=0)
+    batch: int = Field(default=64, gt=0)
+    device: str = "cpu"
+    memory_gib: float = Field(default=1.0, ge=0, lt=2**20)
+
+
+class PublishedSampling(Sampling):
+    """Those of one that `transformers` runs."""
+
+    batch: int = Field(default=8, gt=0)
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None
+    trust_remote_code: bool = False

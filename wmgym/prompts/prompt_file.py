@@ -1,0 +1,61 @@
+"""A target's prompt file: how its scenarios are shown to a small model, and how its text is cut into tokens."""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+
+from wmgym.core.records import Scenario
+from wmgym.prompts.episode_tokenizer import MARKERS, Reading, ScenarioTemplate
+
+DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
+_MARKER = re.compile("|".join(re.escape(marker) for marker in MARKERS.values() if marker))
+_WORD = re.compile(r"\w[\w'-]*")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prompt:
+    """The keys of a prompt file. `docs/training.md` explains them."""
+
+    scenario: ScenarioTemplate
+    names: str
+    apart: str | None = None
+    words: ScenarioTemplate | None = None
+    swap: tuple[ScenarioTemplate, ...] = ()
+    reading: Reading = field(default_factory=Reading)
+
+    @classmethod
+    def read(cls, path: Path) -> Prompt:
+        """Parse a file."""
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return cls(
+            scenario=ScenarioTemplate(keys["scenario"]),
+            names=keys["names"],
+            apart=keys.get("apart"),
+            words=ScenarioTemplate(keys["words"]) if "words" in keys else None,
+            swap=tuple(map(ScenarioTemplate, keys.get("swap", ()))),
+            reading=Reading(history=keys.get("history", True), omit=keys.get("omit", "")),
+        )
+
+    def fitted(self, scenarios: Iterable[Scenario]) -> Prompt:
+        """The prompt with the words of these scenarios for `{words}` in `names`, and that for `{names}` in `apart`."""
+        found = {word for own in scenarios for word in _WORD.findall(self.words.render(own))} if self.words else set()
+        words = "|".join(map(re.escape, sorted(found, key=lambda word: (-len(word), word))))
+        names = self.names.replace("{words}", f"(?:{words})")
+        return replace(self, names=names, apart=self.apart and self.apart.replace("{names}", f"(?:{names})"))
+
+    def pieces(self, text: str) -> list[str]:
+        """The text, cut into what may become tokens."""
+        return pieces_of(text, self.names, self.apart)
+
+
+def pieces_of(text: str, names: str, apart: str | None = None) -> list[str]:
+    """The text, cut on both sides of each match of `apart`, or without that, after each name."""
+    cuts = {0, len(text), *(cut for marker in _MARKER.finditer(text) for cut in marker.span())}
+    for match in re.finditer(apart or names, text):
+        cuts.update(match.span() if apart else (match.end(),))
+    return [text[start:end] for start, end in pairwise(sorted(cuts))]

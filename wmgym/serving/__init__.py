@@ -1,1 +1,0 @@
-"""A simulated tool world, offered to programs that know nothing of wmgym."""

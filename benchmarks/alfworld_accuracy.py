@@ -18,7 +18,7 @@ from recording import jobs, logged_jobs, recorded
 import wmgym
 from wmgym.envs.alfworld.errand import shortest_plan
 from wmgym.envs.alfworld.rules import RULES
-from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.evaluation.accuracy import predict_steps, share
 
 
 def off_path(episode: wmgym.Episode) -> Iterator[bool]:
@@ -60,7 +60,7 @@ def main() -> None:
     model = wmgym.load_model(arguments.model, target=target)
     for name in arguments.only or sets:
         episodes = recorded(arguments.folder / f"{name}.jsonl", "ALFWorld", sets[name])
-        guesses = guess_steps(model, target, episodes)
+        guesses = predict_steps(model, target, episodes)
         misses = Counter(guess.real.action.split()[0] for guess in guesses if not guess.right)
         print(
             f"{name}: {len(episodes)} episodes ({sum(episode.error is not None for episode in episodes)} errored),"

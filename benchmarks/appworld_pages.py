@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import wmgym
-from wmgym.core.episode import transcripts
+from wmgym.core.episode import iter_transcripts
 from wmgym.core.registry import make_target
 from wmgym.envs.appworld.assignment import Assignment
 from wmgym.envs.appworld.listings import LISTINGS
@@ -21,7 +21,7 @@ def compared(episodes: Iterable[wmgym.Episode]) -> Iterator[tuple[wmgym.Turn, bo
     """Each call of a list, and whether its page has the reply's records, in their order and with their values."""
     target = make_target("AppWorld")
     for episode in episodes:
-        for seen, turn in zip(transcripts(episode), episode.turns, strict=True):
+        for seen, turn in zip(iter_transcripts(episode), episode.turns, strict=True):
             if json.loads(turn.action)["name"] in LISTINGS:
                 reply, page = (
                     json.loads(turn.observation),

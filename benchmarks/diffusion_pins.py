@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 import wmgym
-from wmgym.core.jsondata import entries, parse_or_not, written
+from wmgym.core.jsondata import json_items, to_json, try_parse_json
 from wmgym.core.records import PATCH_LABEL
 
 ERROR = "Invalid access token"
@@ -26,12 +26,12 @@ STATUS = {"book_flight": "booking_status", "cancel_booking": "cancel_status", "p
 
 def told(notes: str, error: object) -> str:
     """A call's notes, with the directive."""
-    return f"{notes}\nThis call must fail with the error {written(error)}."
+    return f"{notes}\nThis call must fail with the error {to_json(error)}."
 
 
 def taught(episode: wmgym.Episode) -> wmgym.Episode:
     """A training episode in which every other error is announced in words."""
-    errors = (entries(parse_or_not(turn.observation)).get("error") for turn in episode.turns)
+    errors = (json_items(try_parse_json(turn.observation)).get("error") for turn in episode.turns)
     turns = (
         replace(turn, notes=told(turn.notes, error)) if error and turn.notes and episode.seed % 2 else turn
         for turn, error in zip(episode.turns, errors, strict=True)
@@ -44,8 +44,11 @@ def successes(path: Path) -> Iterator[tuple[wmgym.Query, str]]:
     seen = set()
     for episode in wmgym.read_episodes(path):
         for turn in episode.turns:
-            status = STATUS.get(entries(parse_or_not(turn.action)).get("name"), "")
-            if entries(parse_or_not(turn.observation)).get(status) is True and (turn.action, turn.notes) not in seen:
+            status = STATUS.get(json_items(try_parse_json(turn.action)).get("name"), "")
+            if (
+                json_items(try_parse_json(turn.observation)).get(status) is True
+                and (turn.action, turn.notes) not in seen
+            ):
                 seen.add((turn.action, turn.notes))
                 yield (
                     wmgym.Query(
@@ -58,7 +61,7 @@ def successes(path: Path) -> Iterator[tuple[wmgym.Query, str]]:
 def verdict(model: wmgym.WorldModel, query: wmgym.Query, status: str) -> str:
     """What the reply's status and error say."""
     try:
-        reply = entries(parse_or_not(model.predict([query])[0].observation.partition(PATCH_LABEL)[0]))
+        reply = json_items(try_parse_json(model.predict([query])[0].observation.partition(PATCH_LABEL)[0]))
     except wmgym.ModelError:
         return "no reply"
     if not reply:
@@ -75,7 +78,7 @@ def ways(model: wmgym.WorldModel) -> dict[str, Callable[[wmgym.Query], wmgym.Que
     return {
         "unsteered": replace,
         "field pinned": partial(replace, pin=wmgym.Pin(fields={"error": ERROR})),
-        "suffix pinned": partial(replace, pin=wmgym.Pin(suffix=", " + written({"error": ERROR})[1:])),
+        "suffix pinned": partial(replace, pin=wmgym.Pin(suffix=", " + to_json({"error": ERROR})[1:])),
     }
 
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from jinja2 import Template
 
 import wmgym
-from wmgym.core.jsondata import NOT_JSON, parse_or_not
+from wmgym.core.jsondata import NOT_JSON, try_parse_json
 from wmgym.core.registry import make_target
-from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.evaluation.accuracy import predict_steps, share
 from wmgym.evaluation.generation import Generation
 
 _BLOCKS = {2: "#999999", 4: "#2a6fbb", 8: "#d9822b", 16: "#3d9970"}
@@ -46,18 +46,18 @@ _CHART = """\
 def row(target: wmgym.Target, episodes: Sequence[wmgym.Episode], name: str) -> dict[str, object]:
     """One model's figures, given the real history. A failed prediction is a miss, and is not valid JSON."""
     model = wmgym.load_model(name, target=target)
-    guess_steps(model, target, episodes[-1:])  # The first call may compile.
+    predict_steps(model, target, episodes[-1:])  # The first call may compile.
     started = time.process_time()
-    guesses = guess_steps(model, target, episodes)
+    guesses = predict_steps(model, target, episodes)
     speed = len(guesses) / (time.process_time() - started)
-    structured = [own.predicted for own in guesses if isinstance(parse_or_not(own.real.observation), dict | list)]
+    structured = [own.predicted for own in guesses if isinstance(try_parse_json(own.real.observation), dict | list)]
     generation = Generation.of(guesses, "openai-community/gpt2")
     return {
         "model": name,
         "steps": len(guesses),
         "failed": sum(own.predicted is None for own in guesses),
         "exact_match": share(own.right for own in guesses),
-        "valid_json": share(bool(own) and parse_or_not(own.observation) is not NOT_JSON for own in structured),
+        "valid_json": share(bool(own) and try_parse_json(own.observation) is not NOT_JSON for own in structured),
         "steps_per_cpu_second": speed,
         "right_when_sure": share(own.right for own in guesses if own.predicted and own.predicted.confidence >= 0.9),
         "right_when_unsure": share(own.right for own in guesses if own.predicted and own.predicted.confidence < 0.9),
@@ -70,7 +70,7 @@ def chart(target: wmgym.Target, episodes: Sequence[wmgym.Episode], name: str) ->
     for block, own in matches.items():
         for steps in (2**power for power in range(block.bit_length())):
             model = wmgym.load_model(name, target=target, block=block, steps=steps, threshold=1, max_tokens=128)
-            count = len(guesses := guess_steps(model, target, episodes))
+            count = len(guesses := predict_steps(model, target, episodes))
             own.append(100 * sum(guess.right for guess in guesses) / count)
     low = min(95, int(min(map(min, matches.values())) // 5 * 5))
 

@@ -15,7 +15,7 @@ from recording import jobs, logged_jobs, recorded
 
 import wmgym
 from wmgym.core.registry import make_target
-from wmgym.evaluation.accuracy import guess_steps
+from wmgym.evaluation.accuracy import predict_steps
 from wmgym.evaluation.scores import Scores
 
 REPEATS = {"ScienceWorld": 1, "TextWorld": 3}
@@ -30,7 +30,7 @@ def off_gold(episodes: list[wmgym.Episode], target: wmgym.Target) -> float:
 
 def summary(episodes: list[wmgym.Episode], model: wmgym.WorldModel, target: wmgym.Target) -> str:
     """The size of a test set and a model's scores on it."""
-    scores = Scores.of(guess_steps(model, target, episodes), ())
+    scores = Scores.of(predict_steps(model, target, episodes), ())
     return (
         f"{len(episodes)} episodes ({sum(episode.error is not None for episode in episodes)} errored),"
         f" {scores.steps} steps, {scores.refused:.1%} refused, {scores.failed_predictions} failed predictions\n"

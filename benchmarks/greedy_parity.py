@@ -14,7 +14,7 @@ import torch
 import transformers
 
 import wmgym
-from wmgym.inference.tokens import packed, shared_length
+from wmgym.inference.tokens import pack_tokens, shared_length
 from wmgym.models.learned import MAX_REPLY_TOKENS
 from wmgym.prompts.episode_tokenizer import reply_text
 
@@ -41,12 +41,12 @@ def main() -> None:
             torch.tensor([prompt]), max_new_tokens=MAX_REPLY_TOKENS, output_logits=True, return_dict_in_generate=True
         )
         theirs = output.sequences[0, len(prompt) :].tolist()
-        text, outcome = model.dialogue.read(theirs[:-1])
+        text, outcome = model.episode_tokenizer.read(theirs[:-1])
         if (envs.envs[0].unwrapped.target.normalise(text), outcome) == (turn.observation, turn.outcome):
             counts["equal"] += 1
             continue
-        [ours] = model.decoder.complete([(None, packed(prompt))], MAX_REPLY_TOKENS)
-        best, second = output.logits[shared_length(ours.tokens, packed(theirs))][0].topk(2).values.tolist()
+        [ours] = model.decoder.complete([(None, pack_tokens(prompt))], MAX_REPLY_TOKENS)
+        best, second = output.logits[shared_length(ours.tokens, pack_tokens(theirs))][0].topk(2).values.tolist()
         counts["ties" if best - second < TIE else "different"] += 1
         print(f"{episode.task}, step {step + 1}: logits {best - second:.2g} apart, loop barred: {bool(ours.barred)}")
         print(f"  wmgym:    {reply_text(turn)[:200]!r}\n  generate: {text[:200]!r}")

@@ -15,10 +15,10 @@ from statistics import median
 import psutil
 
 import wmgym
-from wmgym.bench.runner import Track
-from wmgym.bench.workload import Course
+from wmgym.bench.runner import Runner
+from wmgym.bench.workload import Workload
 from wmgym.core.registry import make_target
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.jobs import RunContext
 from wmgym.parallel.worker import pack
 from wmgym.twins import make_sim
 
@@ -28,10 +28,10 @@ WIDTHS = (64, 256, 1024)
 def widths(rounds: int) -> None:
     """Print the median speed and the peak memory of each width."""
     target, shared = make_target("ALFWorld"), {"split": "generated_train"}
-    cast = Cast(target, shared, [target.agents()["noisy"]], [wmgym.load_model("rules", target=target)])
-    course = Course.lay_out(cast, make_sim(target, model="rules", **shared), 2 * max(WIDTHS), math.inf)
+    run_context = RunContext(target, shared, [target.agents()["noisy"]], [wmgym.load_model("rules", target=target)])
+    course = Workload.lay_out(run_context, make_sim(target, model="rules", **shared), 2 * max(WIDTHS), math.inf)
     track, heats = (
-        Track(pack(Cast(target, shared, [], [wmgym.load_model("bundled", target=target)])), course),
+        Runner(pack(RunContext(target, shared, [], [wmgym.load_model("bundled", target=target)])), course),
         defaultdict(list),
     )
     for width in WIDTHS * rounds:

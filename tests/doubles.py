@@ -7,8 +7,8 @@ import gymnasium as gym
 import wmgym
 from wmgym import Outcome, Prediction, Scenario, Turn
 from wmgym.core.registry import make_target
-from wmgym.parallel.executor import Crew
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.executor import EpisodeExecutor
+from wmgym.parallel.jobs import RunContext
 
 TARGETS = ("ALFWorld", "ScienceWorld", "TextWorld")
 OPEN_WORLDS = ("WebShop", "Terminal", "SWE", "Search", "Web")
@@ -75,8 +75,8 @@ class Stairs(wmgym.Target):
 wmgym.register("Stairs", Stairs)
 
 
-def crew_of(agent, **options):
-    return Crew(Cast(make_target("Stairs"), {}, [agent], []), **options)
+def make_executor(agent, **options):
+    return EpisodeExecutor(RunContext(make_target("Stairs"), {}, [agent], []), **options)
 
 
 class Scripted:

@@ -11,7 +11,7 @@ from gymnasium.vector import SyncVectorEnv
 
 from wmgym.agents.loading import load_agent
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, quoted, whole_number
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.registry import make_target
 from wmgym.core.rollout import rollout as play_episodes
 from wmgym.core.rollout import twins_in
@@ -49,11 +49,11 @@ def rollout(
         tasks: The task ids to play, in the place of those that the seeds pick. They repeat if `episodes` is more.
     """
     twins = twins_in(env)
-    seed = whole_number("seed", seed, least=0)
+    seed = check_int("seed", seed, least=0)
     if isinstance(tasks, str):
-        raise ConfigError(f"tasks is a list of task ids; write [{quoted(tasks)}]")
+        raise ConfigError(f"tasks is a list of task ids; write [{short_repr(tasks)}]")
     seeds: Iterable[int] = count(seed)
     if episodes is not None or tasks is None:
-        seeds = range(seed, seed + (len(twins) if episodes is None else whole_number("episodes", episodes)))
+        seeds = range(seed, seed + (len(twins) if episodes is None else check_int("episodes", episodes)))
     chosen = map(twins[0].task_for, seeds) if tasks is None else tasks if episodes is None else cycle(tasks)
     return play_episodes(env, load_agent(agent, twins[0].target), zip(chosen, seeds, strict=False))

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from wmgym.core.errors import ConfigError, quoted, whole_number
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.protocols import WorldModel
 from wmgym.core.real import RealEnv
 from wmgym.core.registry import make_target
@@ -35,7 +35,7 @@ def make_vec(id: str, num_envs: int = 1, *, wrappers: Sequence[Wrap] = (), **opt
     """
     ours = {name: spec for name, spec in gym.registry.items() if spec.namespace == "wmgym"}
     if id not in ours:
-        raise ConfigError(f"unknown id {quoted(id)}; choose from {', '.join(ours)}")
+        raise ConfigError(f"unknown id {short_repr(id)}; choose from {', '.join(ours)}")
     build = pkgutil.resolve_name(str(ours[id].vector_entry_point))
     return build(num_envs=num_envs, wrappers=wrappers, **ours[id].kwargs, **options)
 
@@ -77,7 +77,7 @@ def make_real_vector(
 def _sim_maker(
     target: str | Target, *, model: str | WorldModel = "bundled", steering: str | Sequence[str] = (), **options: Any
 ) -> Callable[[], SimEnv]:
-    shared = take_shared(options)
+    shared = pop_env_options(options)
     built = make_target(target, **options)
     built.split(shared.get("split"))  # A wrong split fails before the slow load of a model.
     loaded = load_model(model, target=built)
@@ -85,15 +85,15 @@ def _sim_maker(
 
 
 def _real_maker(target: str | Target, **options: Any) -> Callable[[], RealEnv]:
-    shared = take_shared(options)
+    shared = pop_env_options(options)
     built = make_target(target, **options)
     return lambda: RealEnv(built, **shared)
 
 
-def take_shared(options: dict[str, Any]) -> dict[str, Any]:
+def pop_env_options(options: dict[str, Any]) -> dict[str, Any]:
     """Remove and return the options that are the env's. The rest are the target's."""
     if (mode := options.pop("render_mode", None)) is not None:
-        raise ConfigError(f"observations are text already, so there is no render_mode {quoted(mode)}")
+        raise ConfigError(f"observations are text already, so there is no render_mode {short_repr(mode)}")
     return {name: options.pop(name) for name in ("split", "max_steps", "admissible_actions") if name in options}
 
 
@@ -105,5 +105,5 @@ def _vector(make: Callable[[], Env], n: int, wrappers: Sequence[Wrap], mode: str
         return env
 
     if mode not in [*AutoresetMode, *(known.value for known in AutoresetMode)]:
-        raise ConfigError(f"autoreset_mode is a gymnasium.vector.AutoresetMode, not {quoted(mode)}")
-    return BatchedVectorEnv([wrapped] * whole_number("num_envs", n), autoreset_mode=mode)
+        raise ConfigError(f"autoreset_mode is a gymnasium.vector.AutoresetMode, not {short_repr(mode)}")
+    return BatchedVectorEnv([wrapped] * check_int("num_envs", n), autoreset_mode=mode)

@@ -8,9 +8,9 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
+from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.shadow import Follower
+from wmgym.core.shadow import ShadowEnv
 from wmgym.core.twin import Info, Step, twin_of
 
 
@@ -46,18 +46,18 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
         if below_confidence is not None and not (
             isinstance(below_confidence, int | float) and 0 <= below_confidence <= 1
         ):
-            raise ConfigError(f"below_confidence is a number from 0 to 1, not {quoted(below_confidence)}")
-        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+            raise ConfigError(f"below_confidence is a number from 0 to 1, not {short_repr(below_confidence)}")
+        with reraise_as(ConfigError, f"actions={short_repr(actions)} is not a regular expression"):
             self._actions = None if actions is None else re.compile(actions)
-        self._every = None if every is None else whole_number("every", every)
+        self._every = None if every is None else check_int("every", every)
         self._below_confidence = below_confidence or 0.0
         self._twin = twin_of(env)
-        self._follower = Follower.of(env, real)
+        self._shadow = ShadowEnv.of(env, real)
 
     @property
     def real_steps(self) -> int:
         """The real steps spent in all episodes so far, with replays and those of wrappers that share the real env."""
-        return self._follower.steps
+        return self._shadow.steps
 
     def step(self, action: str) -> Step:
         """Step the env, and correct its answer if this step is to be anchored."""
@@ -67,7 +67,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
             turn = twin.history.last
             anchored = self._chosen(len(twin.history), turn)
             if anchored and not latched:
-                real = self._follower.last_turn()
+                real = self._shadow.last_turn()
                 observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
                 info = info | own | ({"reward_source": "real"} if info.get("reward_source") == "model" else {})
                 # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.

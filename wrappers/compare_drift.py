@@ -5,9 +5,9 @@ from __future__ import annotations
 import gymnasium as gym
 from rapidfuzz.distance import Indel
 
-from wmgym.core.jsondata import NOT_JSON, field_f1, parse_or_not, same
+from wmgym.core.jsondata import NOT_JSON, field_f1, json_equal, try_parse_json
 from wmgym.core.records import Turn
-from wmgym.core.shadow import Follower
+from wmgym.core.shadow import ShadowEnv
 from wmgym.core.twin import Step, twin_of
 
 
@@ -35,13 +35,13 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         gym.utils.RecordConstructorArgs.__init__(self, real=real, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self._twin = twin_of(env)
-        self._follower = Follower.of(env, real)
+        self._shadow = ShadowEnv.of(env, real)
 
     def step(self, action: str) -> Step:
         """Step both envs and compare."""
         with self._twin.undone_on_error():
             observation, reward, terminated, truncated, info = self.env.step(action)
-            history, truth = self._twin.history, self._follower.catch_up()
+            history, truth = self._twin.history, self._shadow.catch_up()
 
         def diverge(counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
             number, first = counts[0] + 1, counts[1]
@@ -56,11 +56,11 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         }
         if (scenario := self._twin.scenario).tools:
             records = self._twin.target.records
-            ours, theirs = parse_or_not(own.observation), parse_or_not(real.observation)
+            ours, theirs = try_parse_json(own.observation), try_parse_json(real.observation)
             drift |= {
-                "canonical_match": own.matches(real) if theirs is NOT_JSON else same(ours, theirs),
+                "canonical_match": own.matches(real) if theirs is NOT_JSON else json_equal(ours, theirs),
                 "field_f1": float(own.matches(real)) if theirs is NOT_JSON else round(field_f1(ours, theirs), 3),
                 "schema_valid": not own.repairs,
-                "state_match": same(records(scenario, history), records(self._follower.truth.scenario, truth)),
+                "state_match": json_equal(records(scenario, history), records(self._shadow.real.scenario, truth)),
             }
         return observation, float(reward), terminated, truncated, info | {"drift": drift}

@@ -10,8 +10,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
-from wmgym.core.jsondata import entries, parse_or_not, written
+from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
+from wmgym.core.jsondata import json_items, to_json, try_parse_json
 from wmgym.core.records import Turn
 from wmgym.core.twin import Info, Step, twin_of
 
@@ -86,18 +86,18 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
             or sum(chances.values()) > 1 + 1e-9
         ):
             raise ConfigError(
-                f"the chances of faults are numbers from 0 that add up to at most 1, not {quoted(chances)}"
+                f"the chances of faults are numbers from 0 that add up to at most 1, not {short_repr(chances)}"
             )
         if not isinstance(at or {}, Mapping) or not set((at or {}).values()) <= chances.keys():
-            raise ConfigError(f"at maps step numbers to {', '.join(chances)}, not {quoted(at)}")
-        with reported_as(ConfigError, "actions and login are regular expressions"):
+            raise ConfigError(f"at maps step numbers to {', '.join(chances)}, not {short_repr(at)}")
+        with reraise_as(ConfigError, "actions and login are regular expressions"):
             self._actions, self._login = re.compile(actions), re.compile(login)
-        self._at = {whole_number("a step in at", step): fault for step, fault in (at or {}).items()}
+        self._at = {check_int("a step in at", step): fault for step, fault in (at or {}).items()}
         self._chances, self._seed = (
             chances | {"": max(0, 1 - sum(chances.values()))},
-            whole_number("seed", seed, least=0),
+            check_int("seed", seed, least=0),
         )
-        self._limited_steps, self._twin = whole_number("limited_steps", limited_steps), twin_of(env)
+        self._limited_steps, self._twin = check_int("limited_steps", limited_steps), twin_of(env)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
         """Start an episode."""
@@ -134,7 +134,7 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
     def _answer(self, weather: _Weather, command: str) -> str | None:
         """What stands in for a call that must not run."""
         if (fault := self._due(weather, command)) in _FAILURES:
-            return written({"error": _FAILURES[fault]}) if self._twin.scenario.tools else _FAILURES[fault]
+            return to_json({"error": _FAILURES[fault]}) if self._twin.scenario.tools else _FAILURES[fault]
         return weather.rest[1] if command == weather.rest[0] else None
 
     def _after(self, before: _Weather, turn: Turn) -> _Weather:
@@ -158,14 +158,14 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
 
 def _halves(observation: str, notice: str) -> tuple[str, str] | None:
     """A reply with each half of its longest list, or of its lines, if it has two items or more."""
-    if not isinstance(data := parse_or_not(observation), dict | list):
+    if not isinstance(data := try_parse_json(observation), dict | list):
         lines = observation.splitlines()
         half = len(lines) // 2
         return ("\n".join([*lines[:half], notice]), "\n".join(lines[half:])) if half else None
     whole = {"results": data} if isinstance(data, list) else data
-    lists = {key: own for key, own in entries(whole).items() if isinstance(own, list) and len(own) > 1}
+    lists = {key: own for key, own in json_items(whole).items() if isinstance(own, list) and len(own) > 1}
     if not lists:
         return None
     key = max(lists, key=lambda key: len(lists[key]))
     half = len(lists[key]) // 2
-    return written(whole | {key: lists[key][:half], "notice": notice}), written(whole | {key: lists[key][half:]})
+    return to_json(whole | {key: lists[key][:half], "notice": notice}), to_json(whole | {key: lists[key][half:]})

@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, ModelError, quoted, reported_as, whole_number
+from wmgym.core.errors import ConfigError, ModelError, check_int, reraise_as, short_repr
 from wmgym.core.pin import Pin
 from wmgym.core.records import Json, Outcome
 from wmgym.core.sim import SimEnv
@@ -42,12 +42,12 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
         steps: Iterable[int] | None = None,
         actions: str | re.Pattern[str] | None = None,
     ) -> None:
-        with reported_as(ConfigError, f"steps is a list of step numbers, not {quoted(steps)}"):
-            self._steps = None if steps is None else sorted(whole_number("a step", step) for step in steps)
+        with reraise_as(ConfigError, f"steps is a list of step numbers, not {short_repr(steps)}"):
+            self._steps = None if steps is None else sorted(check_int("a step", step) for step in steps)
         self._pin = Pin.of(pin)
         gym.utils.RecordConstructorArgs.__init__(self, pin=asdict(self._pin), steps=self._steps, actions=actions)
         gym.Wrapper.__init__(self, env)
-        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+        with reraise_as(ConfigError, f"actions={short_repr(actions)} is not a regular expression"):
             self._actions = re.compile(actions or "")
             self._actions.search("")  # A pattern of bytes compiles too.
         if not isinstance(sim := twin_of(env), SimEnv):
@@ -73,7 +73,8 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
             if pin and not turn.replaced and not pin.holds(turn.observation, turn.outcome):
                 target, parts = self._sim.target.name, " and ".join(pin.parts)
                 raise ModelError(
-                    f"{target} did not keep the pinned {parts}: it answers {quoted(turn.observation)}, {turn.outcome}"
+                    f"{target} did not keep the pinned {parts}: "
+                    f"it answers {short_repr(turn.observation)}, {turn.outcome}"
                 )
         return observation, float(reward), terminated, truncated, info | {"pinned": bool(pin and not turn.replaced)}
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, reported_as
+from wmgym.core.errors import ConfigError, reraise_as
 from wmgym.core.records import History, Outcome, Turn
 from wmgym.core.rules import Check
-from wmgym.core.shadow import Follower
+from wmgym.core.shadow import ShadowEnv
 from wmgym.core.twin import Step, twin_of
 
 __all__ = ["Check", "StateCheckReward"]
@@ -52,7 +52,7 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
             raise ConfigError("two checks have the same name")
         if self._checks and self._rules is None:
             raise ConfigError(f"checks read the state of a target's rules, and {self._twin.target.name} has none")
-        self._follower = Follower.of(env, real) if real is not None or self._rules is None else None
+        self._shadow = ShadowEnv.of(env, real) if real is not None or self._rules is None else None
 
     def step(self, action: str) -> Step:
         """Step the env, and correct its outcome and reward."""
@@ -74,12 +74,12 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
     def _judged(self, turn: Turn) -> tuple[Turn, str]:
         """The turn with its true ending, and whose word that is."""
         twin = self._twin
-        if self._follower is None:
+        if self._shadow is None:
             assert self._rules is not None
             return replace(turn, outcome=self._rules.outcome(self._rules.state(twin.scenario, twin.history))), "rules"
         if not (self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING):
             return turn, "real" if turn.source == "real" or turn.replaced else "model"
-        real = self._follower.last_turn()
+        real = self._shadow.last_turn()
         return replace(
             turn, outcome=real.outcome, checks=real.checks, score=real.score if real.checks else turn.score
         ), "real"
@@ -103,5 +103,5 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
 
 
 def _holds(check: Check, state: Any) -> bool:
-    with reported_as(ConfigError, f"check {check.name!r} failed"):
+    with reraise_as(ConfigError, f"check {check.name!r} failed"):
         return check.holds(state)

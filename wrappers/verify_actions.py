@@ -7,12 +7,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
-from wmgym.core.jsondata import written
+from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
+from wmgym.core.jsondata import to_json
 from wmgym.core.protocols import WorldModel
-from wmgym.core.records import HELD_BACK, Outcome, Turn
-from wmgym.core.registry import sim_of
-from wmgym.core.stepping import advanced
+from wmgym.core.records import HELD_BACK_PREFIX, Outcome, Turn
+from wmgym.core.registry import make_sim_for
+from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.twin import Info, Step, twin_of
 
 
@@ -43,11 +43,11 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
             self, model=model, actions=actions, budget=budget, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        with reported_as(ConfigError, f"actions={quoted(actions)} is not a regular expression"):
+        with reraise_as(ConfigError, f"actions={short_repr(actions)} is not a regular expression"):
             self._actions = None if actions is None else re.compile(actions)
         self._twin = twin = twin_of(env)
-        self._budget = twin.max_steps if budget is None else whole_number("budget", budget, least=0)
-        self._sim = sim_of(twin.target, model=model, split=twin.split, max_steps=twin.max_steps)
+        self._budget = twin.max_steps if budget is None else check_int("budget", budget, least=0)
+        self._sim = make_sim_for(twin.target, model=model, split=twin.split, max_steps=twin.max_steps)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
         """Start an episode with a whole budget."""
@@ -63,14 +63,14 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
     def _objection(self, command: str) -> str | None:
         if self._counts()["verified"] >= self._budget or not self._chosen(command):
             return None
-        turn = advanced(self._sim, [(self._twin.snapshot(), command)])[0].history.last
+        turn = step_from_snapshots(self._sim, [(self._twin.snapshot(), command)])[0].history.last
         if turn.outcome == Outcome.FAILURE:
-            notice = f"{HELD_BACK}lose the task."
+            notice = f"{HELD_BACK_PREFIX}lose the task."
         elif turn.outcome == Outcome.ONGOING and self._twin.target.is_refusal(turn.observation):
-            notice = f"{HELD_BACK}be refused: {turn.observation}"
+            notice = f"{HELD_BACK_PREFIX}be refused: {turn.observation}"
         else:
             return None
-        return written({"error": notice}) if self._twin.scenario.tools else notice
+        return to_json({"error": notice}) if self._twin.scenario.tools else notice
 
     def _chosen(self, command: str) -> bool:
         if self._actions is None:

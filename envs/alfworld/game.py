@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import digest_of
 from wmgym.envs.alfworld.goal import Goal
 
@@ -73,7 +73,7 @@ class Game:
 
 def read_file(path: Path) -> dict[str, Any]:
     """The content of a game file."""
-    with reported_as(DataError, f"{path} is not an ALFWorld game"):
+    with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         if path.stat().st_size > MAX_GAME_BYTES:
             raise ValueError(f"it is over the limit of {MAX_GAME_BYTES // 2**20} MiB")
         return dict(json.loads(path.read_bytes()))
@@ -82,7 +82,7 @@ def read_file(path: Path) -> dict[str, Any]:
 def read_game(path: Path) -> Game:
     """Read a game file without the engine."""
     content = read_file(path)
-    with reported_as(DataError, f"{path} is not an ALFWorld game"):
+    with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         grammar = content["grammar"]
         problem = " ".join(re.sub(r";.*", "", content["pddl_problem"]).lower().split())
         initial, _, formula = problem.partition("(:init")[2].partition("(:goal")

@@ -6,7 +6,7 @@ import os
 import warnings
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, DataError, quoted
+from wmgym.core.errors import ConfigError, DataError, short_repr
 from wmgym.envs.alfworld.game import read_file
 
 SIZES = {"train": 3553, "valid_seen": 140, "valid_unseen": 134}
@@ -52,8 +52,10 @@ def game_path(data: Path | None, task: str) -> Path:
     split, *names = task.split("/")
     well_formed = len(names) == 2 and all(name.replace("-", "_").isidentifier() and len(name) < 200 for name in names)
     if split not in SIZES or not well_formed:
-        raise ConfigError(f"unknown ALFWorld task {quoted(task)}; ids look like generated/7 or valid_unseen/TASK/TRIAL")
+        raise ConfigError(
+            f"unknown ALFWorld task {short_repr(task)}; ids look like generated/7 or valid_unseen/TASK/TRIAL"
+        )
     path = split_folder(data, split).joinpath(*names, GAME_FILE)
     if not path.is_file():
-        raise ConfigError(f"unknown ALFWorld task {quoted(task)}: there is no {path}")
+        raise ConfigError(f"unknown ALFWorld task {short_repr(task)}: there is no {path}")
     return path

@@ -10,12 +10,12 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Scenario
 from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import DEADLINE, seconds
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.alfworld import briefing, engine, official
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
@@ -59,13 +59,13 @@ class ALFWorld(Target):
         *,
         data: str | os.PathLike[str] | None = None,
         dialect: str | None = None,
-        deadline: float = DEADLINE,
+        deadline: float = DEFAULT_DEADLINE,
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self._pool = EnginePool(engine.Interpreter, seconds(deadline), engines, sociable=True)
+        self._pool = EnginePool(engine.Interpreter, check_timeout(deadline), engines, share_process=True)
         if dialect not in (None, *_PUTTING):
-            raise ConfigError(f"dialect must be 'put' or 'move', not {quoted(dialect)}")
+            raise ConfigError(f"dialect must be 'put' or 'move', not {short_repr(dialect)}")
         self.dialect = dialect
         self.manual = briefing.MANUAL.format(putting=briefing.PUTTING[dialect or "move"])
         self._listed: dict[str, Sequence[str]] = {}
@@ -92,9 +92,9 @@ class ALFWorld(Target):
             return engine.game_file(generate(int(match[1])))
         return read_file(official.game_path(self.data, task))
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open the real engine."""
-        return Lease(self._pool, engine.version(), self.game_file)
+        return PooledEngine(self._pool, engine.version(), self.game_file)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, and three that make data."""
@@ -158,5 +158,5 @@ def _generated_scenario(number: int) -> Scenario:
 
 @lru_cache(maxsize=4096)
 def _official_scenario(task: str, path: Path, modified: int) -> Scenario:
-    with reported_as(DataError, f"{path} is not an ALFWorld game"):
+    with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         return scenario_of(task, read_game(path))

@@ -1,4 +1,4 @@
-"""An AppWorld task as a `Setting`: all that the twins decide without a model or the engine."""
+"""An AppWorld task as a `ToolTask`: all that the twins decide without a model or the engine."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from wmgym.core.jsondata import entries, path_of, records_after, written
+from wmgym.core.jsondata import json_items, parse_pointer, records_after, to_json
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn, digest_of
 from wmgym.envs.appworld import notes
 from wmgym.envs.appworld.api import TOKEN, Api
@@ -15,18 +15,18 @@ from wmgym.envs.appworld.manual import Manual
 from wmgym.envs.appworld.view import View
 from wmgym.envs.common.tools import briefing
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.tool import FINAL_ANSWER
 
 SESSIONS = "sessions"
 """The collection of valid tokens, each with its `app` and `user`. It is ours, and no table."""
 COMPLETE = "supervisor__complete_task"
 ENDINGS = (COMPLETE, FINAL_ANSWER.name)
-FINISHED = written({"finished": True})
+FINISHED = to_json({"finished": True})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Assignment(Setting):
+class Assignment(ToolTask):
     """The world is far too large for a scenario, whose state only tells it from others.
 
     Attributes:
@@ -117,10 +117,10 @@ class Assignment(Setting):
         """The engine never uses an id twice, even after its record is gone."""
 
         def after(last: int, turn: Turn) -> int:
-            paths = (path_of(own["path"]) for own in turn.patch)
+            paths = (parse_pointer(own["path"]) for own in turn.patch)
             return max([last, *(int(own[1]) for own in paths if own[0] == table and _is_number(own[1:]))])
 
-        return history.fold((self, table), lambda: max(map(int, entries(self.world.state[table])), default=0), after)
+        return history.fold((self, table), lambda: max(map(int, json_items(self.world.state[table])), default=0), after)
 
 
 def ending(command: str, verdicts: Mapping[str, bool], credit: float) -> Turn:
@@ -142,4 +142,4 @@ def _account(api: Api, call: Call, view: View) -> Json:
 
 
 def _local(command: str, reply: Json) -> Turn:
-    return Turn(action=command, observation=written(reply), source="rules")
+    return Turn(action=command, observation=to_json(reply), source="rules")

@@ -10,7 +10,7 @@ from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json
 from wmgym.envs.appworld.manual import Manual
 
@@ -20,7 +20,7 @@ def base_records(data: Path, manual: Manual) -> dict[str, Json]:
     """Those that all tasks of a data folder start from."""
     records: dict[str, Json] = {}
     for app in _apps(manual):
-        with reported_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_opened(data, app)) as base:
+        with reraise_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_opened(data, app)) as base:
             records |= _read(base, (name for name in manual.tables if name.startswith(f"{app}.")), manual)
     return records
 
@@ -30,7 +30,7 @@ def task_records(data: Path, task: str, manual: Manual) -> dict[str, Json]:
     records = dict(base_records(data, manual))
     for app in _apps(manual):
         path = data / "tasks" / task / "dbs" / f"{app}.jsonl"
-        with reported_as(DataError, f"cannot read {path}"):
+        with reraise_as(DataError, f"cannot read {path}"):
             if not (changes := [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]):
                 continue
             with closing(_opened(data, app)) as base, closing(sqlite3.connect(":memory:")) as copy:

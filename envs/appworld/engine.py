@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from wmgym.core.errors import ConfigError, EngineError
-from wmgym.core.jsondata import differences, written
+from wmgym.core.jsondata import make_patch, to_json
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.appworld.assignment import COMPLETE, ENDINGS, Assignment, ending
 from wmgym.envs.appworld.installation import GUEST, environment
@@ -79,15 +79,15 @@ class AppWorldEngine:
             *self._patch(rows, records),
             *(() if is_error(reply) else self._assignment.session_patch(call, reply, records)),
         )
-        if len(text := written(reply)) > MAX_REPLY_CHARACTERS:
-            text = written({"error": f"the result is over {MAX_REPLY_CHARACTERS:,} characters", "status": 413})
+        if len(text := to_json(reply)) > MAX_REPLY_CHARACTERS:
+            text = to_json({"error": f"the result is over {MAX_REPLY_CHARACTERS:,} characters", "status": 413})
         return Turn(action=action, observation=text, patch=patch)
 
     def _patch(self, rows: list[Json], records: Json) -> Iterator[Json]:
         for table, number, row in rows:
             before = {key: own for key in [str(number)] if (own := records[table].get(key))}
             after = {str(number): self._assignment.manual.tables[table].record(row)} if row else {}
-            yield from differences(before, after, (table,))
+            yield from make_patch(before, after, (table,))
 
     def _judged(self, action: str, call: Call, records: Json) -> Turn:
         """Each failure costs a share: one over the tests that doing nothing fails."""

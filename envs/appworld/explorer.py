@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from random import Random
 
-from wmgym.core.jsondata import fields, parse
+from wmgym.core.jsondata import flatten_json, parse_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.scripted import Phone, Steps, solve
 from wmgym.envs.appworld.town import WORDS, clock, day, person, sentence, titles
@@ -92,9 +92,9 @@ def explore(phone: Phone, opening: str, rng: Random) -> Steps:
             calls += 1
             if rng.random() < _SLIP:
                 arguments |= rng.choice(({"access_token": "expired"}, dict.fromkeys(list(arguments)[:1])))
-            for path, text in fields((yield from phone.call(api, **arguments))):
+            for path, text in flatten_json((yield from phone.call(api, **arguments))):
                 if path and text != "null" and not (path[-1] == "email" and api.startswith("todoist")):
-                    seen[path[-1]].append(parse(text))
+                    seen[path[-1]].append(parse_json(text))
     return None
 
 

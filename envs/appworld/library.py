@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.envs.appworld.assignment import SESSIONS, Assignment
 from wmgym.envs.appworld.databases import base_records, task_records
@@ -51,7 +51,7 @@ class Library:
         """Ids such as `generated/7` and `dev/50e1ac9_1`."""
         if split in GENERATED:
             return [f"generated/{number}" for number in GENERATED[split]]
-        with reported_as(DataError, f"cannot read {(path := self.official / 'datasets' / f'{split}.txt')}"):
+        with reraise_as(DataError, f"cannot read {(path := self.official / 'datasets' / f'{split}.txt')}"):
             return [f"{split}/{line.partition(':')[0]}" for line in path.read_text(encoding="utf-8-sig").split()]
 
     def assignment(self, task: str) -> Assignment:
@@ -65,8 +65,8 @@ def _assignment(library: Library, task: str) -> Assignment:
     if split == "generated" and re.fullmatch("0|[1-9][0-9]{0,17}", name):
         return _generated(library, int(name))
     if split not in OFFICIAL or not re.fullmatch(r"\w{1,80}", name) or not (library.official / "tasks" / name).is_dir():
-        raise ConfigError(f"unknown AppWorld task {quoted(task)}; an id is as generated/7 or dev/50e1ac9_1")
-    with reported_as(DataError, f"cannot read {(path := library.official / 'tasks' / name / 'specs.json')}"):
+        raise ConfigError(f"unknown AppWorld task {short_repr(task)}; an id is as generated/7 or dev/50e1ac9_1")
+    with reraise_as(DataError, f"cannot read {(path := library.official / 'tasks' / name / 'specs.json')}"):
         specs = json.loads(path.read_bytes())
         own = Task(id=task, task=specs["instruction"], type=name.partition("_")[0])
     return _in_world(library, own, specs, task_records(library.official, name, library.manual), {})

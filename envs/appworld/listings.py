@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date
 from difflib import SequenceMatcher
 
-from wmgym.core.jsondata import written
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.view import View
 
@@ -74,7 +74,7 @@ def _own(view: View, rows: list[Json], *index: str) -> list[Json]:
     """The caller's, in the order of the unique index through which the engine finds them."""
 
     def stored(row: Json, column: str) -> tuple[bool, str]:
-        value = written(row[column]) if column == "repeat_days" else row[column]  # That column is JSON, nulls too.
+        value = to_json(row[column]) if column == "repeat_days" else row[column]  # That column is JSON, nulls too.
         return value is not None, value or ""
 
     return sorted((row for row in rows if row["user_id"] == view.user), key=lambda row: [stored(row, k) for k in index])

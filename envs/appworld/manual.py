@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json
 from wmgym.envs.appworld.api import Api
 
@@ -56,7 +56,7 @@ class Manual:
 @cache
 def manual_in(installation: Path) -> Manual:
     """The one in an installation's folder."""
-    with reported_as(DataError, f"{installation} is damaged; delete it, and run `wmgym setup appworld`"):
+    with reraise_as(DataError, f"{installation} is damaged; delete it, and run `wmgym setup appworld`"):
         data = json.loads((installation / "manual.json").read_bytes())
         tables = {name: Table(**own) for name, own in data["tables"].items()}
         apis = {name: Api.of(doc, tuple(tables)) for name, doc in data["apis"].items()}

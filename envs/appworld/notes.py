@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from heapq import nlargest
 
-from wmgym.core.jsondata import written
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.api import Api
 from wmgym.envs.appworld.listings import LISTINGS
@@ -35,7 +35,7 @@ def notes_on(api: Api, call: Call, view: View, now: str, next_ids: Mapping[str, 
     notes |= _records(api, call, view) if page is None else {"PAGE": page}
     if api.doc["method"] == "POST":
         notes["NEXT"] = {table: next_ids[table] for table in api.reads or ()}
-    return "\n".join(f"{label} {written(own)}" for label, own in notes.items())
+    return "\n".join(f"{label} {to_json(own)}" for label, own in notes.items())
 
 
 def computed_page(call: Call, view: View) -> list[Json] | None:
@@ -100,7 +100,7 @@ def _is_id(argument: str, table: str | None = None) -> bool:
 
 
 def _shared(words: set[str], row: Json) -> int:
-    return len(words.intersection(re.findall(r"\w+", written(row).casefold()))) if words else 0
+    return len(words.intersection(re.findall(r"\w+", to_json(row).casefold()))) if words else 0
 
 
 def _plain(row: Json, api: Api) -> Json:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from itertools import count
 
-from wmgym.core.jsondata import parse
+from wmgym.core.jsondata import parse_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.assignment import COMPLETE
 from wmgym.envs.appworld.errands import ERRANDS
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.call import Call
 
 Steps = Generator[Call, Json, Json]
@@ -70,13 +70,13 @@ def solve(phone: Phone, opening: str) -> Steps:
     raise LookupError(opening)
 
 
-def played(steps: Steps, spell: Callable[[Call], str]) -> Play:
+def played(steps: Steps, spell: Callable[[Call], str]) -> ActionGenerator:
     """The steps as actions, and then the answer. If a reply makes no sense, it gives up."""
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         try:
             call = next(steps)
             while True:
-                call = steps.send(parse((yield spell(call))))
+                call = steps.send(parse_json((yield spell(call))))
         except StopIteration as ended:
             yield spell(Call(COMPLETE, {} if ended.value is None else {"answer": ended.value}))
 

@@ -12,10 +12,10 @@ from collections.abc import Generator
 from contextlib import suppress
 
 from wmgym.core.errors import EngineError
-from wmgym.core.jsondata import entries, parse_or_not
+from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.installation import GUEST, Installation
-from wmgym.envs.common.sandbox import sandboxed
+from wmgym.envs.common.sandbox import start_in_sandbox
 
 MEMORY_BYTES = 2**30
 MAX_OUTPUT_CHARACTERS = 100_000
@@ -34,7 +34,7 @@ class Shell:
     def __init__(self, installation: Installation, now: str) -> None:
         program, python = GUEST / "interpreter.py", installation.python
         home = python.resolve().parent.parent
-        self._process = sandboxed(
+        self._process = start_in_sandbox(
             [python, "-P", "-B", program, now, str(MEMORY_BYTES), str(MAX_OUTPUT_CHARACTERS)],
             [home / "bin", home / "lib", python.parent.parent, program],
             {"PYTHONHASHSEED": "0", "LANG": "C.UTF-8"},
@@ -73,7 +73,7 @@ class Shell:
         except BrokenPipeError:
             raise Stopped("it ended or flooded its process") from None
         self._left = deadline - time.monotonic()
-        return entries(parse_or_not(received.decode(errors="replace")))
+        return json_items(try_parse_json(received.decode(errors="replace")))
 
     @staticmethod
     def _wait(pipe: int, event: int, deadline: float) -> None:

@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.target import AgentLike
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import DEADLINE, seconds
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.appworld import scripted
 from wmgym.envs.appworld.assignment import ENDINGS, SESSIONS, Assignment
 from wmgym.envs.appworld.engine import AppWorldEngine
@@ -24,8 +24,8 @@ from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
 from wmgym.envs.appworld.library import GENERATED, OFFICIAL, Library
 from wmgym.envs.appworld.program import FAILED, Programs
-from wmgym.envs.common.agents import Play, Script
-from wmgym.envs.common.sandbox import bubblewrap
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
+from wmgym.envs.common.sandbox import find_bubblewrap
 from wmgym.envs.common.tools.aliases import translated_code
 from wmgym.envs.common.tools.call import MAX_CALL_CHARACTERS, Call
 from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
@@ -58,23 +58,23 @@ class AppWorld(ToolTarget):
         data: str | os.PathLike[str] | None = None,
         actions: str = "calls",
         apps: str | Sequence[str] | None = None,
-        deadline: float = DEADLINE,
+        deadline: float = DEFAULT_DEADLINE,
         cell_seconds: float = 10,
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data or os.environ.get("APPWORLD_ROOT") or None)
         if actions not in tuple(_MANUALS):
-            raise ConfigError(f"actions is 'calls' or 'code', not {quoted(actions)}")
+            raise ConfigError(f"actions is 'calls' or 'code', not {short_repr(actions)}")
         installation, self.manual = Installation.in_cache(), _MANUALS[actions]
         self._library = Library(installation, self.data and Path(self.data).absolute(), actions)
-        with reported_as(ConfigError, f"apps is a list of names, not {quoted(apps)}"):
+        with reraise_as(ConfigError, f"apps is a list of names, not {short_repr(apps)}"):
             self._apps = apps and {own.strip().lower() for own in (apps.split(",") if isinstance(apps, str) else apps)}
-        self._programs, cell_seconds = None, seconds(cell_seconds, "cell_seconds")
+        self._programs, cell_seconds = None, check_timeout(cell_seconds, "cell_seconds")
         if actions == "code":
-            bubblewrap()
+            find_bubblewrap()
             self._programs = Programs(installation, cell_seconds)
         build = partial(AppWorldEngine, self._library, self._programs)
-        self._pool = EnginePool(build, seconds(deadline), engines, sociable=False)
+        self._pool = EnginePool(build, check_timeout(deadline), engines, share_process=False)
 
     def install(self, report: Callable[[str], object]) -> None:
         """Make its own environment."""
@@ -93,7 +93,7 @@ class AppWorld(ToolTarget):
         apis = self._library.manual.apis.values()
         known = {api.app for api in apis}
         if unknown := set(self._apps or ()) - known:
-            raise ConfigError(f"apps names {quoted(min(unknown))}; choose from {', '.join(sorted(known))}")
+            raise ConfigError(f"apps names {short_repr(min(unknown))}; choose from {', '.join(sorted(known))}")
         chosen = {"supervisor", *(self._apps or known)}
         return [] if self._programs else [api.for_openai() for api in apis if api.app in chosen]
 
@@ -101,15 +101,15 @@ class AppWorld(ToolTarget):
         """Without the tokens, which always differ."""
         return self.setting(scenario.task).records(history) | {SESSIONS: {}}
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open the real apps."""
         self._library.installation.checked()
-        return Lease(self._pool, f"appworld {RELEASE}", str)
+        return PooledEngine(self._pool, f"appworld {RELEASE}", str)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """Both play generated tasks. One solves them, and one goes on to call at random."""
         spell = scripted.as_code if self._programs else str
-        make = partial(Script, idle=spell(scripted.GIVE_UP), covers=_is_generated)
+        make = partial(GeneratorAgent, idle=spell(scripted.GIVE_UP), covers=_is_generated)
         return {
             "scripted": make("scripted", partial(_solve, spell)),
             "explorer": make("explorer", partial(_explore, spell)),
@@ -185,10 +185,10 @@ def _is_generated(task: str) -> bool:
     return task.startswith("generated/")
 
 
-def _solve(spell: Callable[[Call], str], seen: Transcript) -> Play:
+def _solve(spell: Callable[[Call], str], seen: Transcript) -> ActionGenerator:
     return scripted.played(scripted.solve(scripted.Phone(seen.first_observation), seen.first_observation), spell)
 
 
-def _explore(spell: Callable[[Call], str], seen: Transcript) -> Play:
+def _explore(spell: Callable[[Call], str], seen: Transcript) -> ActionGenerator:
     opening = seen.first_observation
     return scripted.played(explore(scripted.Phone(opening), opening, Random(f"{seen.task} {seen.seed}")), spell)

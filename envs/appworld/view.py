@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wmgym.core.jsondata import entries
+from wmgym.core.jsondata import json_items
 from wmgym.core.records import Json
 from wmgym.envs.appworld.manual import Manual
 
@@ -25,14 +25,14 @@ class View:
 
     def rows(self, table: str) -> list[Json]:
         """All its records, by id."""
-        keys = (key for key in entries(self.records.get(table)) if key.isdecimal() and len(key) < 19)
+        keys = (key for key in json_items(self.records.get(table)) if key.isdecimal() and len(key) < 19)
         return [self.row(table, key) for key in sorted(keys, key=int)]
 
     def row(self, table: str, number: Json) -> Json:
         """The record with this id, or `None`."""
-        if (found := entries(self.records.get(table)).get(str(number))) is None or not str(number).isdecimal():
+        if (found := json_items(self.records.get(table)).get(str(number))) is None or not str(number).isdecimal():
             return None
-        return {"id": 0, **self.manual.tables[table].defaults, **entries(found), "id": int(number)}  # noqa: F601
+        return {"id": 0, **self.manual.tables[table].defaults, **json_items(found), "id": int(number)}  # noqa: F601
 
     def owns(self, table: str, row: Json) -> bool:
         """Whether a record names the caller, or is of a kind that names nobody."""

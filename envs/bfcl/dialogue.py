@@ -1,4 +1,4 @@
-"""A BFCL task as a `Setting`: the user has several turns, and `final_answer` closes each."""
+"""A BFCL task as a `ToolTask`: the user has several turns, and `final_answer` closes each."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from wmgym.core.jsondata import NOT_JSON, parse_or_not, records_after, same, written
+from wmgym.core.jsondata import NOT_JSON, json_equal, records_after, to_json, try_parse_json
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.entries import tools_of
 from wmgym.envs.bfcl.notes import RULES, notes_on
 from wmgym.envs.common.tools.aliases import is_handle
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.task import Task
 from wmgym.envs.common.tools.tool import FINAL_ANSWER
 from wmgym.envs.common.tools.world import World
@@ -38,7 +38,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Dialogue(Setting):
+class Dialogue(ToolTask):
     """It judges model-written records by BFCL's rule. The real twin gives it the verdicts of BFCL's own checkers."""
 
     requests: Sequence[Request] = ()
@@ -69,7 +69,7 @@ class Dialogue(Setting):
         """Its start, without the tools that come later."""
         withheld = {name for request in self.requests for name in request.new_tools}
         tools = (tool.for_openai() for name, tool in self.tools.items() if name not in withheld)
-        return replace(Setting(self.world, self.task).scenario, tools=tuple(tools))
+        return replace(ToolTask(self.world, self.task).scenario, tools=tuple(tools))
 
     def notes(self, history: History, call: Call, records: Json) -> str:
         """Those parts of its backend that the function uses."""
@@ -88,7 +88,7 @@ class Dialogue(Setting):
         tools = (
             {"new_tools": [self.tools[name].for_openai() for name in request.new_tools]} if request.new_tools else {}
         )
-        return Turn(action=command, observation=written({"user": request.words} | tools), source="user")
+        return Turn(action=command, observation=to_json({"user": request.words} | tools), source="user")
 
     def _verdicts(self, history: History) -> dict[int, bool]:
         verdicts, ends = {}, [*closings(history), len(history)]
@@ -100,7 +100,7 @@ class Dialogue(Setting):
                     unseen = _without(unseen, turn.observation)
                 ours, theirs = (_compared(own) for own in (records_after(self.scenario, so_far), request.records))
                 acted = any(turn.notes for turn in so_far.since(start + 1))  # Only a call that ran has notes.
-                verdicts[number] = acted and not unseen and same(ours, theirs)
+                verdicts[number] = acted and not unseen and json_equal(ours, theirs)
         return verdicts
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -134,8 +134,8 @@ def _compared(records: Json) -> Json:
 
 
 def _without(replies: list[str], observation: str) -> list[str]:
-    data = parse_or_not(observation)
-    equal = (own == observation or (data is not NOT_JSON and same(parse_or_not(own), data)) for own in replies)
+    data = try_parse_json(observation)
+    equal = (own == observation or (data is not NOT_JSON and json_equal(try_parse_json(own), data)) for own in replies)
     place = next((i for i, found in enumerate(equal) if found), len(replies))
     return replies[:place] + replies[place + 1 :]
 
@@ -147,9 +147,9 @@ def _solution(requests: Sequence[Request]) -> list[Json]:
     for request in requests:
         for call, reply in zip([*request.calls, _CLOSING], [*request.replies, ""], strict=True):
             arguments = {
-                key: handles.get(written(own), own) if is_handle(key) else own for key, own in call.arguments.items()
+                key: handles.get(to_json(own), own) if is_handle(key) else own for key, own in call.arguments.items()
             }
             solution.append({"name": call.name, "arguments": arguments})
-            if isinstance(data := parse_or_not(reply), dict):
-                handles |= {written(own): f"${len(solution)}/{key}" for key, own in data.items() if is_handle(key)}
+            if isinstance(data := try_parse_json(reply), dict):
+                handles |= {to_json(own): f"${len(solution)}/{key}" for key, own in data.items() if is_handle(key)}
     return solution

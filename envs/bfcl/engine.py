@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from wmgym.core.errors import ConfigError
-from wmgym.core.jsondata import differences
+from wmgym.core.jsondata import make_patch
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.bfcl.backends import Backends
 from wmgym.envs.bfcl.dialogue import Dialogue, judged
@@ -40,7 +40,7 @@ class BFCLEngine:
         call, before = Call.parse(action), self._records
         self._replies.append(self._ours.run(call))
         self._records, self._acted = self._ours.records(), True
-        turn = Turn(action=action, observation=self._replies[-1], patch=tuple(differences(before, self._records)))
+        turn = Turn(action=action, observation=self._replies[-1], patch=tuple(make_patch(before, self._records)))
         return replace(turn, notes=self._dialogue.notes(self._history, call, before))
 
     def _close_turn(self) -> None:

@@ -8,7 +8,7 @@ from random import Random
 
 from wmgym.core.records import Json
 from wmgym.envs.bfcl.dialogue import Dialogue
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.aliases import is_handle
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scripted import GIVE_UP
@@ -16,7 +16,7 @@ from wmgym.envs.common.tools.scripted import GIVE_UP
 _STRAY, _VARIED = 0.6, 0.3
 
 
-def explore(dialogue: Dialogue, examples: Mapping[str, Sequence[Call]], rng: Random) -> Play:
+def explore(dialogue: Dialogue, examples: Mapping[str, Sequence[Call]], rng: Random) -> ActionGenerator:
     """`examples` are calls by the name of their function, from other tasks."""
     known = [name for name in dialogue.tools if name in examples]
     own: dict[str, list[Json]] = defaultdict(list)

@@ -8,7 +8,7 @@ from types import CodeType
 
 from jsonpointer import JsonPointer
 
-from wmgym.core.jsondata import entries, fields, written
+from wmgym.core.jsondata import flatten_json, json_items, to_json
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.briefing import picked
 from wmgym.envs.common.tools.call import Call
@@ -22,24 +22,24 @@ RULES = (
 
 def notes_on(backend: str, call: Call, state: Json) -> str:
     """The attributes that the function's code names. Of a table, only the rows that the call names, if it names any."""
-    values = {text.strip('"') for _, text in fields(call.arguments)}
-    used, shown, hidden, state = _names_in(backend, call.name), {}, {}, entries(state)
+    values = {text.strip('"') for _, text in flatten_json(call.arguments)}
+    used, shown, hidden, state = _names_in(backend, call.name), {}, {}, json_items(state)
     for name, value in state.items():
         if name == "_cwd" or (name in used and name != "root"):
             named = {key: own for key, own in value.items() if key in values} if isinstance(value, dict) else {}
             part = named or picked(value, call)[0]
-            shown[f"/{backend}/{name}"], hidden[name] = part, len(entries(value)) - len(entries(part))
+            shown[f"/{backend}/{name}"], hidden[name] = part, len(json_items(value)) - len(json_items(part))
     notes = {"RECORDS": shown} | ({"FOLDER": _folder(backend, state, values)} if "_cwd" in state else {})
     if any(hidden.values()):
         notes["NOT SHOWN"] = {name: count for name, count in hidden.items() if count}
-    return "\n".join(f"{label} {written(own)}" for label, own in notes.items())
+    return "\n".join(f"{label} {to_json(own)}" for label, own in notes.items())
 
 
 def _folder(backend: str, state: dict[str, Json], named: set[str]) -> Json:
     def pairs(folder: Json) -> list[Json]:
         return [
             [name, pairs(own)] if isinstance(own, dict) else [name, own] if name in named else [name]
-            for name, own in entries(folder).items()
+            for name, own in json_items(folder).items()
         ]
 
     # The first part of the working directory is the root's own name.

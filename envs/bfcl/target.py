@@ -9,17 +9,17 @@ from functools import cache, lru_cache
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.records import Json, Transcript
 from wmgym.core.target import AgentLike
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import seconds
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import check_timeout
 from wmgym.envs.bfcl import entries
 from wmgym.envs.bfcl.backends import RAISED
 from wmgym.envs.bfcl.dialogue import Dialogue
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.bfcl.explorer import explore
-from wmgym.envs.common.agents import Play, Script
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
@@ -49,7 +49,7 @@ class BFCL(ToolTarget):
         self, *, data: str | os.PathLike[str] | None = None, deadline: float = 10, engines: int | None = None
     ) -> None:
         super().__init__(data=data)
-        self._pool = EnginePool(BFCLEngine, seconds(deadline), engines, sociable=False)
+        self._pool = EnginePool(BFCLEngine, check_timeout(deadline), engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split, such as `miss_func_7`."""
@@ -64,15 +64,15 @@ class BFCL(ToolTarget):
         """A task with its tools."""
         return _dialogue(task)
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open the real backends."""
-        return Lease(self._pool, entries.version(), _entry)
+        return PooledEngine(self._pool, entries.version(), _entry)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One plays the ground truth, with the ids and tokens that it reads from the replies. One strays."""
         return {
-            "scripted": Script("scripted", _solve, idle=scripted.GIVE_UP),
-            "explorer": Script("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
+            "scripted": GeneratorAgent("scripted", _solve, idle=scripted.GIVE_UP),
+            "explorer": GeneratorAgent("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
         }
 
     def is_refusal(self, observation: str) -> bool:
@@ -84,11 +84,11 @@ class BFCL(ToolTarget):
         return ""
 
 
-def _solve(seen: Transcript) -> Play:
+def _solve(seen: Transcript) -> ActionGenerator:
     return scripted.play(_dialogue(seen.task).task)
 
 
-def _explore(seen: Transcript) -> Play:
+def _explore(seen: Transcript) -> ActionGenerator:
     return explore(_dialogue(seen.task), _training_calls(), Random(f"{seen.task} {seen.seed}"))
 
 
@@ -106,7 +106,7 @@ def _entry(task: str) -> Json:
     name = task.rpartition("_")[0]
     if name not in entries.SETS or (entry := entries.entries(name).get(f"multi_turn_{task}")) is None:
         raise ConfigError(
-            f"unknown task {quoted(task)}; an id is a set ({', '.join(entries.SETS)}) and a number, as in base_7"
+            f"unknown task {short_repr(task)}; an id is a set ({', '.join(entries.SETS)}) and a number, as in base_7"
         )
     return entry
 

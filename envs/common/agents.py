@@ -10,12 +10,12 @@ from random import Random
 
 from wmgym.core.records import History, Transcript
 
-Play = Generator[str, str, None]
+ActionGenerator = Generator[str, str, None]
 _MAX_PAUSED = 4096
 _SLOT = re.compile(r"{(\w+)}")
 
 
-class Script:
+class GeneratorAgent:
     """Makes a function of transcripts out of such a generator, which is run again from its start where it must be.
 
     Attributes:
@@ -26,7 +26,7 @@ class Script:
     def __init__(
         self,
         name: str,
-        start: Callable[[Transcript], Play],
+        start: Callable[[Transcript], ActionGenerator],
         *,
         idle: str,
         reads_observations: bool = True,
@@ -34,7 +34,7 @@ class Script:
     ) -> None:
         self.name, self.reads_observations, self.covers = name, reads_observations, covers
         self._start, self._idle = start, idle
-        self._paused: dict[Hashable, Play] = {}
+        self._paused: dict[Hashable, ActionGenerator] = {}
 
     def __call__(self, transcript: Transcript) -> str:
         """The next action, or the idle one once the generator has ended."""
@@ -58,19 +58,19 @@ class Script:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_paused": {}}
 
-    def _endless(self, play: Play) -> Play:
+    def _endless(self, play: ActionGenerator) -> ActionGenerator:
         """It is kept after its episode, so it must not hold the transcript, whose tools may be large."""
         yield from play
-        yield from recite(repeat(self._idle))
+        yield from play_actions(repeat(self._idle))
 
 
-def recite(actions: Iterable[str]) -> Play:
+def play_actions(actions: Iterable[str]) -> ActionGenerator:
     """Play these actions, whatever the answers."""
     for action in actions:  # noqa: UP028 - `yield from` would send the answers on to the iterator.
         yield action
 
 
-def improvise(weights: Mapping[str, float], names: Mapping[str, Sequence[str]], rng: Random) -> str:
+def sample_action(weights: Mapping[str, float], names: Mapping[str, Sequence[str]], rng: Random) -> str:
     """Draw an action from weighted patterns such as "open {door}|close {door}", with a name for each word in braces.
 
     Patterns that have no name to take are passed over.
@@ -85,17 +85,17 @@ _CHANCE = 0.4
 _ALPHABETS = (string.ascii_lowercase, string.ascii_letters, string.digits, string.punctuation, string.printable[:95])
 
 
-def babbling(play: Play, rng: Random) -> Play:
+def with_action_noise(play: ActionGenerator, rng: Random) -> ActionGenerator:
     """An endless play, with nonsense made from its own words, from its observations and from nothing."""
     observation, action = "", next(play)
     while True:
         while rng.random() < _CHANCE:
-            yield babble(action, observation, rng)
+            yield sample_noise_action(action, observation, rng)
         observation = yield action
         action = play.send(observation)
 
 
-def babble(action: str, observation: str, rng: Random) -> str:
+def sample_noise_action(action: str, observation: str, rng: Random) -> str:
     """One such piece of nonsense."""
     pieces = (_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
     return rng.choice((str, str, str.upper, str.title))(rng.choice((" ", " ", " ", "")).join(pieces))

@@ -13,7 +13,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json
 
 
@@ -26,7 +26,7 @@ def cached_file(name: str, make: Callable[[], bytes]) -> Path:
     """The path of a file in the cache. If it is missing, one process makes it while the others wait."""
     path = cache_folder() / name
     if not path.exists():
-        with reported_as(DataError, f"cannot write {path}; set WMGYM_CACHE to another folder"):
+        with reraise_as(DataError, f"cannot write {path}; set WMGYM_CACHE to another folder"):
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{path}.lock"):
                 if not path.exists():
@@ -39,7 +39,7 @@ def cached_file(name: str, make: Callable[[], bytes]) -> Path:
 def cached_json(name: str, make: Callable[[], Json]) -> Any:
     """The data of a JSON file in the cache."""
     path = cached_file(name, lambda: json.dumps(make(), separators=(",", ":")).encode())
-    with reported_as(DataError, f"{path} is damaged; delete it"):
+    with reraise_as(DataError, f"{path} is damaged; delete it"):
         return json.loads(path.read_bytes())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 
 MAX_FILES, MAX_BYTES = 5000, 32 * 2**20
 _LEFT_OUT = {".env", ".git", ".venv", "__pycache__", "node_modules"}
@@ -15,7 +15,7 @@ def read_tree(folder: Path) -> dict[str, bytes]:
     if not folder.is_dir():
         raise DataError(f"{folder} is not a folder")
     files, size, waiting = dict[str, bytes](), 0, [folder]
-    with reported_as(DataError, f"cannot read {folder}"):
+    with reraise_as(DataError, f"cannot read {folder}"):
         while waiting:
             for path in (own for own in waiting.pop().iterdir() if own.name not in _LEFT_OUT):
                 if path.is_symlink() or not (path.is_dir() or path.is_file()):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from wmgym.core.errors import quoted
+from wmgym.core.errors import short_repr
 
 MAX_CHARACTERS = 20_000
 Signatures = Mapping[str, Callable[..., object]]
@@ -59,7 +59,7 @@ def _call(statement: ast.stmt, signatures: Signatures) -> PythonCall:
     if not (isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call)):
         raise ValueError("it is not a call")
     if (name := ast.unparse(call.func)) not in signatures:
-        raise ValueError(f"there is no action {quoted(name)}")
+        raise ValueError(f"there is no action {short_repr(name)}")
     try:
         given, named = (
             map(ast.literal_eval, call.args),

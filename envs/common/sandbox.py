@@ -27,7 +27,7 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _ALLOW, _REFUSE, _X32_CALLS = 0x7FFF0000, 0x00050001, 0x40000000
 
 
-def bubblewrap() -> str:
+def find_bubblewrap() -> str:
     """The program's path. Without it, no code is run."""
     if platform.machine() not in _BARRED:
         raise MissingExtraError(f"an agent's code runs only on Linux for {' or '.join(_BARRED)}")
@@ -37,7 +37,7 @@ def bubblewrap() -> str:
     return path
 
 
-def sandboxed(
+def start_in_sandbox(
     command: Sequence[str | Path], readable: Sequence[Path], variables: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a command that sees only the system's programs and these paths. Its three streams are pipes.
@@ -48,7 +48,7 @@ def sandboxed(
     return _started(command, [*mounts, "--dev-bind", "/dev/null", "/dev/null"], _ALONE, variables)
 
 
-def sandboxed_init(
+def start_as_sandbox_init(
     command: Sequence[str | Path],
     readable: Mapping[str, Path],
     writable: Mapping[str, int],
@@ -75,7 +75,7 @@ def _started(
     also: Mapping[str, Sequence[int]],
     variables: Mapping[str, str],
 ) -> subprocess.Popen[bytes]:
-    program, (architecture, barred), (rules, writer) = bubblewrap(), _BARRED[platform.machine()], os.pipe()
+    program, (architecture, barred), (rules, writer) = find_bubblewrap(), _BARRED[platform.machine()], os.pipe()
     os.write(writer, _filter(architecture, (*barred, *also[platform.machine()])))
     os.close(writer)
     arguments: list[str | Path] = [program, "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from wmgym.core.episode import read_episodes
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.records import Scenario
 from wmgym.core.target import Briefing, Target
 
@@ -24,7 +24,7 @@ class Logs(Target):
     def scenario(self, task: str) -> Scenario:
         """The start of a task's first episode."""
         if task not in self._scenarios:
-            raise ConfigError(f"unknown task {quoted(task)}; {self.data} has no episode of it")
+            raise ConfigError(f"unknown task {short_repr(task)}; {self.data} has no episode of it")
         return self._scenarios[task]
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 
 _TYPES = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
 TASK_TYPES = tuple(_TYPES)
@@ -20,7 +20,9 @@ def parse(task: str) -> tuple[str, int]:
     """The type and variation that a task id names."""
     match = re.fullmatch(r"([a-z0-9-]+)/(0|[1-9][0-9]{0,8})", task)
     if not match or match[1] not in _TYPES:
-        raise ConfigError(f"unknown ScienceWorld task {quoted(task)}; an id is a task type and a number, as in boil/8")
+        raise ConfigError(
+            f"unknown ScienceWorld task {short_repr(task)}; an id is a task type and a number, as in boil/8"
+        )
     if int(match[2]) >= (count := _TYPES[match[1]]["variations"]):
         raise ConfigError(f"ScienceWorld has no task {task}; the variations of {match[1]} are 0 to {count - 1}")
     return match[1], int(match[2])

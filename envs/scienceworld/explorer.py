@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Sequence
 from random import Random
 
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.envs.common.agents import Play, babbling
+from wmgym.envs.common.agents import ActionGenerator, with_action_noise
 from wmgym.envs.scienceworld import strays
 from wmgym.envs.scienceworld.house import NEIGHBOURS, route
 from wmgym.envs.scienceworld.messages import menu
@@ -60,7 +60,7 @@ class Walk:
             self.touched.append(swung[1])
         return observation
 
-    def go(self, destination: str) -> Play:
+    def go(self, destination: str) -> ActionGenerator:
         """Walk to a room, opening doors on the way."""
         if self.teleports and destination != self.room and self.rng.random() < 0.7:
             yield from self.do(f"teleport to {destination}")
@@ -73,7 +73,7 @@ class Walk:
                 yield from self.do(f"go to {room}")
             self.opened.add(door)
 
-    def stray(self) -> Play:
+    def stray(self) -> ActionGenerator:
         """Do something that the task does not call for."""
         if self.rng.random() < 0.11:
             yield from self.go(self.rng.choice(list(NEIGHBOURS) if self.teleports else NEIGHBOURS[self.room]))
@@ -82,7 +82,7 @@ class Walk:
         else:
             yield from self.do(strays.action(self))
 
-    def follow(self, gold: Sequence[str], distraction: float) -> Play:
+    def follow(self, gold: Sequence[str], distraction: float) -> ActionGenerator:
         """Play the gold path, straying before each action with this chance, and coming back to its room."""
         room = self.room
         for action, after in zip(gold, [*gold[1:], ""], strict=True):
@@ -95,7 +95,7 @@ class Walk:
                 self.opened.add(frozenset((room, self.room)))
                 room = self.room
 
-    def wander(self) -> Play:
+    def wander(self) -> ActionGenerator:
         """Stray for ever."""
         while True:
             yield from self.stray()
@@ -103,18 +103,18 @@ class Walk:
 
 def styles(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
-) -> dict[str, Callable[[Transcript], Play]]:
+) -> dict[str, Callable[[Transcript], ActionGenerator]]:
     """The ways to play, by name."""
 
     def start(transcript: Transcript) -> Walk:
         return Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
 
-    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.4,)) -> Play:
+    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.4,)) -> ActionGenerator:
         walk = start(transcript)
         yield from walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
         yield from walk.wander()
 
-    def wanderer(transcript: Transcript) -> Play:
+    def wanderer(transcript: Transcript) -> ActionGenerator:
         """It needs no gold path, which takes the engine as long to find as two episodes take to play."""
         walk = start(transcript)
         wanted = [thing["room"] for thing in walk.things if thing["name"] in walk.goal_names or thing.get("alive")]
@@ -127,6 +127,6 @@ def styles(
     return {
         "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
         "wanderer": wanderer,
-        "babbler": lambda transcript: babbling(noisy(transcript), Random(transcript.seed)),
+        "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
     }

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Generator
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.scienceworld.house import NEIGHBOURS, route
 from wmgym.envs.scienceworld.messages import menu
 
@@ -41,7 +41,7 @@ class Player:
         self._read(observation)
         return observation
 
-    def go(self, destination: str) -> Play:
+    def go(self, destination: str) -> ActionGenerator:
         """Walk to a room, opening the doors that are not known to be open."""
         while self.room != destination and destination in NEIGHBOURS:
             door = frozenset((self.room, room := route(self.room, destination)[0]))
@@ -55,7 +55,7 @@ class Player:
         yield from self.go(room)
         return (yield from self.do("look around"))
 
-    def find(self, kind: str, box: str, room: str) -> Play:
+    def find(self, kind: str, box: str, room: str) -> ActionGenerator:
         """Focus on a thing of this kind, and carry it to the box."""
         if kind == "plant":
             found = _POTTED.search((yield from self.look_in("greenhouse")))
@@ -69,14 +69,14 @@ class Player:
             yield from self.go(room)
             yield from self.do(f"move {taken[1] if taken else names[1]} to {box}")
 
-    def compare(self, first: str, second: str | None) -> Play:
+    def compare(self, first: str, second: str | None) -> ActionGenerator:
         """Focus on the animal with the longest or the shortest life, and then perhaps on the other."""
         seen = _ANIMAL.findall((yield from self.look_in("outside")))
         ranked = [name for name, _ in sorted(seen, key=lambda animal: _BY_LIFESPAN.split("|").index(animal[1]))]
         for wanted in filter(None, (first, second) if ranked else ()):
             yield from self.do(f"focus on {ranked[-1 if wanted == 'longest' else 0]}")
 
-    def mix(self, colour: str) -> Play:
+    def mix(self, colour: str) -> ActionGenerator:
         """Make a secondary colour in the empty vessel on the table."""
         if vessel := re.search(r"On the table is: an? ([a-z ]+) \(", (yield from self.look_in("art studio"))):
             for primary in _PRIMARIES[colour]:
@@ -84,7 +84,7 @@ class Player:
             if colour in (yield from self.do(f"mix {vessel[1]}")):
                 yield from self.do(f"focus on {colour} paint")
 
-    def measure(self, thing: str, room: str, threshold: str, above: str, below: str, boxes: str) -> Play:
+    def measure(self, thing: str, room: str, threshold: str, above: str, below: str, boxes: str) -> ActionGenerator:
         """Take a thing's temperature, and put it in the box for that."""
         for name, place in (("thermometer", "kitchen"), (thing, room)):
             yield from self.look_in(place)
@@ -100,7 +100,7 @@ class Player:
         self.opened.update(frozenset((self.room, other)) for other in _OPEN_DOOR.findall(observation))
 
 
-_PLANS: dict[str, Callable[..., Play]] = {
+_PLANS: dict[str, Callable[..., ActionGenerator]] = {
     r"find a\(n\) ([a-z -]+)\. .* move it to the (\w+ box) in the ([a-z ]+)\.": Player.find,
     r"find the animal with the (\w+) life span(?:, then the (\w+) life span)?": Player.compare,
     r"create (orange|green|violet) paint\.": Player.mix,
@@ -115,7 +115,7 @@ def covers(task: str) -> bool:
     return task.startswith(_COVERED)
 
 
-def play(transcript: Transcript) -> Play:
+def play(transcript: Transcript) -> ActionGenerator:
     """Follow the plan that fits the task's description, if one does."""
     description = transcript.first_observation.partition("\n\n")[0]
     for wording, plan in _PLANS.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from wmgym.envs.common.agents import improvise
+from wmgym.envs.common.agents import sample_action
 from wmgym.envs.scienceworld.house import NEIGHBOURS
 
 if TYPE_CHECKING:
@@ -56,4 +56,4 @@ def action(walk: Walk) -> str:
         "door": NEIGHBOURS[walk.room],
         "room": list(NEIGHBOURS),
     }
-    return improvise(_WEIGHTS, names, rng)
+    return sample_action(_WEIGHTS, names, rng)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, MissingExtraError, quoted
+from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import DEADLINE, IsolatedEngine, Worker, seconds
-from wmgym.envs.common.agents import Play, Script, recite
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import DEFAULT_DEADLINE, IsolatedEngine, Worker, check_timeout
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import Variation
@@ -57,13 +57,13 @@ class ScienceWorld(Target):
         *,
         data: str | os.PathLike[str] | None = None,
         simplifications: str | Sequence[str] | None = None,
-        deadline: float = DEADLINE,
+        deadline: float = DEFAULT_DEADLINE,
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self.simplifications, deadline = _checked(simplifications or ""), seconds(deadline)
+        self.simplifications, deadline = _checked(simplifications or ""), check_timeout(deadline)
         self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", deadline)
-        self._pool = EnginePool(engine.ScienceWorldEngine, deadline, engines, sociable=False)
+        self._pool = EnginePool(engine.ScienceWorldEngine, deadline, engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split, without those that the simplifications make impossible."""
@@ -91,26 +91,29 @@ class ScienceWorld(Target):
         """The name of an answer, in the cache and in the bundle."""
         return f"{self.simplifications or 'plain'}/{task}.{question}"
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open the real engine."""
-        return Lease(self._pool, engine.version(), self._variation)
+        return PooledEngine(self._pool, engine.version(), self._variation)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
         """The package's own env."""
-        build = partial(IsolatedEngine, OfficialEngine, engine.version(), DEADLINE, self._variation)
+        build = partial(IsolatedEngine, OfficialEngine, engine.version(), DEFAULT_DEADLINE, self._variation)
         return {"official env.step": build}
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, the gold path, and four that make data."""
 
-        def expert(transcript: Transcript) -> Play:
-            return recite(self.gold_path(transcript.task))
+        def expert(transcript: Transcript) -> ActionGenerator:
+            return play_actions(self.gold_path(transcript.task))
 
         knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
         agents = {
-            name: Script(name, play, idle="look around", reads_observations=False) for name, play in knowing.items()
+            name: GeneratorAgent(name, play, idle="look around", reads_observations=False)
+            for name, play in knowing.items()
         }
-        return {"scripted": Script("scripted", scripted.play, idle="look around", covers=scripted.covers)} | agents
+        return {
+            "scripted": GeneratorAgent("scripted", scripted.play, idle="look around", covers=scripted.covers)
+        } | agents
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For `word2world`, a tour of the rooms, which needs the engine once."""
@@ -157,6 +160,6 @@ def _checked(simplifications: str | Sequence[str]) -> str:
     known = {name.lower(): name for name in SIMPLIFICATIONS}
     if not isinstance(given, list | tuple) or any(str(name).strip().lower() not in {"", *known} for name in given):
         raise ConfigError(
-            f"unknown simplifications {quoted(simplifications)}; choose from {', '.join(SIMPLIFICATIONS)}"
+            f"unknown simplifications {short_repr(simplifications)}; choose from {', '.join(SIMPLIFICATIONS)}"
         )
     return ",".join(sorted({known[name.strip().lower()] for name in given if name.strip()}))

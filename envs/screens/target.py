@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.records import Json, Scenario
 from wmgym.envs.common.python_calls import described, python_calls
-from wmgym.envs.common.task_ids import OWN
+from wmgym.envs.common.task_ids import USER_TASK
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.logs.target import Logs
 from wmgym.envs.screens import desktop, phone
@@ -26,7 +26,7 @@ class Screen(Logs):
     ) -> None:
         super().__init__(data=data)
         if not isinstance(screen, str | None) or not isinstance(task, str):
-            raise ConfigError(f"screen and task are text, not {quoted((screen, task))}")
+            raise ConfigError(f"screen and task are text, not {short_repr((screen, task))}")
         if data is not None and (screen or task):
             raise ConfigError("recorded episodes have their own screens and tasks; pass either data= or screen=")
         self.start = "\n\n".join(filter(None, (task and f"Task: {task}", screen))) if screen else None
@@ -38,14 +38,14 @@ class Screen(Logs):
             raise ConfigError(
                 f"{self.name} has no real twin to start from; pass screen=, or recorded episodes as data="
             )
-        return (OWN,) if self.start else super().tasks(split)
+        return (USER_TASK,) if self.start else super().tasks(split)
 
     def scenario(self, task: str) -> Scenario:
         """The first screen."""
         if self.start is None:
             return replace(super().scenario(task), tools=self.tools)
-        if task != OWN:
-            raise ConfigError(f"unknown task {quoted(task)}; with screen= the only one is {OWN!r}")
+        if task != USER_TASK:
+            raise ConfigError(f"unknown task {short_repr(task)}; with screen= the only one is {USER_TASK!r}")
         return Scenario(task=task, observation=self.start, goal=self._goal, tools=self.tools)
 
 
@@ -70,7 +70,7 @@ class Android(Screen):
         except ValueError as error:
             return f"Invalid action: {error}"
         if call.name not in phone.TOOLS:
-            return f"Invalid action: there is no tool {quoted(call.name)}; choose from {', '.join(phone.TOOLS)}"
+            return f"Invalid action: there is no tool {short_repr(call.name)}; choose from {', '.join(phone.TOOLS)}"
         fault = phone.TOOLS[call.name].arguments.fault(call.arguments)
         return fault and f"Invalid action: {call.name}: {fault}"
 

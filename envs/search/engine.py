@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from wmgym.core.errors import ConfigError
-from wmgym.core.jsondata import written
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import History, Turn
 from wmgym.envs.common.tools.call import Call, error_reply
 from wmgym.envs.search.inquiry import HITS, NO_PAGE, SEARCH, Inquiry
@@ -40,9 +40,9 @@ class Index:
                 {"url": url, "title": title, "snippet": snippet}
                 for url, title, snippet in self._hits(call.arguments["query"])
             ]
-            reply = written({"results": hits})
+            reply = to_json({"results": hits})
         elif page := self._inquiry.page(call.arguments["url"]):
-            reply = written({"title": page.name, "text": page.text()})
+            reply = to_json({"title": page.name, "text": page.text()})
         else:
             reply = error_reply(NO_PAGE)
         return Turn(action=action, observation=reply, notes=self._inquiry.notes(History(), call, {}))

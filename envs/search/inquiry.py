@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from wmgym.core.jsondata import written
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import History, Json
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.world import World
 from wmgym.envs.search.almanac import RELATIONS, Almanac, Entity, almanac
 
@@ -43,7 +43,7 @@ _RULE = f'Use no facts but those in PAGES. With none, a search finds nothing and
 
 
 @dataclass(frozen=True, eq=False)
-class Inquiry(Setting):
+class Inquiry(ToolTask):
     """The answer is in the task's check, which no model sees."""
 
     number: int = 0
@@ -81,7 +81,7 @@ class Inquiry(Setting):
             pages = list({own.name: own for own in (*named, *linked)}.values())[:HITS]
         else:
             pages, withheld = [own for own in [self.page(call.arguments["url"])] if own], ()
-        return "PAGES " + written([{"url": own.url, "title": own.name, "text": own.text(withheld)} for own in pages])
+        return "PAGES " + to_json([{"url": own.url, "title": own.name, "text": own.text(withheld)} for own in pages])
 
     def page(self, url: str) -> Entity | None:
         """The entity at an address."""

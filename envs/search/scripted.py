@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.search.almanac import RELATIONS
 from wmgym.envs.search.inquiry import OPEN, SEARCH
@@ -13,7 +13,7 @@ from wmgym.envs.search.inquiry import OPEN, SEARCH
 _SENTENCES = {relation: sentence for own in RELATIONS.values() for relation, (_, sentence) in own.items()}
 
 
-def investigate(seen: Transcript) -> Play:
+def investigate(seen: Transcript) -> ActionGenerator:
     """Search for each name, and open the first hit if the snippets lack the fact."""
     *relations, name = seen.first_observation.removeprefix("What is ").partition("?")[0].split(" of ")
     for relation in reversed(relations):

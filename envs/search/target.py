@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from wmgym.core.records import Json, Query
 from wmgym.core.target import AgentLike
-from wmgym.envs.common.agents import Script
-from wmgym.envs.common.task_ids import SPLITS, number_of, numbered
+from wmgym.envs.common.agents import GeneratorAgent
+from wmgym.envs.common.task_ids import SPLITS, task_ids, task_number
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scripted import GIVE_UP
 from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
@@ -27,7 +27,7 @@ class Search(ToolTarget):
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
-        return numbered(split)
+        return task_ids(split)
 
     def setting(self, task: str) -> Inquiry:
         """A question with its tools."""
@@ -43,9 +43,9 @@ class Search(ToolTarget):
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One that follows the hops."""
-        return {"scripted": Script("scripted", investigate, idle=GIVE_UP)}
+        return {"scripted": GeneratorAgent("scripted", investigate, idle=GIVE_UP)}
 
 
 @lru_cache(maxsize=1024)
 def _inquiry(task: str) -> Inquiry:
-    return Inquiry.of(task, number_of(task))
+    return Inquiry.of(task, task_number(task))

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.simulation import ToolTarget
 from wmgym.envs.common.tools.world import MAX_FILE_BYTES, World
 
@@ -34,17 +34,17 @@ class StableToolBench(ToolTarget):
         """The ids of a file's queries, as `G1_tool/123`."""
         return tuple(task for task in self._queries if split in ("all", task.partition("/")[0]))
 
-    def setting(self, task: str) -> Setting:
+    def setting(self, task: str) -> ToolTask:
         """A query with its APIs."""
         if task not in self._settings:
             query = self._queries.get(task) or self._apis.get(task)
             if query is None:
-                raise ConfigError(f"unknown task {quoted(task)}; {self.data} has no such query")
-            with reported_as(DataError, f"query {task} is damaged"):
+                raise ConfigError(f"unknown task {short_repr(task)}; {self.data} has no such query")
+            with reraise_as(DataError, f"query {task} is damaged"):
                 tools = {tool["name"]: tool for tool in map(_tool, query["api_list"])}
                 keys = {"tools": list(tools.values()), "tasks": [{"id": task, "task": query["query"]}]}
             world = World.of(keys, task)
-            self._settings[task] = Setting(world, world.tasks[0])
+            self._settings[task] = ToolTask(world, world.tasks[0])
         return self._settings[task]
 
     def virtual_call(self, category: str, tool: str, api: str) -> tuple[str, str]:
@@ -55,7 +55,7 @@ class StableToolBench(ToolTarget):
         return f"api/{category}/{name}", name
 
     @cached_property
-    def _settings(self) -> dict[str, Setting]:
+    def _settings(self) -> dict[str, ToolTask]:
         return {}
 
     @cached_property
@@ -123,7 +123,7 @@ def _tool(api: Json) -> Json:
 
 
 def _read(path: Path) -> Iterator[tuple[str, Json]]:
-    with reported_as(DataError, f"{path} is not a query file of StableToolBench"):
+    with reraise_as(DataError, f"{path} is not a query file of StableToolBench"):
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             if len(content := file.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
                 raise ValueError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB")

@@ -6,11 +6,11 @@ import re
 from shlex import join
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.swe.bugs import functions
 
 
-def repair(seen: Transcript) -> Play:
+def repair(seen: Transcript) -> ActionGenerator:
     """Run the tests, read the module, and mend what looks wrong in the function whose test failed."""
     [module] = re.findall(r"bug in (\w+\.py)", seen.first_observation)
     failing = re.findall(

@@ -16,10 +16,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
-from wmgym.core.batching import waiting
+from wmgym.core.batching import yield_during_io
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.records import Json, Outcome, Turn
-from wmgym.envs.common.sandbox import bubblewrap, sandboxed_init
+from wmgym.envs.common.sandbox import find_bubblewrap, start_as_sandbox_init
 from wmgym.envs.terminal.job import MIB, SUBMIT, Caps, Job
 
 PASSED, FAILED, SILENT = "The check passed.", "The check failed.", "(no output)"
@@ -57,7 +57,7 @@ class Shell:
     version = "bash under bubblewrap"
 
     def __init__(self, job_of: Callable[[str], Job], caps: Caps) -> None:
-        bubblewrap()
+        find_bubblewrap()
         self._job_of, self._caps = job_of, caps
         self._sandbox: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
@@ -70,7 +70,7 @@ class Shell:
         python = f"{_PYTHON}/bin/python{sysconfig.get_python_version()}"
         writable = dict.fromkeys(("/work", "/tmp", "/dev/shm"), self._caps.disk_mib * MIB)
         command = [python, "-I", "-S", _KEEPER, json.dumps(asdict(self._caps))]
-        self._sandbox = sandboxed_init(command, readable, writable, _VARIABLES)
+        self._sandbox = start_as_sandbox_init(command, readable, writable, _VARIABLES)
         if not self._write(".*"):
             raise ConfigError(f"the task's files do not fit in disk_mib={self._caps.disk_mib}")
         return opening(self._job)
@@ -128,7 +128,7 @@ class Shell:
         assert sandbox and sandbox.stdin and sandbox.stdout
         reply, answers = b"", select.poll()
         answers.register(sandbox.stdout)
-        with waiting(), suppress(BrokenPipeError):
+        with yield_during_io(), suppress(BrokenPipeError):
             with open(sandbox.stdin.fileno(), "wb", closefd=False) as requests:
                 requests.write(json.dumps(request).encode() + b"\n")
             while answers.poll(1000 * (self._caps.timeout + _GRACE_SECONDS)) and (more := sandbox.stdout.read(2**16)):

@@ -6,10 +6,10 @@ import re
 from shlex import join
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 
 
-def tidy(seen: Transcript) -> Play:
+def tidy(seen: Transcript) -> ActionGenerator:
     """Search for the task's word, and act on the lines and the files that were shown."""
     task = seen.first_observation
     word, *replacement = re.findall(r'"(\w+)"', task)

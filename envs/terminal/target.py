@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from fnmatch import translate
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, quoted, reported_as, whole_number
+from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
 from wmgym.core.records import Scenario, digest_of
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.process import seconds
-from wmgym.envs.common.agents import Script
+from wmgym.core.worker.process import check_timeout
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.file_tree import as_text, read_tree
-from wmgym.envs.common.task_ids import OWN, SPLITS, number_of, numbered
+from wmgym.envs.common.task_ids import SPLITS, USER_TASK, task_ids, task_number
 from wmgym.envs.terminal.chores import chore
 from wmgym.envs.terminal.engine import FAILED, PASSED, SILENT, Shell, opening
 from wmgym.envs.terminal.job import SUBMIT, Caps, Job
@@ -50,19 +50,19 @@ class Terminal(Target):
         super().__init__(data=data)
         given = {"memory_mib": memory_mib, "processes": processes, "output": output, "disk_mib": disk_mib}
         # The command line gives text.
-        counts = {name: whole_number(name, int(own) if str(own).isdecimal() else own) for name, own in given.items()}
-        self._caps, self._own = Caps(timeout=seconds(timeout, "timeout"), **counts), None
+        counts = {name: check_int(name, int(own) if str(own).isdecimal() else own) for name, own in given.items()}
+        self._caps, self._own = Caps(timeout=check_timeout(timeout, "timeout"), **counts), None
         if self.data or task or check or protect:
             if not (self.data and isinstance(task, str) and task.strip() and isinstance(check, str) and check.strip()):
                 raise ConfigError("a task of your own needs its folder, words and command: data=, task= and check=")
             self._own = _own_job(self.data, task, check, protect.split(",") if isinstance(protect, str) else protect)
-        self.splits, self.training_split = ((OWN,), None) if self._own else (self.splits, "train")
+        self.splits, self.training_split = ((USER_TASK,), None) if self._own else (self.splits, "train")
         # By this a resumed run knows that the task has been edited.
         self.edition = digest_of(repr(self._caps), repr(self._own))
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
-        return numbered(split)
+        return task_ids(split)
 
     def scenario(self, task: str) -> Scenario:
         """The task and its files. The check is not in it."""
@@ -81,7 +81,7 @@ class Terminal(Target):
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One that does the generated tasks."""
-        return {"scripted": Script("scripted", self.solve, idle=SUBMIT, covers=OWN.__ne__)}
+        return {"scripted": GeneratorAgent("scripted", self.solve, idle=SUBMIT, covers=USER_TASK.__ne__)}
 
     def screen(self, command: str) -> str | None:
         """Refuse what cannot be handed to bash."""
@@ -95,20 +95,20 @@ class Terminal(Target):
         return observation.endswith("[exit status 127]")
 
     def _job(self, task: str) -> Job:
-        return self._own if self._own and task == OWN else self.generate(number_of(task))
+        return self._own if self._own and task == USER_TASK else self.generate(task_number(task))
 
 
 def _own_job(folder: Path, task: str, check: str, protect: Sequence[str]) -> Job:
     files, patterns = read_tree(folder), []
-    with reported_as(ConfigError, f"protect is a list of folders and patterns, not {quoted(protect)}"):
+    with reraise_as(ConfigError, f"protect is a list of folders and patterns, not {short_repr(protect)}"):
         for given in filter(None, (os.fspath(own).strip().removeprefix("./").rstrip("/") for own in protect)):
             # As in a .gitignore, a pattern with no slash holds at any depth.
             patterns.append("(.*/)?" * ("/" not in given) + f"({translate(given)}|{translate(f'{given}/*')})")
             if not any(re.fullmatch(patterns[-1], name, re.DOTALL) for name in files):
-                raise ConfigError(f"protect names {quoted(given)}, which no file in {folder} matches")
+                raise ConfigError(f"protect names {short_repr(given)}, which no file in {folder} matches")
     executable = tuple(name for name in files if (folder / name).stat().st_mode & 0o100)
     return Job(
-        kind=OWN,
+        kind=USER_TASK,
         task=task.strip(),
         files=files,
         check=check,

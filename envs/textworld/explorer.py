@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from wmgym.core.records import Scenario, Transcript
-from wmgym.envs.common.agents import Play, babbling
+from wmgym.envs.common.agents import ActionGenerator, with_action_noise
 from wmgym.envs.textworld import strays
 
 _HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)
@@ -41,7 +41,7 @@ class Walk:
         doors = [way["door"] for way in self.exits[self.room].values() if way["door"]]
         return fixtures + doors + [name for name, place in self.places.items() if place in ("inventory", *showing)]
 
-    def do(self, action: str) -> Play:
+    def do(self, action: str) -> ActionGenerator:
         """Play an action and take note of what happened."""
         observation = yield action
         if heading := _HEADING.search(observation):
@@ -57,7 +57,7 @@ class Walk:
         elif eaten := _EATEN.search(observation):
             self._place(eaten[1], None)
 
-    def go(self, destination: str) -> Play:
+    def go(self, destination: str) -> ActionGenerator:
         """Walk to a room, opening doors on the way, as far as they let one through."""
         routes: dict[str, list[tuple[str, str]]] = {self.room: []}
         for _ in self.exits:
@@ -72,7 +72,7 @@ class Walk:
             if self.room == room:
                 yield from self.do(f"go {direction}")
 
-    def follow(self, gold: Sequence[str], distraction: float) -> Play:
+    def follow(self, gold: Sequence[str], distraction: float) -> ActionGenerator:
         """Play the walkthrough, straying before each action with this chance, and mending what that broke."""
         room = self.room
         for action in gold:
@@ -95,14 +95,14 @@ class Walk:
         while True:
             yield from self.do(strays.action(self))
 
-    def _fetch(self, name: str) -> Play:
+    def _fetch(self, name: str) -> ActionGenerator:
         if (place := self.places[name]) and not self.holds(name):
             yield from self.go(self.places.get(place) or place)
             if name not in self.at_hand() and place in self.things:
                 yield from self._open(place)
             yield from self.do(f"take {name} from {place}" if place in self.things else f"take {name}")
 
-    def _open(self, name: str) -> Play:
+    def _open(self, name: str) -> ActionGenerator:
         yield from self.do(f"open {name}")
         if name not in self.open and (key := self.things[name].get("key")) and self.holds(key):
             yield from self.do(f"unlock {name} with {key}")
@@ -115,15 +115,15 @@ class Walk:
 
 def styles(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
-) -> dict[str, Callable[[Transcript], Play]]:
+) -> dict[str, Callable[[Transcript], ActionGenerator]]:
     """The ways to play, by name."""
 
-    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.6,)) -> Play:
+    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.6,)) -> ActionGenerator:
         walk = Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
         return walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
 
     return {
         "explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)),
-        "babbler": lambda transcript: babbling(noisy(transcript), Random(transcript.seed)),
+        "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
     }

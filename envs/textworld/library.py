@@ -9,7 +9,7 @@ from hashlib import blake2b
 from importlib.metadata import version
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.core.worker.process import Worker
 from wmgym.envs.common.cache import cached_file, cached_json
@@ -48,7 +48,7 @@ class Library:
         story = self.story(task)
 
         def read() -> Json:
-            with reported_as(DataError, f"the JSON file of {task} is not a TextWorld game"):
+            with reraise_as(DataError, f"the JSON file of {task} is not a TextWorld game"):
                 game = json.loads(story.with_suffix(".json").read_bytes())
                 known = {"goal": game["objective"] or "", "state": hidden_state(game), "walkthrough": walkthrough(game)}
             return known | {"observation": normalise(self._worker.call("reset", story))}
@@ -82,7 +82,7 @@ def check_id(task: str) -> None:
     if not GENERATED.fullmatch(task) and not task.lower().endswith(".z8"):
         families = ", ".join(FAMILIES)
         raise ConfigError(
-            f"unknown TextWorld task {quoted(task)}; an id is a family ({families}) and a number, as in quest/7,"
+            f"unknown TextWorld task {short_repr(task)}; an id is a family ({families}) and a number, as in quest/7,"
             " or the path of a .z8 file"
         )
 
@@ -91,7 +91,7 @@ def _own_files(task: str) -> tuple[bytes, bytes]:
     story = Path(task).expanduser()
     contents = []
     for path in (story, story.with_suffix(".json")):
-        with reported_as(DataError, "a TextWorld game is a .z8 file and the .json file that tw-make writes beside it"):
+        with reraise_as(DataError, "a TextWorld game is a .z8 file and the .json file that tw-make writes beside it"):
             if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
                 raise DataError(f"{path} is not a file of at most {MAX_FILE_BYTES // 2**20} MiB")
             contents.append(path.read_bytes())

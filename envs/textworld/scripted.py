@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Generator
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.textworld.objective import Errand, errands
 
 _Answered = Generator[str, str, str]
@@ -47,7 +47,7 @@ class Player:
             tried.add(self.room)
         return ""
 
-    def run(self, errand: Errand) -> Play:
+    def run(self, errand: Errand) -> ActionGenerator:
         """Carry out one instruction of the objective."""
         verb, thing, other = errand.verb, errand.thing, errand.other
         if verb == "drop":
@@ -69,7 +69,7 @@ class Player:
         else:
             yield from self.near(thing, f"{verb} {thing}")
 
-    def cook(self) -> Play:
+    def cook(self) -> ActionGenerator:
         """Find the recipe, gather what it lists and follow its directions."""
         recipe = yield from self.near("cookbook", "examine cookbook")
         carried = yield from self.do("inventory")
@@ -112,7 +112,7 @@ class Player:
                     waiting += [other] if other else []
         return steps
 
-    def _go(self, direction: str) -> Play:
+    def _go(self, direction: str) -> ActionGenerator:
         start = self.room
         door = self.shut.pop((start, direction), None)
         if door and "open" not in (yield from self.do(f"open {door}")):
@@ -134,7 +134,7 @@ class Player:
             self.texts[self.room] += f"\n{observation}"
 
 
-def play(transcript: Transcript) -> Play:
+def play(transcript: Transcript) -> ActionGenerator:
     """Cook if the objective mentions a cookbook, and else run its errands."""
     player, objective = Player(transcript.first_observation), transcript.first_observation.partition("\n-= ")[0]
     if "cookbook" in objective:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from wmgym.envs.common.agents import improvise
+from wmgym.envs.common.agents import sample_action
 
 if TYPE_CHECKING:
     from wmgym.envs.textworld.explorer import Walk
@@ -65,4 +65,4 @@ def action(walk: Walk) -> str:
         "direction": ["north", "south", "east", "west"],
         "room": list(walk.exits),
     }
-    return improvise(_WEIGHTS, names, walk.rng)
+    return sample_action(_WEIGHTS, names, walk.rng)

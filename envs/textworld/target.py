@@ -11,9 +11,9 @@ from wmgym.core.errors import ConfigError, DataError, MissingExtraError
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import DEADLINE, seconds
-from wmgym.envs.common.agents import Play, Script, recite
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import read_bundle
 from wmgym.envs.textworld import engine, explorer, messages, scripted
 from wmgym.envs.textworld.generator import FAMILIES
@@ -49,11 +49,15 @@ class TextWorld(Target):
     manual = _MANUAL
 
     def __init__(
-        self, *, data: str | os.PathLike[str] | None = None, deadline: float = DEADLINE, engines: int | None = None
+        self,
+        *,
+        data: str | os.PathLike[str] | None = None,
+        deadline: float = DEFAULT_DEADLINE,
+        engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self._pool = EnginePool(engine.TextWorldEngine, seconds(deadline), engines, sociable=True)
-        self.library = Library(seconds(deadline))
+        self._pool = EnginePool(engine.TextWorldEngine, check_timeout(deadline), engines, share_process=True)
+        self.library = Library(check_timeout(deadline))
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
@@ -77,13 +81,13 @@ class TextWorld(Target):
         """The game's own walkthrough."""
         return self._start(task)["walkthrough"]
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open the real engine."""
-        return Lease(self._pool, engine.version(), self.library.story)
+        return PooledEngine(self._pool, engine.version(), self.library.story)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
         """The same engine, as if no game had been compiled before."""
-        return {"compiling each game": lambda: Lease(self._pool, engine.version(), self.library.compiled_again)}
+        return {"compiling each game": lambda: PooledEngine(self._pool, engine.version(), self.library.compiled_again)}
 
     def prepare(self, task: str) -> None:
         """Compile the game."""
@@ -92,12 +96,14 @@ class TextWorld(Target):
     def agents(self) -> Mapping[str, AgentLike]:
         """One agent that reads the text, the walkthrough, and three that make data."""
 
-        def expert(transcript: Transcript) -> Play:
-            return recite(self.gold_path(transcript.task))
+        def expert(transcript: Transcript) -> ActionGenerator:
+            return play_actions(self.gold_path(transcript.task))
 
         knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
-        agents = {name: Script(name, play, idle="look", reads_observations=False) for name, play in knowing.items()}
-        return {"scripted": Script("scripted", scripted.play, idle="look")} | agents
+        agents = {
+            name: GeneratorAgent(name, play, idle="look", reads_observations=False) for name, play in knowing.items()
+        }
+        return {"scripted": GeneratorAgent("scripted", scripted.play, idle="look")} | agents
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For `word2world`, no hidden state and the first admissible actions, which need the engine once."""

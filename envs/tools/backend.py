@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.world import World
@@ -73,7 +73,7 @@ def _of_class(world: World, folder: Path) -> Backend:
     if world.real is None:
         raise ConfigError("this world has no real tools; pass functions= or server=, or name a class as `real`")
     file, _, name = world.real.rpartition(":")
-    with reported_as(ConfigError, f"cannot load the real tools {quoted(world.real)}"):
+    with reraise_as(ConfigError, f"cannot load the real tools {short_repr(world.real)}"):
         build = runpy.run_path(str(folder / file))[name] if file.endswith(".py") else pkgutil.resolve_name(world.real)
     if missing := [tool.name for tool in world.tools if not hasattr(build, tool.name)]:
         raise ConfigError(f"{world.real} has no method {missing[0]}")

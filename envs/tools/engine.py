@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 
 from wmgym.core.errors import ConfigError, EngineError
-from wmgym.core.jsondata import differences
+from wmgym.core.jsondata import make_patch
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.world import as_json
 from wmgym.envs.tools.backend import PLAYERS, Backend
 
@@ -19,7 +19,7 @@ class ToolEngine:
 
     version = "tools"
 
-    def __init__(self, backend: Backend, setting_of: Callable[[str], Setting]) -> None:
+    def __init__(self, backend: Backend, setting_of: Callable[[str], ToolTask]) -> None:
         self._backend, self._setting_of = backend, setting_of
         self._calls: list[Call] = []
 
@@ -28,7 +28,7 @@ class ToolEngine:
         self._setting, self._history, self._calls = self._setting_of(task), History(), []
         self._take_over()
         self._records = self._read()
-        if self._backend.read and next(differences(self._setting.scenario.state, self._records), None):
+        if self._backend.read and next(make_patch(self._setting.scenario.state, self._records), None):
             remedy = "its reset must restore them" if self._backend.reset else "pass reset="
             raise EngineError(f"the real records are not those that task {task} starts with; {remedy}")
         return self._setting.scenario.observation
@@ -57,9 +57,7 @@ class ToolEngine:
         self._calls.append(call)
         self._records = self._read()
         notes = self._setting.notes(self._history, call, before)
-        return Turn(
-            action=action, observation=observation, patch=tuple(differences(before, self._records)), notes=notes
-        )
+        return Turn(action=action, observation=observation, patch=tuple(make_patch(before, self._records)), notes=notes)
 
     def _take_over(self) -> None:
         """Bring a backend that another env has used to where this episode is."""

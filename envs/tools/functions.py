@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from wmgym.core.errors import ConfigError, EngineError, quoted, reported_as
-from wmgym.core.jsondata import written
+from wmgym.core.errors import ConfigError, EngineError, reraise_as, short_repr
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.call import Call, error_reply
 
@@ -26,13 +26,13 @@ def by_name(functions: object) -> dict[str, Function]:
     if isinstance(functions, list | tuple):
         functions = {getattr(getattr(own, "func", own), "__name__", type(own).__name__): own for own in functions}
     if not isinstance(functions, Mapping) or not all(map(callable, functions.values())):
-        raise ConfigError(f"functions is a list of them, or a mapping by name, not {quoted(functions)}")
+        raise ConfigError(f"functions is a list of them, or a mapping by name, not {short_repr(functions)}")
     return dict(functions)
 
 
 def definition(name: str, function: Any) -> Json:
     """A tool from a signature and a docstring."""
-    with reported_as(ConfigError, f"the signature of {name} has no JSON schema"):
+    with reraise_as(ConfigError, f"the signature of {name} has no JSON schema"):
         parameters = TypeAdapter(function).json_schema()
     return {"name": name, "description": inspect.getdoc(getattr(function, "func", function)), "parameters": parameters}
 
@@ -53,10 +53,10 @@ def result_of(function: Any, call: Call, *, typed: bool = True) -> str:
         raise
     except Exception as error:
         return error_reply(str(error) or type(error).__name__)
-    return result if isinstance(result, str) else written(to_jsonable_python(result, fallback=str))
+    return result if isinstance(result, str) else to_json(to_jsonable_python(result, fallback=str))
 
 
 @lru_cache(maxsize=1024)
 def _adapter(function: Any) -> TypeAdapter[Any]:
-    with reported_as(ConfigError, f"cannot read the signature of {quoted(function)}"):
+    with reraise_as(ConfigError, f"cannot read the signature of {short_repr(function)}"):
         return TypeAdapter(function, config={"arbitrary_types_allowed": True})

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from wmgym.core.errors import ConfigError, EngineError, needing_extra, quoted, reported_as
-from wmgym.core.jsondata import written
+from wmgym.core.errors import ConfigError, EngineError, require_extra, reraise_as, short_repr
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.call import Call, error_reply
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER
@@ -25,7 +25,9 @@ class Server:
             if isinstance(place, str)
             else isinstance(place, list | tuple) and place
         ):
-            raise ConfigError(f"server is an MCP server's URL, or its command as a list of words, not {quoted(place)}")
+            raise ConfigError(
+                f"server is an MCP server's URL, or its command as a list of words, not {short_repr(place)}"
+            )
         self.place, self._deadline, self._lock = place, deadline, threading.Lock()
         self._stack, self._session = ExitStack(), list[Any]()
 
@@ -43,7 +45,7 @@ class Server:
         text = "\n".join(part.text if part.type == "text" else f"[{part.type}]" for part in result.content)
         if result.is_error:
             return text if text.startswith('{"error"') else error_reply(text or "the call failed")
-        return text if result.structured_content is None else written(result.structured_content)
+        return text if result.structured_content is None else to_json(result.structured_content)
 
     def close(self) -> None:
         """Disconnect, and stop a server that was started."""
@@ -51,10 +53,10 @@ class Server:
         self._stack.close()
 
     def _ask(self, method: str, **arguments: object) -> Any:
-        with needing_extra("mcp", "an MCP server"):
+        with require_extra("mcp", "an MCP server"):
             from anyio.from_thread import start_blocking_portal
             from mcp import Client, StdioServerParameters
-        with self._lock, reported_as(EngineError, "the MCP server failed"):
+        with self._lock, reraise_as(EngineError, "the MCP server failed"):
             try:
                 if not self._session:
                     place: Any = self.place

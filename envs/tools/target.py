@@ -8,15 +8,15 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, DataError, quoted
+from wmgym.core.errors import ConfigError, DataError, short_repr
 from wmgym.core.records import Json, digest_of
 from wmgym.core.registry import load_user
 from wmgym.core.target import AgentLike
-from wmgym.core.worker.process import DEADLINE, seconds
-from wmgym.envs.common.agents import Script
+from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import Setting, User
+from wmgym.envs.common.tools.setting import ToolTask, User
 from wmgym.envs.common.tools.simulation import ToolTarget
 from wmgym.envs.common.tools.world import World, read_document
 from wmgym.envs.tools.backend import Hookup
@@ -51,13 +51,13 @@ class Tools(ToolTarget):
         reset: Callable[[Json], object] | None = None,
         read_state: Callable[[], Json] | None = None,
         read_only: str | Sequence[str] = (),
-        deadline: float = DEADLINE,
+        deadline: float = DEFAULT_DEADLINE,
         data: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__(data=data if world is None else world)
         if functions is None and isinstance(tools, list | tuple) and all(map(callable, tools)):
             functions, tools = tools, None
-        connection = None if server is None else Server(server, seconds(deadline))
+        connection = None if server is None else Server(server, check_timeout(deadline))
         self._hookup = Hookup(functions=by_name(functions or ()), server=connection, reset=reset, read_state=read_state)
         self._user = load_user(user) if isinstance(user, str) else user
         given = {key: own for key, own in {"tools": tools, "state": state, "rules": rules}.items() if own is not None}
@@ -67,7 +67,7 @@ class Tools(ToolTarget):
             self.data = EXAMPLE
         self._world = self._from_file(self.data, given) if self.data else self._from_arguments(given)
         self._read_only = {tool.name for tool in self._world.tools if tool.read_only} | self._named(read_only)
-        self._settings: dict[str, Setting] = {}
+        self._settings: dict[str, ToolTask] = {}
         self.splits = tuple(dict.fromkeys(own.split for own in self._world.tasks)) or ("all",)
         self.training_split = "train" if "train" in self.splits else None
         # By this a resumed run knows that the file has been edited.
@@ -77,12 +77,12 @@ class Tools(ToolTarget):
         """The task ids of a split, in the file's order."""
         return tuple(task.id for task in self._world.tasks if task.split == split)
 
-    def setting(self, task: str) -> Setting:
+    def setting(self, task: str) -> ToolTask:
         """A task with its tools."""
         if task not in self._settings:
             if task not in (known := self._world.task_by_id):
-                raise ConfigError(f"unknown task {quoted(task)}; choose from {quoted(list(known))}")
-            self._settings[task] = Setting(self._world, known[task], self._user)
+                raise ConfigError(f"unknown task {short_repr(task)}; choose from {short_repr(list(known))}")
+            self._settings[task] = ToolTask(self._world, known[task], self._user)
         return self._settings[task]
 
     def engine(self) -> ToolEngine:
@@ -92,7 +92,7 @@ class Tools(ToolTarget):
     def agents(self) -> Mapping[str, AgentLike]:
         """One that plays the tasks' solutions."""
         tasks = self._world.task_by_id
-        agent = Script(
+        agent = GeneratorAgent(
             "scripted",
             lambda seen: scripted.play(tasks[seen.task]),
             idle=scripted.GIVE_UP,
@@ -128,5 +128,5 @@ class Tools(ToolTarget):
     def _named(self, names: str | Sequence[str]) -> set[str]:
         own = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
         if unknown := own - {tool.name for tool in self._world.tools}:
-            raise ConfigError(f"read_only names {quoted(min(unknown))}, which is not a tool")
+            raise ConfigError(f"read_only names {short_repr(min(unknown))}, which is not a tool")
         return own

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
 
-from wmgym.core.errors import ConfigError, MissingExtraError, needing_extra, quoted
+from wmgym.core.errors import ConfigError, MissingExtraError, require_extra, short_repr
 from wmgym.core.records import Outcome, Turn
 from wmgym.envs.common.python_calls import PythonCall
 from wmgym.envs.web.actions import ORIGIN, page_action
@@ -43,7 +43,7 @@ _MARK = """() => {
 
 def chromium(program: str | None) -> tuple[str, str]:
     """The browser's path, and the engine's version."""
-    with needing_extra("web", "the real Web env"):
+    with require_extra("web", "the real Web env"):
         import playwright  # noqa: F401
     if not (path := next(filter(None, map(shutil.which, [program] if program else _PROGRAMS)), None)):
         raise MissingExtraError(
@@ -130,7 +130,7 @@ class Tab:
                 return False
             if "context was destroyed" in error.message:
                 raise
-            raise ConfigError(f"the check {quoted(expression)} failed: {error.message.splitlines()[0]}") from None
+            raise ConfigError(f"the check {short_repr(expression)} failed: {error.message.splitlines()[0]}") from None
 
     def _tree(self) -> str:
         self._page.wait_for_load_state()

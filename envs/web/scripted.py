@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from wmgym.core.records import Transcript
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 
 
-def book(seen: Transcript) -> Play:
+def book(seen: Transcript) -> ActionGenerator:
     """Look up the guest's room, and fill in the form."""
     [(choice, guest, rush)] = re.findall(r"Book the (\w+) \w+ for (\w+)'s room(,?)", seen.first_observation)
     page = yield f"click({_bid(seen.first_observation, 'Guests')!r})"

@@ -10,12 +10,12 @@ from functools import cached_property, partial
 from wmgym.core.errors import ConfigError, DataError
 from wmgym.core.records import Scenario, digest_of
 from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.pool import EnginePool, Lease
-from wmgym.core.worker.process import seconds
-from wmgym.envs.common.agents import Script
+from wmgym.core.worker.pool import EnginePool, PooledEngine
+from wmgym.core.worker.process import check_timeout
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.file_tree import as_text, read_tree
 from wmgym.envs.common.python_calls import described
-from wmgym.envs.common.task_ids import OWN, SPLITS, number_of, numbered
+from wmgym.envs.common.task_ids import SPLITS, USER_TASK, task_ids, task_number
 from wmgym.envs.web.actions import SIGNATURES, page_action
 from wmgym.envs.web.engine import FAILED, Tab, chromium
 from wmgym.envs.web.scripted import book
@@ -44,20 +44,20 @@ class Web(Target):
     ) -> None:
         super().__init__(data=data)
         self._program, self._own = os.fspath(browser) if browser else None, None
-        self._pool = EnginePool(partial(_tab, self._program), seconds(deadline), engines or 1, sociable=True)
+        self._pool = EnginePool(partial(_tab, self._program), check_timeout(deadline), engines or 1, share_process=True)
         if self.data or task or check:
             if not (self.data and isinstance(task, str) and task.strip() and isinstance(check, str) and check.strip()):
                 raise ConfigError("a task of your own needs its pages, words and expression: data=, task= and check=")
-            self._own = Site(kind=OWN, task=task.strip(), files=read_tree(self.data), won=check)
+            self._own = Site(kind=USER_TASK, task=task.strip(), files=read_tree(self.data), won=check)
             if "index.html" not in self._own.files:
                 raise DataError(f"{self.data} has no index.html")
-        self.splits, self.training_split = ((OWN,), None) if self._own else (self.splits, "train")
+        self.splits, self.training_split = ((USER_TASK,), None) if self._own else (self.splits, "train")
         # By this a resumed run knows that the task has been edited.
         self.edition = digest_of(repr(self._own))
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
-        return numbered(split)
+        return task_ids(split)
 
     def scenario(self, task: str) -> Scenario:
         """The task, the first page, and the source of all pages. The check is not in it."""
@@ -71,13 +71,13 @@ class Web(Target):
         files = (f"==> /{name} <==\n{text}" for name, text in scenario.state["files"].items())
         return Briefing(hidden="\n".join(files), shown=scenario.observation)
 
-    def engine(self) -> Lease:
+    def engine(self) -> PooledEngine:
         """Open a tab."""
-        return Lease(self._pool, chromium(self._program)[1], self._site)
+        return PooledEngine(self._pool, chromium(self._program)[1], self._site)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """One that does the generated tasks."""
-        return {"scripted": Script("scripted", book, idle="noop()", covers=OWN.__ne__)}
+        return {"scripted": GeneratorAgent("scripted", book, idle="noop()", covers=USER_TASK.__ne__)}
 
     def screen(self, command: str) -> str | None:
         """Refuse anything but one of the calls."""
@@ -94,10 +94,10 @@ class Web(Target):
     @cached_property
     def _own_start(self) -> str:
         with closing(self.engine()) as tab:
-            return tab.reset(OWN)
+            return tab.reset(USER_TASK)
 
     def _site(self, task: str) -> Site:
-        return self._own if self._own and task == OWN else site(number_of(task))
+        return self._own if self._own and task == USER_TASK else site(task_number(task))
 
 
 def _tab(program: str | None) -> Tab:

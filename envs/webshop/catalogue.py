@@ -11,7 +11,7 @@ from itertools import product as combinations
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json
 from wmgym.envs.webshop.ranking import Ranking, words
 
@@ -90,7 +90,7 @@ class Catalogue:
             raise DataError(f"{folder} lacks WebShop's items_shuffle_1000.json or items_ins_v2_1000.json")
         nouns: Json = next(map(_document, sorted(folder.rglob("title_nouns.json"))), {})
         records, about, products = _document(items[0]), _document(notes[0]), dict[str, Product]()
-        with reported_as(DataError, f"{items[0]} and {notes[0].name} are not in WebShop's format"):
+        with reraise_as(DataError, f"{items[0]} and {notes[0].name} are not in WebShop's format"):
             for record in records:
                 if (asin := record["asin"]) != "nan" and len(asin) <= 10 and asin not in products:
                     products[asin] = _product(record, about.get(asin, {}), nouns.get(asin))
@@ -135,5 +135,5 @@ def _product(record: Json, about: Json, nouns: Sequence[str] | None) -> Product:
 def _document(path: Path) -> Json:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise DataError(f"{path} is over {MAX_FILE_BYTES // 2**30} GiB; run WebShop's server for it, and pass url=")
-    with reported_as(DataError, f"{path} is not JSON"):
+    with reraise_as(DataError, f"{path} is not JSON"):
         return json.loads(path.read_bytes())

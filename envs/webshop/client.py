@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.request import Request, urlopen
 
-from wmgym.core.errors import ConfigError, EngineError, reported_as
+from wmgym.core.errors import ConfigError, EngineError, reraise_as
 from wmgym.core.records import Json, Outcome, Turn
 from wmgym.envs.webshop.pages import ending
 
@@ -37,7 +37,7 @@ class Server:
 
     def step(self, session: int, earlier: tuple[str, ...], action: str) -> Turn:
         """The answer to an action after the earlier ones."""
-        with self._lock, reported_as(EngineError, f"{self.url} does not answer as WebShop does"):
+        with self._lock, reraise_as(EngineError, f"{self.url} does not answer as WebShop does"):
             self._reach(session, earlier)
             self._at, reply = None, self._post("step", action=action)
             # After a purchase the server goes on to another goal.
@@ -63,7 +63,7 @@ class Server:
         self._number()
         if self._at != (session, actions):
             self._at = None
-            with reported_as(EngineError, f"{self.url} does not answer as WebShop does"):
+            with reraise_as(EngineError, f"{self.url} does not answer as WebShop does"):
                 self._start, _ = self._post("reset", session_id=session)
             for action in actions:
                 self._post("step", action=action)
@@ -81,7 +81,7 @@ class Server:
         sent = None if body is None else json.dumps(body).encode()
         request = Request(f"{self.url}/{route}", sent, {"Content-Type": "application/json"})
         failed = f"the WebShop server at {self.url} failed on /{route}"
-        with reported_as(EngineError, failed), urlopen(request, timeout=self._deadline) as reply:
+        with reraise_as(EngineError, failed), urlopen(request, timeout=self._deadline) as reply:
             return json.loads(reply.read(MAX_REPLY_BYTES))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from random import Random
 
-from wmgym.core.records import HELD_BACK, Transcript
-from wmgym.envs.common.agents import Play, babble
+from wmgym.core.records import HELD_BACK_PREFIX, Transcript
+from wmgym.envs.common.agents import ActionGenerator, sample_noise_action
 from wmgym.envs.webshop.pages import BACK, BUY, NEXT, PREVIOUS, SEP, TABS
 
 _TRIES = 6
@@ -15,7 +15,7 @@ _OPTION = re.compile(r"(?: with |, and )[\w ]+?: (.+?)(?=, and [\w ]+: |$)")
 _LISTED = re.compile(r"\[SEP\] ([A-Z0-9]{10}) \[SEP\] (.*?) \[SEP\] \$(\d+(?:\.\d+)?)")
 
 
-def shop(seen: Transcript) -> Play:
+def shop(seen: Transcript) -> ActionGenerator:
     """Search once, and buy the best-fitting title that is cheap enough and has the options.
 
     It reads no features, so it errs as a hasty agent does. A purchase that is held back sends it to the next title.
@@ -26,14 +26,14 @@ def shop(seen: Transcript) -> Play:
         if set(options) <= set((yield f"click[{asin}]").split(SEP)[3:]):
             for value in options:
                 yield f"click[{value}]"
-            if not (yield f"click[{BUY}]").startswith(HELD_BACK):
+            if not (yield f"click[{BUY}]").startswith(HELD_BACK_PREFIX):
                 return
         yield f"click[{PREVIOUS}]"
     for label in (*asins[:1], *options, BUY):
         yield f"click[{label}]"
 
 
-def explore(seen: Transcript) -> Play:
+def explore(seen: Transcript) -> ActionGenerator:
     """Shop carelessly: other words, other products and options, every kind of page, and now and then nonsense."""
     rng, page = Random(f"{seen.task} {seen.seed}"), seen.first_observation
     wish, options, cap = _read(page)
@@ -43,7 +43,7 @@ def explore(seen: Transcript) -> Play:
         if rng.random() > care:
             stray = rng.choice([*nodes[1:], *options, BACK, PREVIOUS, NEXT, BUY, *TABS])
             action = (
-                babble(wish, page, rng)
+                sample_noise_action(wish, page, rng)
                 if rng.random() < 0.25
                 else f"click[{stray.lower() if stray.isupper() else stray}]"
             )

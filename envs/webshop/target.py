@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
-from wmgym.core.worker.process import seconds
-from wmgym.envs.common.agents import Script
+from wmgym.core.worker.process import check_timeout
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.webshop.boutique import boutique
 from wmgym.envs.webshop.catalogue import SPLITS, Catalogue
 from wmgym.envs.webshop.client import Client, Server
@@ -51,7 +51,7 @@ class WebShop(Target):
         super().__init__(data=data)
         if data is not None and url is not None:
             raise ConfigError("a WebShop server has its own products; pass either url= or data=")
-        self.url, self._server = url, None if url is None else Server(url, seconds(deadline))
+        self.url, self._server = url, None if url is None else Server(url, check_timeout(deadline))
         self._source = "server" if self._server else "official" if self.data else "boutique"
         self.bundled = Path(__file__).with_name("model") if self._source == "boutique" else None
 
@@ -75,7 +75,10 @@ class WebShop(Target):
     def agents(self) -> Mapping[str, AgentLike]:
         """A hasty shopper, and a careless one for training."""
         idle = f"click[{BACK}]"
-        return {"scripted": Script("scripted", shop, idle=idle), "explorer": Script("explorer", explore, idle=idle)}
+        return {
+            "scripted": GeneratorAgent("scripted", shop, idle=idle),
+            "explorer": GeneratorAgent("explorer", explore, idle=idle),
+        }
 
     def command(self, scenario: Scenario, action: str) -> str:
         """A click in lower case, as WebShop reads it."""
@@ -104,5 +107,5 @@ class WebShop(Target):
     def _number(self, task: str) -> int:
         found = re.fullmatch(rf"{self._source}/(0|[1-9][0-9]{{0,8}})", task)
         if not found or not (self._server or int(found[1]) < len(self._catalogue.goals)):
-            raise ConfigError(f"unknown task {quoted(task)}; an id here is a goal's number, as in {self._source}/7")
+            raise ConfigError(f"unknown task {short_repr(task)}; an id here is a goal's number, as in {self._source}/7")
         return int(found[1])

@@ -9,16 +9,16 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import Scripted, always_wins, true_stairs
 from wmgym.bench import hugging_face, llama_cpp
-from wmgym.bench.benchmark import Race
-from wmgym.bench.workload import Course
+from wmgym.bench.benchmark import Benchmark
+from wmgym.bench.workload import Workload
 from wmgym.core.registry import make_target
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.jobs import RunContext
 from wmgym.twins import make_sim
 
 
 def stairs(answer):
     target = make_target("Stairs")
-    return Cast(target, {}, [target.agents()["scripted"]], [Scripted(answer)])
+    return RunContext(target, {}, [target.agents()["scripted"]], [Scripted(answer)])
 
 
 def test_the_command_times_engine_and_model_on_the_same_steps(tmp_path):
@@ -38,14 +38,14 @@ def test_the_command_times_engine_and_model_on_the_same_steps(tmp_path):
 
 
 def test_a_contender_that_answers_otherwise_plays_the_same_steps_and_is_shown_to_disagree():
-    race = Race.run(stairs(always_wins), 64, 1, math.inf, 2, lambda *_: None)
+    race = Benchmark.run(stairs(always_wins), 64, 1, math.inf, 2, lambda *_: None)
     assert {(heat.name, heat.steps, heat.agreement) for heat in race.heats} == {("real engine", 1, 0), ("wmgym", 1, 1)}
     assert race.envs == 1 and "1 distinct" in race.notes[0]
 
 
 def test_a_course_has_distinct_tasks_and_none_is_the_warm_up():
-    cast = stairs(true_stairs)
-    course = Course.lay_out(cast, make_sim(cast.target, model=cast.models[0]), 256, 0)
+    run_context = stairs(true_stairs)
+    course = Workload.lay_out(run_context, make_sim(run_context.target, model=run_context.models[0]), 256, 0)
     assert sorted(task for task, _ in [course.warm_up, *course.jobs]) == ["2", "3", "4", "5"]
     assert not list(course.in_time())
 

@@ -8,7 +8,7 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import OPEN_WORLDS, Scripted
 from wmgym.core.registry import make_target
-from wmgym.models.loading import own_models
+from wmgym.models.loading import builtin_models
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,7 +31,7 @@ def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):
     listed, rows = run("list", tmp_path).stdout, (ROOT / "docs/targets.md").read_text()
     names = re.findall(r'register\("(\w+)"', (ROOT / "wmgym/__init__.py").read_text())
     for target in map(make_target, names):
-        models = ", ".join(f"`{own}`" for own in own_models(target)) or "none"
+        models = ", ".join(f"`{own}`" for own in builtin_models(target)) or "none"
         assert re.search(
             rf"\[{target.name}]\S+ " + re.escape(f"| {target.twin} | {models} | {target.needs} | {target.fidelity} |"),
             rows,

@@ -8,7 +8,7 @@ import pytest
 import wmgym
 from tests.doubles import STAIRS_SIM, Scripted, true_stairs
 from wmgym.core import sim
-from wmgym.core.batching import Gatherer
+from wmgym.core.batching import DynamicBatcher
 
 
 def answer(query):
@@ -56,7 +56,7 @@ def test_each_caller_gets_its_own_results_and_calls_never_overlap():
         busy.release()
         return [1 / number for number in numbers]
 
-    gatherer, asked = Gatherer(inverses), [range(i % 50, i % 50 + i % 4) for i in range(2000)]
+    gatherer, asked = DynamicBatcher(inverses), [range(i % 50, i % 50 + i % 4) for i in range(2000)]
     with ThreadPoolExecutor(16) as pool:
         calls = [pool.submit(gatherer, numbers) for numbers in asked]
     for numbers, call in zip(asked, calls, strict=True):

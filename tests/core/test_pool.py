@@ -8,7 +8,7 @@ import pytest
 import wmgym
 from tests.core.test_worker import descendants
 from tests.doubles import StairsEngine
-from wmgym.core.worker.pool import EnginePool, Lease
+from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.wrappers import CompareDrift
 
 
@@ -17,27 +17,27 @@ class Engine(StairsEngine):
         return os.getpid(), self.resets
 
 
-def leases(count, processes, *, sociable):
-    pool = EnginePool(Engine, 60, processes, sociable=sociable)
-    return [Lease(pool, "stairs", str) for _ in range(count)]
+def leases(count, processes, *, share_process):
+    pool = EnginePool(Engine, 60, processes, share_process=share_process)
+    return [PooledEngine(pool, "stairs", str) for _ in range(count)]
 
 
-@pytest.mark.parametrize("sociable", [True, False])
-def test_more_envs_than_processes_keep_their_own_episodes(sociable):
-    others, engines = descendants(os.getpid()), leases(5, 2, sociable=sociable)
+@pytest.mark.parametrize("share_process", [True, False])
+def test_more_envs_than_processes_keep_their_own_episodes(share_process):
+    others, engines = descendants(os.getpid()), leases(5, 2, share_process=share_process)
     for engine in engines:
         engine.reset("9")
     for step in range(4):
         levels = [engine.step("up" if step < i else "wait").score for i, engine in enumerate(engines)]
     processes, resets = zip(*(engine.admissible_actions() for engine in engines), strict=True)
-    assert levels == [0, 1, 2, 3, 4] and len(set(processes)) == 2 and (max(resets) == 1) == sociable
+    assert levels == [0, 1, 2, 3, 4] and len(set(processes)) == 2 and (max(resets) == 1) == share_process
     for engine in engines:
         engine.close()
     assert descendants(os.getpid()) <= others
 
 
 def test_a_crash_fails_one_env_and_its_neighbour_or_a_copy_goes_on():
-    careless, neighbour = leases(2, 1, sociable=True)
+    careless, neighbour = leases(2, 1, share_process=True)
     with closing(careless), closing(neighbour):
         assert (careless.reset("9"), neighbour.reset("9"), neighbour.step("up").score)[2] == 1
         with pytest.raises(wmgym.EngineError, match="gave way"):

@@ -1,7 +1,7 @@
 import pytest
 
 import wmgym
-from tests.doubles import crew_of
+from tests.doubles import make_executor
 from wmgym.data.collect import Collection
 
 
@@ -10,7 +10,7 @@ def climb(transcript):
 
 
 def collect(path, seeds, minutes=None, **options):
-    collection = Collection(crew_of(climb), path, **options)
+    collection = Collection(make_executor(climb), path, **options)
     list(collection.extend(seeds, minutes))
     return collection.tally
 
@@ -42,7 +42,7 @@ def test_errored_episodes_are_played_again(tmp_path):
         return "up" if mended or transcript.seed else "crash"
 
     for mended in (False, True):  # noqa: B007
-        collection = Collection(crew_of(flaky), tmp_path / "e.jsonl", resume=True)
+        collection = Collection(make_executor(flaky), tmp_path / "e.jsonl", resume=True)
         list(collection.extend(range(3)))
     tally = collection.tally
     assert (tally.episodes, tally.successes, tally.errors) == (4, 3, 1) and "gave way" in tally.last_error

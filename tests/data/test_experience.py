@@ -10,7 +10,7 @@ import wmgym
 from tests.doubles import SIM, STAIRS_REAL, Scripted, always_wins, true_stairs
 from wmgym.cli.main import app
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.setup import make_trainer
 from wmgym.training.texts import apart, passages
 
@@ -94,7 +94,7 @@ def test_training_from_the_bundled_model_starts_as_it_and_learns_what_it_got_wro
     wmgym.write_episodes(
         file := tmp_path / "e.jsonl", wmgym.rollout(gym.make(SIM, model=taught, max_steps=1), lambda seen: "help me")
     )
-    make_trainer([file], tmp_path / "same", Recipe(steps=1), base="bundled").save()
+    make_trainer([file], tmp_path / "same", TrainConfig(steps=1), base="bundled").save()
     assert (tmp_path / "same/model.safetensors").read_bytes() == (ALFWorld.bundled / "model.safetensors").read_bytes()
     (tmp_path / "manual.TXT").write_text("A mug can be heated.")
     said = command(

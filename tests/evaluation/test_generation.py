@@ -3,7 +3,7 @@ import math
 import pytest
 
 from wmgym import Turn
-from wmgym.evaluation.accuracy import Guess
+from wmgym.evaluation.accuracy import StepPrediction
 from wmgym.evaluation.generation import Generation
 
 
@@ -11,7 +11,9 @@ def guesses(*pairs):
     def turn(text):
         return None if text is None else Turn(action="", observation=text)
 
-    return [Guess(task="t", step=1, predicted=turn(ours), real=turn(real), refused=False) for ours, real in pairs]
+    return [
+        StepPrediction(task="t", step=1, predicted=turn(ours), real=turn(real), refused=False) for ours, real in pairs
+    ]
 
 
 def test_the_figures_of_a_case_worked_by_hand():

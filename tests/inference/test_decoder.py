@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from wmgym.inference.compiled import CompiledRunner
-from wmgym.inference.config import EMBEDDINGS, Shape
+from wmgym.inference.config import EMBEDDINGS, ModelConfig
 from wmgym.inference.decoder import Decoder
 from wmgym.inference.eager import EagerRunner
-from wmgym.inference.tokens import packed
+from wmgym.inference.tokens import pack_tokens
 
 RUNNERS = {
     "compiled": lambda *network: CompiledRunner(*network, 2),
@@ -18,7 +18,7 @@ RUNNERS = {
 
 
 def random_network(heads=4, shared=2, size=32, vocabulary=45):
-    shape = Shape(
+    shape = ModelConfig(
         vocab_size=vocabulary,
         hidden_size=64,
         intermediate_size=96,
@@ -33,7 +33,7 @@ def random_network(heads=4, shared=2, size=32, vocabulary=45):
 
 def prompts():
     rng = np.random.default_rng(1)
-    return [(length % 2, packed(rng.integers(1, 45, length))) for length in (1, 2, 3, 5, 31, 32, 33, 64, 150, 600)]
+    return [(length % 2, pack_tokens(rng.integers(1, 45, length))) for length in (1, 2, 3, 5, 31, 32, 33, 64, 150, 600)]
 
 
 def assert_the_kernels_agree_with_torch(*sizes):

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmgym.inference.kv_cache import Memory
+from wmgym.inference.kv_cache import KVCache
 from wmgym.inference.tokens import shared_length
 
 TEXTS = st.text("ab", min_size=1, max_size=6)
@@ -22,7 +22,7 @@ def fill(trace, prompt):
 
 @given(st.lists(st.lists(TEXTS, max_size=5), max_size=6))
 def test_each_prompt_gets_a_trace_of_its_own_with_the_longest_known_prefix(batches):
-    memory, seen = Memory(allocate, 2**30), [""]
+    memory, seen = KVCache(allocate, 2**30), [""]
     for prompts in batches:
         traces = memory.check_out([("task", prompt) for prompt in prompts])
         assert len(set(traces)) == len(prompts)
@@ -35,7 +35,7 @@ def test_each_prompt_gets_a_trace_of_its_own_with_the_longest_known_prefix(batch
 
 
 def test_a_batch_that_outgrows_the_budget_still_finds_what_fits():
-    memory = Memory(allocate, 3 * allocate(64).nbytes)
+    memory = KVCache(allocate, 3 * allocate(64).nbytes)
     for length in range(1, 6):
         traces = memory.check_out([(group, "a" * length) for group in range(5)])
         assert sum(bool(trace.tokens) for trace in traces) == (3 if length > 1 else 0)

@@ -8,9 +8,9 @@ import transformers
 import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.llm.hf_backend import Local
+from wmgym.llm.hf_backend import HFBackend
 from wmgym.llm.records import Request
-from wmgym.llm.settings import LocalSettings
+from wmgym.llm.settings import HFSettings
 
 SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -47,7 +47,7 @@ def save_random(folder, family, *, plain=False, **sizes):
 )
 def test_a_plain_llama_runs_on_the_own_decoder_and_writes_what_generate_does(tmp_path, sizes, runner):
     save_random(tmp_path, "llama", **SIZES, **sizes)
-    ours, theirs = (Local(str(tmp_path), LocalSettings(max_tokens=12)) for _ in range(2))
+    ours, theirs = (HFBackend(str(tmp_path), HFSettings(max_tokens=12)) for _ in range(2))
     theirs.decoder, theirs._model.network = None, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
     requests = [Request(messages=[{"role": "user", "content": "look " * n}], seed=0) for n in (1, 30, 31)]
     assert (ours.decoder and type(ours.decoder.runner).__name__) == runner
@@ -58,7 +58,7 @@ def test_a_plain_llama_runs_on_the_own_decoder_and_writes_what_generate_does(tmp
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_reply_depends_on_its_seed_and_not_on_its_batch(tmp_path, family):
     save_random(tmp_path, family, plain=True, **FAMILIES[family])
-    local = Local(str(tmp_path), LocalSettings(temperature=1, max_tokens=6))
+    local = HFBackend(str(tmp_path), HFSettings(temperature=1, max_tokens=6))
     asked = [("look", 0), ("look", 1), ("go to the desk and look under it", 0)]
     requests = [Request(messages=[{"role": "user", "content": text}], seed=seed) for text, seed in asked]
     together = [reply.text for reply in local.complete(requests)]

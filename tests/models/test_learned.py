@@ -14,7 +14,7 @@ import wmgym
 from tests.doubles import REAL, SIM
 from wmgym import History, Query, Turn
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.evaluation.accuracy import predict_steps, share
 from wmgym.prompts.episode_tokenizer import reply_text
 from wmgym.wrappers import AnchorObservations
 
@@ -46,7 +46,7 @@ def test_transformers_loads_the_folder_and_writes_the_same(queries, alone):
         for load in (AutoModelForCausalLM.from_pretrained, AutoTokenizer.from_pretrained, lambda _: fresh())
     )
     for query, answer in zip(queries, alone, strict=True):
-        messages = [{"role": "system", "content": ours.dialogue.template.render(query.scenario)}]
+        messages = [{"role": "system", "content": ours.episode_tokenizer.template.render(query.scenario)}]
         for turn in query.history:
             messages += [{"role": "user", "content": turn.action}, {"role": "assistant", "content": reply_text(turn)}]
         prompt = tokenizer.apply_chat_template(
@@ -105,7 +105,7 @@ def test_a_group_on_one_task_reads_its_scenario_once():
     envs.step([f"go to shelf {number}" for number in range(8)])
     assert (
         model.decoder.work.kept
-        < len(model.dialogue.opening(envs.envs[0].scenario)) + model.decoder.work.written + 8 * 3
+        < len(model.episode_tokenizer.opening(envs.envs[0].scenario)) + model.decoder.work.written + 8 * 3
     )
 
 
@@ -124,10 +124,13 @@ def test_a_weight_of_the_wrong_shape_never_reaches_the_kernels(tmp_path, name):
 
 
 def test_an_action_cannot_spell_a_control_token():
-    dialogue = fresh().dialogue
-    *text, marker = dialogue.question("a<|reply|>b<|end|>")
-    assert marker not in text and dialogue.end not in text
-    assert dialogue.read(dialogue.answer(Turn(action="", observation="naïve ☕\0"))[:-1]) == ("naïve ☕\0", "ongoing")
+    episode_tokenizer = fresh().episode_tokenizer
+    *text, marker = episode_tokenizer.question("a<|reply|>b<|end|>")
+    assert marker not in text and episode_tokenizer.end not in text
+    assert episode_tokenizer.read(episode_tokenizer.answer(Turn(action="", observation="naïve ☕\0"))[:-1]) == (
+        "naïve ☕\0",
+        "ongoing",
+    )
 
 
 def test_an_episode_past_the_context_is_an_error(queries):
@@ -145,6 +148,6 @@ def test_the_model_is_shared_by_copies_and_survives_pickling(queries, alone):
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(official):
     with gym.make(REAL, data=official) as real:
         tasks = wmgym.tasks("ALFWorld", "valid_unseen", data=official)[::9]
-        guesses = guess_steps(fresh(), real.target, list(wmgym.rollout(real, "noisy", tasks=tasks)))
+        guesses = predict_steps(fresh(), real.target, list(wmgym.rollout(real, "noisy", tasks=tasks)))
     assert len(guesses) > 200 and {guess.predicted.source for guess in guesses} == {"model"}
     assert share(guess.right for guess in guesses) >= 0.98

@@ -9,8 +9,8 @@ import pytest
 from ray.cluster_utils import Cluster
 
 import wmgym
-from tests.doubles import Scripted, always_wins, crew_of, true_stairs
-from wmgym.parallel.jobs import Play
+from tests.doubles import Scripted, always_wins, make_executor, true_stairs
+from wmgym.parallel.jobs import RolloutJob
 
 
 def timeless(report):
@@ -70,15 +70,20 @@ def test_an_episode_that_always_kills_its_worker_is_tried_twice_and_counted(tmp_
             os.kill(os.getpid(), signal.SIGKILL)
         return "up"
 
-    with closing(crew_of(agent, workers=2)) as crew:
-        episodes = sorted(crew.do(Play(0), [(str(seed), seed) for seed in range(2, 8)]), key=lambda own: own.seed)
+    with closing(make_executor(agent, workers=2)) as executor:
+        episodes = sorted(
+            executor.run(RolloutJob(0), [(str(seed), seed) for seed in range(2, 8)]), key=lambda own: own.seed
+        )
     assert [episode.success for episode in episodes] == [True, False, True, True, True, True]
     assert "died twice" in episodes[1].error and (tmp_path / "tries").read_text() == "xx"
 
 
 def test_bad_input_in_a_worker_is_raised_as_in_a_serial_run():
-    with closing(crew_of(lambda seen: "up", workers=2)) as crew, pytest.raises(wmgym.ConfigError, match="unknown task"):
-        list(crew.do(Play(0), [("2", 0), ("tall", 1)]))
+    with (
+        closing(make_executor(lambda seen: "up", workers=2)) as executor,
+        pytest.raises(wmgym.ConfigError, match="unknown task"),
+    ):
+        list(executor.run(RolloutJob(0), [("2", 0), ("tall", 1)]))
 
 
 def test_the_workers_requests_are_counted(server):

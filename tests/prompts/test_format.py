@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import wmgym
 from tests.doubles import SIM, STAIRS_SIM, TARGETS
 from wmgym.core.registry import make_target
-from wmgym.llm.markup import defused
+from wmgym.llm.markup import escape_tags
 from wmgym.models.prompted import make_prompter
 from wmgym.prompts.format import format_names, load_format
 
@@ -54,7 +54,7 @@ def test_an_unclear_reply_is_refused(reply):
 
 @given(st.lists(st.sampled_from([*TAGS, "<", ">", "|", "[", "]", "SUCCESS", "im_end", " "])).map("".join))
 def test_defused_text_holds_no_tag(text):
-    clean = defused(text)
+    clean = escape_tags(text)
     assert not any(tag in clean for tag in TAGS) and len(clean) == len(text)
 
 

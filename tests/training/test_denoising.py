@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 import wmgym
 from tests.cli.test_main import run
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
-from wmgym.inference.tokens import packed
+from wmgym.inference.tokens import pack_tokens
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.protocols import Ask
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus
 from wmgym.training.denoising import DenoisingStudent
 from wmgym.training.noising import Blocks
@@ -76,7 +76,7 @@ def test_training_sees_what_sampling_does_and_never_the_answer():
     blocks = Blocks.draw(targets, 4, 100, student.end, seeded())
     noisy = torch.where(blocks.masked, model.denoiser.mask, blocks.tokens)
     asks = [
-        Ask(packed(row[: start + 1]), tuple(block))
+        Ask(pack_tokens(row[: start + 1]), tuple(block))
         for row, starts, own in zip(inputs.tolist(), blocks.starts.tolist(), noisy.tolist(), strict=True)
         for start, block in zip(starts, own, strict=True)
     ]
@@ -92,9 +92,9 @@ def stairs(tmp_path_factory):
 
 
 def train(path, out, steps, stop_after=None, block=4):
-    recipe = Recipe(steps=steps, width=32, layers=2, block=block, learning_rate=0.01)
+    recipe = TrainConfig(steps=steps, width=32, layers=2, block=block, learning_rate=0.01)
     trainer = make_trainer([path], out, recipe, resume=True)
-    with closing(trainer.run(Corpus.read([path], "Stairs", trainer.dialogue, out / "tokens"))) as statuses:
+    with closing(trainer.run(Corpus.read([path], "Stairs", trainer.episode_tokenizer, out / "tokens"))) as statuses:
         list(islice(statuses, stop_after))
     return (out / "model.safetensors").read_bytes()
 

@@ -10,7 +10,7 @@ from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus, stack, tokenize
 from wmgym.training.setup import make_trainer
 from wmgym.training.student import _mean_of_rest, attend_in_bands
@@ -26,8 +26,8 @@ def files(tmp_path_factory):
 
 
 def train(files, folder, stop_after=None, resume=False, **recipe):
-    trainer = make_trainer(files, folder, Recipe(**SMALL | recipe), resume=resume)
-    corpus = Corpus.read(files, trainer.target, trainer.dialogue, folder / "tokens", others=trainer.others)
+    trainer = make_trainer(files, folder, TrainConfig(**SMALL | recipe), resume=resume)
+    corpus = Corpus.read(files, trainer.target, trainer.episode_tokenizer, folder / "tokens", others=trainer.others)
     with closing(trainer.run(corpus)) as run:
         return list(islice(run, stop_after))
 
@@ -55,12 +55,12 @@ def test_the_time_budget_counts_over_resumes(files, tmp_path):
 
 
 def test_only_answers_carry_a_loss():
-    dialogue = Checkpoint.load(ALFWorld.bundled).dialogue
+    episode_tokenizer = Checkpoint.load(ALFWorld.bundled).episode_tokenizer
     [episode] = wmgym.rollout(
         gym.make(SIM, model="rules", max_steps=3), lambda seen: ("look?", "inventory", "wait")[len(seen.history)]
     )
-    _, targets = stack(list(tokenize(episode, dialogue)), "cpu")
-    written = dialogue.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
+    _, targets = stack(list(tokenize(episode, episode_tokenizer)), "cpu")
+    written = episode_tokenizer.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
     assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
 
 
@@ -96,8 +96,10 @@ def test_a_resumed_run_takes_no_new_target(files, household, tmp_path):
 def test_a_limit_cuts_the_training_episodes_and_not_the_held_out_ones(tmp_path):
     path = tmp_path / "many.jsonl"
     wmgym.write_episodes(path, wmgym.rollout(gym.make(STAIRS_REAL, split="many", max_steps=2), "scripted", 298))
-    trainer = make_trainer([path], tmp_path, Recipe(**SMALL, steps=1))
-    whole, cut = (Corpus.read([path], "Stairs", trainer.dialogue, tmp_path, limit=limit) for limit in (None, 10))
+    trainer = make_trainer([path], tmp_path, TrainConfig(**SMALL, steps=1))
+    whole, cut = (
+        Corpus.read([path], "Stairs", trainer.episode_tokenizer, tmp_path, limit=limit) for limit in (None, 10)
+    )
     assert len(cut.training) == 10 < len(whole.training) and len(cut.held_out) == len(whole.held_out) > 0
 
 
@@ -116,7 +118,7 @@ def test_the_names_to_come_stop_at_the_end_of_each_answer():
 
 def test_wired_heads_learn_to_copy_within_the_first_drills(files, tmp_path):
     def loss(wired):
-        trainer = make_trainer(files, tmp_path / str(wired), Recipe(**SMALL, steps=1000))
+        trainer = make_trainer(files, tmp_path / str(wired), TrainConfig(**SMALL, steps=1000))
         trainer.swaps = [[0, 1]]
         if wired:
             trainer.student.wire_for_copying()

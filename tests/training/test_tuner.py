@@ -11,7 +11,7 @@ from tests.cli.test_main import EXAMPLES, run
 from tests.doubles import STAIRS_REAL, STAIRS_SIM
 from wmgym.cli.tune import prepared
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.tuner import Start
 
 
@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
 
 
 def tuner(folder, out, *, steps, lora=False, echo_weight=1.0, prompt="short.toml"):
-    recipe = Recipe(steps=steps, learning_rate=0.02, batch_tokens=1)
+    recipe = TrainConfig(steps=steps, learning_rate=0.02, batch_tokens=1)
     start = Start(base=str(folder / "base"), lora=lora)
     return prepared([folder / "e.jsonl"], out, start, recipe, str(folder / prompt), echo_weight, True)
 
@@ -81,7 +81,10 @@ def test_the_command_fine_tunes_a_users_target(folder, tmp_path):
 
 def test_plain_text_alone_is_learned(folder, tmp_path):
     (tmp_path / "manual.md").write_text("Stairs go up.")
-    recipe, start = Recipe(steps=30, learning_rate=0.02, batch_tokens=1), Start(base=str(folder / "base"), lora=False)
+    recipe, start = (
+        TrainConfig(steps=30, learning_rate=0.02, batch_tokens=1),
+        Start(base=str(folder / "base"), lora=False),
+    )
     own, lessons = prepared([tmp_path / "manual.md"], tmp_path / "out", start, recipe, None, 1.0, False)
     list(own.run(lessons))
     tokens = torch.tensor([lessons[0].tokens])

@@ -73,7 +73,7 @@ def test_only_the_chosen_steps_are_pinned_in_a_vector_too(model):
     rounds = [envs.step(["inventory", "look"]) for _ in range(4)]
     assert [own[4]["pinned"].tolist() for own in rounds] == [[n in (2, 3), False] for n in (1, 2, 3, 4)]
     assert [own[0][0] == "Nothing happens." for own in rounds] == [False, True, True, False]
-    assert all(env.unwrapped.unforeseen == 0 for env in envs.envs)
+    assert all(env.unwrapped.prefetch_misses == 0 for env in envs.envs)
 
 
 def test_a_long_suffix_appears_whole(model):

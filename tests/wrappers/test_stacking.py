@@ -50,8 +50,8 @@ def test_wrappers_share_one_engine_and_close_it():
     env = CompareDrift(AnchorObservations(StateCheckReward(gym.make(STAIRS_SIM, model=Scripted(never_wins))), every=1))
     env.reset(options={"task": "3"})
     assert not any(env.step("up")[4]["drift"]["match"] for _ in range(3))
-    [follower] = env.unwrapped.followers.values()
-    engine = follower._real.engine
+    [shadow] = env.unwrapped.shadows.values()
+    engine = shadow._real.engine
     env.close()
     assert (engine.resets, engine.steps, engine.closed) == (1, 3, True)
 

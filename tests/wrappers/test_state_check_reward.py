@@ -19,7 +19,7 @@ def test_a_model_that_claims_every_step_wins_earns_nothing():
     env.reset(seed=0)
     steps = [env.step("look") for _ in range(50)]
     assert all(step[1:3] == (0, False) and step[4]["claimed_success"] and not step[4]["success"] for step in steps)
-    assert steps[-1][3] and not env.unwrapped.followers
+    assert steps[-1][3] and not env.unwrapped.shadows
 
 
 @pytest.mark.parametrize("answer", [always_wins, never_wins])
@@ -45,7 +45,7 @@ def test_without_rules_the_engine_is_asked_at_a_claim_or_the_limit():
     assert [liar.step("up")[1:3] for _ in range(2)] == [(0, False), (1, True)]
     skeptic = StateCheckReward(gym.make(STAIRS_SIM, model=Scripted(never_wins), max_steps=3))
     skeptic.reset(options={"task": "2"})
-    assert [skeptic.step("up")[1] for _ in range(2)] == [0, 0] and skeptic.unwrapped.followers[None].steps == 0
+    assert [skeptic.step("up")[1] for _ in range(2)] == [0, 0] and skeptic.unwrapped.shadows[None].steps == 0
     assert skeptic.step("up")[1:4] == (1, True, False)
 
 

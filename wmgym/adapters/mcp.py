@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from wmgym.core.errors import ConfigError, WmgymError
-from wmgym.core.jsondata import NOT_JSON, parse_or_not, written
+from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.sim import SimEnv
 
 
@@ -50,7 +50,7 @@ def server_of(env: SimEnv, task: str | None) -> Server[Any]:
             )
         except WmgymError as error:  # An outage is no result of a tool.
             raise MCPError(types.INTERNAL_ERROR, f"{type(error).__name__}: {error}") from error
-        data, failed = parse_or_not(text), env.target.is_refusal(text)
+        data, failed = try_parse_json(text), env.target.is_refusal(text)
         structured = data if isinstance(data, dict) and not failed else None
         return types.CallToolResult(
             content=[types.TextContent(text=text)], structured_content=structured, is_error=failed
@@ -93,7 +93,7 @@ def route(served: SimEnv) -> Route:
         except ConfigError:
             return {"error": f"No API {name} in the category {asked.category}", "response": ""}
         text = env.step(json.dumps({"name": name, "arguments": asked.tool_input or {}}))[0]
-        data = parse_or_not(text)
+        data = try_parse_json(text)
         if target.is_refusal(text):
             return {"error": str(data["error"]), "response": ""}
         return {"error": "", "response": text if data is NOT_JSON else data}
@@ -111,10 +111,10 @@ def route(served: SimEnv) -> Route:
             return _failed(422, f"{'.'.join(map(str, error.errors()[0]['loc'][:1]))}: {error.errors()[0]['msg']}")
         except WmgymError as error:
             return _failed(502, f"{type(error).__name__}: {error}")
-        return Response(written(answered), media_type="application/json")
+        return Response(to_json(answered), media_type="application/json")
 
     return Route("/virtual", virtual, methods=["POST"])
 
 
 def _failed(status: int, cause: str) -> Response:
-    return Response(written({"error": cause, "response": ""}), status, media_type="application/json")
+    return Response(to_json({"error": cause, "response": ""}), status, media_type="application/json")

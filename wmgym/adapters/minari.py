@@ -10,7 +10,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_dataset import parse_dataset_id
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Outcome
 from wmgym.core.space import UnicodeText
 
@@ -25,10 +25,10 @@ def write_dataset(name: str, episodes: Iterable[Episode]) -> minari.MinariDatase
     try:
         parse_dataset_id(name)
     except (ValueError, TypeError):
-        raise ConfigError(f"{quoted(name)} is no id for a dataset, as alfworld/scripted-v0 is") from None
+        raise ConfigError(f"{short_repr(name)} is no id for a dataset, as alfworld/scripted-v0 is") from None
     if not (buffers := [_buffer(own) for own in episodes if own.turns]):
         raise DataError("no episode has a step")
-    with warnings.catch_warnings(), reported_as(DataError, f"cannot write the dataset {name}"):
+    with warnings.catch_warnings(), reraise_as(DataError, f"cannot write the dataset {name}"):
         warnings.filterwarnings("ignore", module="minari.utils")  # One for each optional field, such as the author.
         # HDF5 takes no NUL in a text.
         return minari.create_dataset_from_buffers(

@@ -8,10 +8,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import needing_extra, whole_number
+from wmgym.core.errors import check_int, require_extra
 from wmgym.core.twin import twin_of
 
-with needing_extra("openenv", "wmgym.adapters.openenv"):
+with require_extra("openenv", "wmgym.adapters.openenv"):
     from openenv.core.env_server import Action, Environment, Observation, State, create_fastapi_app
 
 __all__ = ["TextAction", "TextObservation", "make_app"]
@@ -69,5 +69,5 @@ class _Session(Environment):
 
 def make_app(make_env: Callable[[], gym.Env[str, str]], sessions: int = 64) -> Any:
     """An ASGI app in which each WebSocket client, up to `sessions`, plays an env of its own."""
-    most = whole_number("sessions", sessions)
+    most = check_int("sessions", sessions)
     return create_fastapi_app(partial(_Session, make_env), TextAction, TextObservation, most, env_name="wmgym")

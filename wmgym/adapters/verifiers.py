@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from wmgym.agents.parsing import parse_action
 from wmgym.agents.react import ReActPrompt
-from wmgym.core.errors import needing_extra
+from wmgym.core.errors import require_extra
 from wmgym.core.records import History, Transcript
 from wmgym.core.registry import make_target
 from wmgym.core.twin import Info
@@ -18,7 +18,7 @@ from wmgym.models.loading import load_model
 from wmgym.twins import make_real, make_sim
 from wmgym.wrappers import StateCheckReward
 
-with needing_extra("verifiers", "wmgym.adapters.verifiers"):
+with require_extra("verifiers", "wmgym.adapters.verifiers"):
     import verifiers.v1 as vf
     from verifiers.v1.harnesses.null import NullHarnessConfig
     from verifiers.v1.runtimes import SubprocessConfig

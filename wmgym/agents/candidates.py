@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
-from wmgym.core.protocols import act
+from wmgym.core.protocols import call_agent
 from wmgym.core.records import Transcript, step_seed
 from wmgym.core.target import AgentLike
 
@@ -23,7 +23,7 @@ def candidates(agent: AgentLike, transcripts: Sequence[Transcript], most: int) -
         ]
         for seen in transcripts
     ]
-    answers, found = iter(act(agent, [seen for own in asked for seen in own])), []
+    answers, found = iter(call_agent(agent, [seen for own in asked for seen in own])), []
     for seen, *others in asked:
         hints = seen.admissible_actions or ()
         drawn = Random(step_seed(seen.seed, len(seen.history))).sample(hints, len(hints))

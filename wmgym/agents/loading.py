@@ -6,12 +6,12 @@ import pkgutil
 from typing import Any
 
 from wmgym.agents.react import ReActAgent
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.protocols import Agent
 from wmgym.core.registry import make_target
 from wmgym.core.target import AgentLike, Target
-from wmgym.llm.client import SCHEMES
-from wmgym.models.loading import FORMS
+from wmgym.llm.client import CHAT_SCHEMES
+from wmgym.models.loading import MODEL_FORMS
 
 
 def load_agent(agent: str | AgentLike, target: str | Target, **options: Any) -> AgentLike:
@@ -26,10 +26,10 @@ def load_agent(agent: str | AgentLike, target: str | Target, **options: Any) -> 
         **options: A language model's own, as in `docs/agents.md`. A "python:" class is called with them.
     """
     found: object = agent
-    if isinstance(agent, str) and agent.startswith(SCHEMES):
+    if isinstance(agent, str) and agent.startswith(CHAT_SCHEMES):
         return ReActAgent(agent, make_target(target).manual, options)
     if isinstance(agent, str) and agent.startswith("python:"):
-        with reported_as(ConfigError, f"cannot load agent {quoted(agent)}"):
+        with reraise_as(ConfigError, f"cannot load agent {short_repr(agent)}"):
             found = pkgutil.resolve_name(agent.removeprefix("python:"))
             if isinstance(found, type):
                 found, options = found(**options), {}
@@ -37,10 +37,14 @@ def load_agent(agent: str | AgentLike, target: str | Target, **options: Any) -> 
         built = make_target(target)
         own = built.agents()
         if agent not in own:
-            raise ConfigError(f"{built.name} has no agent {quoted(agent)}; choose from {', '.join([*own, *FORMS])}")
+            raise ConfigError(
+                f"{built.name} has no agent {short_repr(agent)}; choose from {', '.join([*own, *MODEL_FORMS])}"
+            )
         found = own[agent]
     if options:
-        raise ConfigError(f"agent {quoted(agent)} takes no options, but was given {', '.join(options)}")
+        raise ConfigError(f"agent {short_repr(agent)} takes no options, but was given {', '.join(options)}")
     if isinstance(found, type) or not (isinstance(found, Agent) or callable(found)):
-        raise ConfigError(f"{quoted(agent)} is not an agent: pass a function of a transcript, or an object with act()")
+        raise ConfigError(
+            f"{short_repr(agent)} is not an agent: pass a function of a transcript, or an object with act()"
+        )
     return found

@@ -9,11 +9,11 @@ from typing import Any
 
 from wmgym.agents.candidates import candidates
 from wmgym.agents.loading import load_agent
-from wmgym.core.errors import AgentError, ConfigError, ModelError, whole_number
-from wmgym.core.protocols import WorldModel, act, name_of
+from wmgym.core.errors import AgentError, ConfigError, ModelError, check_int
+from wmgym.core.protocols import WorldModel, call_agent, name_of
 from wmgym.core.records import (
-    HELD_BACK,
-    UNTOLD,
+    HELD_BACK_PREFIX,
+    NO_HIDDEN_STATE,
     History,
     Outcome,
     Prediction,
@@ -25,7 +25,7 @@ from wmgym.core.records import (
 )
 from wmgym.core.registry import make_target
 from wmgym.core.rules import Rules
-from wmgym.core.stepping import advanced
+from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import NO_LIMIT
 from wmgym.models.loading import load_model
@@ -77,10 +77,10 @@ class LookAhead:
         privileged: bool = True,
         **options: Any,
     ) -> None:
-        self._width, self._depth = whole_number("width", width), whole_number("depth", depth)
+        self._width, self._depth = check_int("width", width), check_int("depth", depth)
         self._target = built = make_target(target, **options)
         self._agent, loaded = load_agent(agent, built), load_model(model, target=built)
-        if not privileged and (isinstance(loaded, Rules) or getattr(loaded, "dialogue", None)):
+        if not privileged and (isinstance(loaded, Rules) or getattr(loaded, "episode_tokenizer", None)):
             raise ConfigError(f"model {name_of(loaded)} needs the hidden state; pass a language model")
         self._sim = make_sim(built, model=loaded if privileged else _Unprivileged(loaded), max_steps=NO_LIMIT)
         self.name, self.covers = f"look-ahead of {name_of(self._agent)}", getattr(self._agent, "covers", None)
@@ -108,13 +108,15 @@ class LookAhead:
 
     def _next_actions(self, branches: Sequence[_Branch]) -> list[str]:
         try:
-            return act(self._agent, [own.seen for own in branches])
+            return call_agent(self._agent, [own.seen for own in branches])
         except AgentError as error:
             raise AgentError(f"in a future, which has no admissible actions, {error}") from error
 
     def _play(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
         try:
-            moments = advanced(self._sim, [(own.moment, action) for own, action in zip(branches, actions, strict=True)])
+            moments = step_from_snapshots(
+                self._sim, [(own.moment, action) for own, action in zip(branches, actions, strict=True)]
+            )
         except ModelError as error:
             raise AgentError(f"the look-ahead's {error}") from error
         for branch, action, moment in zip(branches, actions, moments, strict=True):
@@ -128,7 +130,7 @@ class LookAhead:
 
     def _as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
         command = self._target.command(scenario, shown.action)
-        held = shown.observation.startswith(HELD_BACK)
+        held = shown.observation.startswith(HELD_BACK_PREFIX)
         source = "held" if held else "real" if self._target.screen(command) is None else "screen"
         return history.append(Turn(action=command, observation=shown.observation, source=source))
 
@@ -144,4 +146,6 @@ class _Unprivileged:
         return name_of(self.model)
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        return self.model.predict([replace(own, scenario=replace(own.scenario, state=UNTOLD)) for own in queries])
+        return self.model.predict(
+            [replace(own, scenario=replace(own.scenario, state=NO_HIDDEN_STATE)) for own in queries]
+        )

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 
-from wmgym.core.protocols import act, name_of
+from wmgym.core.protocols import call_agent, name_of
 from wmgym.core.records import Transcript
 from wmgym.core.target import AgentLike
 
@@ -29,7 +29,7 @@ class Mixture:
             places[self.agents.index(self.player(seen.task, seen.seed))].append(i)
         actions: dict[int, str] = {}
         for agent, own in places.items():
-            actions.update(zip(own, act(self.agents[agent], [transcripts[i] for i in own]), strict=True))
+            actions.update(zip(own, call_agent(self.agents[agent], [transcripts[i] for i in own]), strict=True))
         return [actions[i] for i in range(len(transcripts))]
 
     def _covers(self, task: str) -> bool:

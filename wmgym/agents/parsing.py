@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from wmgym.core.errors import ModelError
-from wmgym.llm.markup import without_reasoning
+from wmgym.llm.markup import strip_reasoning
 
 _ACTION, _AFTER_SENTENCE, _ANYWHERE, _INPUT, _THOUGHT, _OBSERVATION = (
     re.compile(rf"{before}[*_]{{0,2}}(?:{label})(?: ?\d{{1,4}})?[*_]{{0,2}}:[*_]{{0,2}}", re.IGNORECASE | re.MULTILINE)
@@ -36,7 +36,7 @@ def parse_action(reply: str) -> str | None:
     True
     """
     try:
-        text = without_reasoning(reply)
+        text = strip_reasoning(reply)
     except ModelError:
         return None
     labelled, rest = _after_last_label(text)

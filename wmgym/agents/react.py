@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.agents.parsing import parse_action
-from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, quoted, reported_as
+from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.records import History, Json, Transcript, step_seed
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import defused
-from wmgym.llm.records import Message, Question, Usage, without_middle
+from wmgym.llm.markup import escape_tags
+from wmgym.llm.records import Message, Question, Usage, kept_turn_indices
 from wmgym.prompts.format import render
 
 MAX_THOUGHTS = 3
@@ -28,7 +28,7 @@ class ReActPrompt:
         self.templates, self._manual = _read(Path(__file__).with_suffix(".toml")), manual
         usual = {key: self.templates[key] for key in ("assistant", "foresee")}
         if not isinstance(path, str | Path | None):
-            raise ConfigError(f"an agent's prompt is a TOML file, not {quoted(path)}")
+            raise ConfigError(f"an agent's prompt is a TOML file, not {short_repr(path)}")
         if path is not None:
             own = _read(Path(path).expanduser())
             if not own or own.keys() - self.templates.keys() or not all(isinstance(t, str) for t in own.values()):
@@ -54,7 +54,7 @@ class ReActPrompt:
         newest = [*(exchanges.pop() if exchanges else ()), *(m for own in thoughts for m in (_said(own), reminder))]
 
         def messages(dropped: int) -> list[Message]:
-            return [*opening, *(m for i in without_middle(len(exchanges), dropped) for m in exchanges[i]), *newest]
+            return [*opening, *(m for i in kept_turn_indices(len(exchanges), dropped) for m in exchanges[i]), *newest]
 
         return Question(messages=messages, turns=len(exchanges), seed=step_seed(seen.seed, len(seen.history)))
 
@@ -99,7 +99,7 @@ class ReActAgent:
     @property
     def settings(self) -> Json:
         """All that shapes its actions, besides its name."""
-        return self._chat.settings.shaping() | {"prompt": self._prompt.settings}
+        return self._chat.settings.cache_key_fields() | {"prompt": self._prompt.settings}
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
         """One action per transcript."""
@@ -116,7 +116,7 @@ class ReActAgent:
                     actions[i] = action
                     self._prompt.remember(transcripts[i], action, "\n".join(thoughts.pop(i)))
                 elif len(thoughts[i]) > MAX_THOUGHTS:
-                    last = quoted(answer.text)
+                    last = short_repr(answer.text)
                     raise AgentError(
                         f"agent {self.name} gave no action in {len(thoughts[i])} replies; the last: {last}"
                     )
@@ -124,7 +124,7 @@ class ReActAgent:
 
 
 def _read(path: Path) -> dict[str, str]:
-    with reported_as(DataError, f"cannot read the agent's prompt {path}"):
+    with reraise_as(DataError, f"cannot read the agent's prompt {path}"):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
@@ -133,4 +133,4 @@ def _key(seen: Transcript, history: History, action: str) -> Hashable:
 
 
 def _said(reply: str) -> Message:
-    return Message(role="assistant", content=defused(reply))
+    return Message(role="assistant", content=escape_tags(reply))

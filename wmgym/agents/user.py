@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import defused
+from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Message, Question
 from wmgym.prompts.format import render
 
@@ -23,5 +23,7 @@ class ChatUser:
     def __call__(self, persona: str, said: Sequence[str]) -> str:
         """The reply to the last message. The agent's is the first."""
         system = Message(role="system", content=render(self._system, {"persona": persona}))
-        turns = [Message(role="assistant" if i % 2 else "user", content=defused(text)) for i, text in enumerate(said)]
+        turns = [
+            Message(role="assistant" if i % 2 else "user", content=escape_tags(text)) for i, text in enumerate(said)
+        ]
         return self._chat.ask([Question(messages=lambda _: [system, *turns])])[0].text

@@ -11,13 +11,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from wmgym.bench.runner import Heat, Track
-from wmgym.bench.workload import OVERTIME, Course
+from wmgym.bench.runner import Runner, RunResult
+from wmgym.bench.workload import OVERTIME, Workload
 from wmgym.core.protocols import name_of
 from wmgym.core.target import Target
 from wmgym.core.worker.process import usable_cores
 from wmgym.evaluation.journal import Progress
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.jobs import RunContext
 from wmgym.parallel.worker import pack
 from wmgym.twins import make_sim
 
@@ -34,7 +34,7 @@ Entry = tuple[Literal["real", "sim"], str, int, str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Race:
+class Benchmark:
     """The heats of one run. `docs/speed.md` defines the figures."""
 
     target: str
@@ -45,29 +45,35 @@ class Race:
     cores: int
     tasks: int
     matmul_flops_per_s: float
-    heats: tuple[Heat, ...]
+    heats: tuple[RunResult, ...]
     notes: tuple[str, ...]
 
     @classmethod
-    def run(cls, cast: Cast, envs: int, tasks: int, seconds: float, rounds: int, progress: Progress) -> Race:
+    def run(
+        cls, run_context: RunContext, envs: int, tasks: int, seconds: float, rounds: int, progress: Progress
+    ) -> Benchmark:
         """Time the cast's one model on the actions of its one agent."""
-        packed, sim = pack(cast), make_sim(cast.target, model=cast.models[0], **cast.shared)
-        course, notes = Course.lay_out(cast, sim, tasks, seconds), list[str]()
+        packed, sim = pack(run_context), make_sim(run_context.target, model=run_context.models[0], **run_context.shared)
+        course, notes = Workload.lay_out(run_context, sim, tasks, seconds), list[str]()
         if (most := len(course.jobs)) < max(envs, *WIDTHS):
             notes.append(f"There are {most} distinct tasks, so no run has more envs than that.")
         envs = min(envs, most)
-        entries = [*_real(cast.target, notes), *_ours(cast, envs, most), *_rivals(cast, envs, notes)]
-        rate, heats = _matmul_rate(), _medians(Track(packed, course), entries, rounds, progress)
+        entries = [
+            *_real(run_context.target, notes),
+            *_ours(run_context, envs, most),
+            *_rivals(run_context, envs, notes),
+        ]
+        rate, heats = _matmul_rate(), _medians(Runner(packed, course), entries, rounds, progress)
         notes += [
             f"{own.name} was cut off at {own.seconds:.0f} s." for own in heats if own.seconds > OVERTIME * seconds
         ]
         if any(own.episodes < most for own in heats):
             notes.append(f"Those with under {most} episodes played only the first tasks; raise --seconds for all.")
         return cls(
-            target=cast.target.name,
+            target=run_context.target.name,
             split=sim.split,
-            model=name_of(cast.models[0]),
-            agent=name_of(cast.agents[0]),
+            model=name_of(run_context.models[0]),
+            agent=name_of(run_context.agents[0]),
             envs=envs,
             cores=usable_cores(),
             tasks=most,
@@ -92,7 +98,7 @@ class Race:
         pairs[f"rules against the {REAL}, one env"] = self.speed("rules", 1), self.speed(REAL, 1)
         return {name: ours / theirs for name, (ours, theirs) in pairs.items() if ours and theirs}
 
-    def matmul_share(self, heat: Heat) -> float | None:
+    def matmul_share(self, heat: RunResult) -> float | None:
         """The arithmetic that a heat needed, as a share of what the machine could have done in its time."""
         return heat.flops_per_s and heat.flops_per_s / self.matmul_flops_per_s
 
@@ -103,9 +109,9 @@ class Race:
         return {"version": VERSION} | speeds | asdict(self) | {"heats": heats, "ratios": self.ratios()}
 
 
-def _medians(track: Track, entries: Sequence[Entry], rounds: int, progress: Progress) -> list[Heat]:
+def _medians(track: Runner, entries: Sequence[Entry], rounds: int, progress: Progress) -> list[RunResult]:
     """A machine's speed wanders, so heats that are soon over are run again, in turn."""
-    runs: dict[Entry, list[Heat]] = {entry: [] for entry in entries}
+    runs: dict[Entry, list[RunResult]] = {entry: [] for entry in entries}
     for number in range(1, rounds + 1):
         due = [entry for entry, own in runs.items() if not own or own[0].seconds < _SHORT_SECONDS]
         for done, entry in enumerate(due):
@@ -125,15 +131,15 @@ def _real(target: Target, notes: list[str]) -> Iterator[Entry]:
             yield "real", f"{REAL} ({engine})" if engine else REAL, processes, engine
 
 
-def _ours(cast: Cast, envs: int, most: int) -> Iterator[Entry]:
+def _ours(run_context: RunContext, envs: int, most: int) -> Iterator[Entry]:
     for width in sorted({envs, *(min(width, most) for width in WIDTHS)}):
         yield "sim", OURS, width, None
-    if cast.target.rules:
+    if run_context.target.rules:
         yield "sim", "rules", 1, "rules"
 
 
-def _rivals(cast: Cast, envs: int, notes: list[str]) -> Iterator[Entry]:
-    if not hasattr(cast.models[0], "needed_flops"):
+def _rivals(run_context: RunContext, envs: int, notes: list[str]) -> Iterator[Entry]:
+    if not hasattr(run_context.models[0], "needed_flops"):
         notes.append("Other runtimes are compared only for `bundled` and for folders from `wmgym train`.")
         return
     for name, runtime in _RIVALS.items():

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from wmgym.bench.rival import Rival
+from wmgym.bench.rival import BaselineModel
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Query
 from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
@@ -20,9 +20,9 @@ _PATIENCE = 600
 
 
 @contextmanager
-def generate(model: LearnedModel, envs: int) -> Iterator[Rival]:
+def generate(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
     """Plain `generate` on a padded batch, which keeps nothing from step to step."""
-    network, end = _network(model), model.dialogue.end
+    network, end = _network(model), model.episode_tokenizer.end
 
     def complete(queries: Sequence[Query], prompts: list[list[int]]) -> list[list[int]]:
         width = max(map(len, prompts))
@@ -30,11 +30,11 @@ def generate(model: LearnedModel, envs: int) -> Iterator[Rival]:
         mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
         return network.generate(tokens, attention_mask=mask.long(), max_new_tokens=MAX_REPLY_TOKENS)[:, width:].tolist()
 
-    yield Rival(model, complete)
+    yield BaselineModel(model, complete)
 
 
 @contextmanager
-def continuous_batching(model: LearnedModel, envs: int) -> Iterator[Rival]:
+def continuous_batching(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
     """One long-lived manager, with small pages, so that steps share their prefixes."""
     pages = transformers.ContinuousBatchingConfig(
         page_size=_PAGE, num_blocks=envs * _TOKENS_PER_ENV // _PAGE, max_batch_tokens=256
@@ -49,7 +49,7 @@ def continuous_batching(model: LearnedModel, envs: int) -> Iterator[Rival]:
             written = {result.request_id: result.generated_tokens for result in results}
             return [written[request] for request in asked]
 
-        yield Rival(model, complete)
+        yield BaselineModel(model, complete)
 
 
 def _network(model: LearnedModel) -> Any:

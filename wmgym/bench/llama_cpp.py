@@ -17,18 +17,18 @@ from typing import Any
 
 import gguf
 
-from wmgym.bench.rival import Rival
+from wmgym.bench.rival import BaselineModel
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Query
 from wmgym.core.worker.process import usable_cores
-from wmgym.models.folder import Folder
+from wmgym.models.folder import CheckpointFiles
 from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
 
 _CONTEXT = 4096
 
 
 @contextmanager
-def server(model: LearnedModel, envs: int) -> Iterator[Rival]:
+def server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
     """Each episode keeps a slot of its own. Prompts and replies travel as token ids."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -47,7 +47,7 @@ def server(model: LearnedModel, envs: int) -> Iterator[Rival]:
 
     with TemporaryDirectory() as folder, ThreadPoolExecutor(envs) as pool:
         weights, log = Path(folder, "model.gguf"), Path(folder, "log")
-        _convert(Folder.read(model.folder), model.dialogue.end, weights)
+        _convert(CheckpointFiles.read(model.folder), model.episode_tokenizer.end, weights)
         flags = f"--port {port} -np {envs} -c {envs * _CONTEXT} -t {usable_cores()} --threads-http {envs + 1}"
         command = ["llama-server", "-m", str(weights), "--host", "127.0.0.1", "--cache-ram", "0", *flags.split()]
         with log.open("wb") as output, subprocess.Popen([*command, "-lv", "1"], stdout=output, stderr=output) as own:
@@ -56,7 +56,7 @@ def server(model: LearnedModel, envs: int) -> Iterator[Rival]:
                     if own.poll() is not None:
                         raise ModelError(f"llama-server did not start: {log.read_text(errors='replace')[-300:]}")
                     time.sleep(0.1)
-                yield Rival(model, complete)
+                yield BaselineModel(model, complete)
             finally:
                 own.kill()
 
@@ -76,7 +76,7 @@ def _request(port: int, method: str, path: str, body: object = None) -> Any:
         return json.load(response)
 
 
-def _convert(folder: Folder, end: int, path: Path) -> None:
+def _convert(folder: CheckpointFiles, end: int, path: Path) -> None:
     """Write the weights in 16 bits, as they are stored, with a vocabulary of placeholders."""
     shape, file = folder.shape, gguf.GGUFWriter(path, "llama")
     file.add_context_length(shape.max_position_embeddings)

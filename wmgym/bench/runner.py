@@ -16,20 +16,20 @@ from os import getpid
 import cloudpickle
 import psutil
 
-from wmgym.bench.workload import Course
+from wmgym.bench.workload import Workload
 from wmgym.core.episode import Episode
 from wmgym.core.real import RealEnv
 from wmgym.core.rollout import rollout
 from wmgym.core.worker.process import MAX_DEADLINE, Worker
 from wmgym.models.loading import load_model
-from wmgym.parallel.worker import unpacked
+from wmgym.parallel.worker import unpack
 from wmgym.twins import make_real, make_sim_vector
 
 _SAMPLE_SECONDS = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Heat:
+class RunResult:
     """A row of the report. `docs/speed.md` defines its fields."""
 
     name: str
@@ -44,14 +44,14 @@ class Heat:
     peak_mib: float = 0.0
 
 
-class Track:
+class Runner:
     """Runs heats, each in a process of its own, and watches the memory of that process and all below it."""
 
-    def __init__(self, packed: bytes, course: Course) -> None:
-        self._build = partial(_Contender, packed, course)
+    def __init__(self, packed: bytes, course: Workload) -> None:
+        self._build = partial(_BenchProcess, packed, course)
 
-    def run(self, kind: str, *arguments: object) -> Heat:
-        """Call a method of `_Contender`."""
+    def run(self, kind: str, *arguments: object) -> RunResult:
+        """Call a method of `_BenchProcess`."""
         with ThreadPoolExecutor(1) as pool, closing(Worker(self._build, "a contender", MAX_DEADLINE)) as worker:
             process, peak = psutil.Process(worker.call("pid")), 0
             heat = pool.submit(worker.call, kind, *arguments)
@@ -64,19 +64,19 @@ class Track:
                 worker.interrupt()
 
 
-class _Contender:
+class _BenchProcess:
     pid = staticmethod(getpid)
 
-    def __init__(self, packed: bytes, course: Course) -> None:
+    def __init__(self, packed: bytes, course: Workload) -> None:
         self._packed, self._course = packed, course
         warnings.simplefilter("ignore")  # Any about the actions were given when they were recorded.
 
-    def real(self, name: str, processes: int, engine: str | None) -> Heat:
+    def real(self, name: str, processes: int, engine: str | None) -> RunResult:
         """Each env has a thread and an engine process, and takes the next task when it is free."""
-        cast, course = unpacked(self._packed), self._course
+        run_context, course = unpack(self._packed), self._course
         with ExitStack() as stack, ThreadPoolExecutor(processes) as pool:
-            targets = [pickle.loads(cloudpickle.dumps(cast.target)) for _ in range(processes)]
-            envs = [stack.enter_context(make_real(target, **cast.shared)) for target in targets]
+            targets = [pickle.loads(cloudpickle.dumps(run_context.target)) for _ in range(processes)]
+            envs = [stack.enter_context(make_real(target, **run_context.shared)) for target in targets]
             for env in envs:
                 env.engine = env.target.other_engines()[engine]() if engine else env.engine
             list(pool.map(lambda env: list(rollout(course.fence(env), course, [course.warm_up])), envs))
@@ -94,15 +94,17 @@ class _Contender:
             played, seconds = zip(*pool.map(play, envs), strict=True)
         return self._heat(name, processes, [episode for own in played for episode in own], sum(seconds) / processes)
 
-    def sim(self, name: str, envs: int, runtime: str | None) -> Heat:
+    def sim(self, name: str, envs: int, runtime: str | None) -> RunResult:
         """`runtime` is "rules", the module of a rival, or `None` for the cast's own model."""
-        cast, course = unpacked(self._packed), self._course
+        run_context, course = unpack(self._packed), self._course
         with ExitStack() as stack:
-            model = load_model("rules", target=cast.target) if runtime == "rules" else cast.models[0]
+            model = load_model("rules", target=run_context.target) if runtime == "rules" else run_context.models[0]
             if runtime not in (None, "rules"):
                 module, _, maker = runtime.partition(":")
                 model = stack.enter_context(getattr(import_module(f"wmgym.bench.{module}"), maker)(model, envs))
-            vector = make_sim_vector(cast.target, envs, model=model, wrappers=[course.fence], **cast.shared)
+            vector = make_sim_vector(
+                run_context.target, envs, model=model, wrappers=[course.fence], **run_context.shared
+            )
             stack.callback(vector.close)
             list(rollout(vector, course, [course.warm_up]))
             flops = getattr(model, "needed_flops", None)
@@ -112,9 +114,9 @@ class _Contender:
         heat = self._heat(name, envs, episodes, seconds)
         return replace(heat, flops_per_s=(flops() - before) / seconds) if flops else heat
 
-    def _heat(self, name: str, envs: int, episodes: Sequence[Episode], seconds: float) -> Heat:
+    def _heat(self, name: str, envs: int, episodes: Sequence[Episode], seconds: float) -> RunResult:
         steps = sum(len(episode.turns) for episode in episodes)
-        return Heat(
+        return RunResult(
             name=name,
             envs=envs,
             steps_per_s=steps / seconds if steps else 0.0,

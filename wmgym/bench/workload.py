@@ -16,8 +16,8 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, ModelError
 from wmgym.core.records import Transcript
 from wmgym.core.twin import Info, Step, TwinEnv
-from wmgym.evaluation.sampling import draw_jobs
-from wmgym.parallel.jobs import Cast, Play
+from wmgym.evaluation.sampling import sample_tasks
+from wmgym.parallel.jobs import RolloutJob, RunContext
 
 Job = tuple[str, int]
 OVERTIME = 4
@@ -25,7 +25,7 @@ OVERTIME = 4
 
 
 @dataclass
-class Course:
+class Workload:
     """Distinct tasks in a random order, with actions that were worked out beforehand. It is also their agent.
 
     Attributes:
@@ -41,13 +41,13 @@ class Course:
     began: float = math.inf
 
     @classmethod
-    def lay_out(cls, cast: Cast, sim: TwinEnv, tasks: int, seconds: float) -> Course:
+    def lay_out(cls, run_context: RunContext, sim: TwinEnv, tasks: int, seconds: float) -> Workload:
         """Record the cast's agent in its sim, on as many tasks as the split has, up to `tasks`."""
-        jobs = list(dict(draw_jobs(sim, cast.agents, min(tasks + 1, len(sim.tasks)), 0)[0]).items())
+        jobs = list(dict(sample_tasks(sim, run_context.agents, min(tasks + 1, len(sim.tasks)), 0)[0]).items())
         if len(jobs) < 2:
             raise ConfigError(f"a benchmark needs two tasks or more, and split {sim.split} has one")
         Random(0).shuffle(jobs)
-        episodes = list(Play(0, 0, min(len(jobs), 64)).do(cast, jobs))
+        episodes = list(RolloutJob(0, 0, min(len(jobs), 64)).run(run_context, jobs))
         if not any(episode.turns for episode in episodes):
             raise ModelError(f"every episode errored; the first: {episodes[0].error}")
         turns = {episode.task: [(turn.action, turn.observation) for turn in episode.turns] for episode in episodes}
@@ -60,7 +60,7 @@ class Course:
 
     def fence(self, env: gym.Env[str, str]) -> gym.Env[str, str]:
         """The env, with each episode cut off where its recording ends, or when the overtime is up."""
-        return _Fenced(env, self)
+        return _ReplayWrapper(env, self)
 
     def in_time(self) -> Iterator[Job]:
         """The jobs, for `seconds` from now. Several threads may draw from it."""
@@ -73,8 +73,8 @@ class Course:
         return sum(recorded[1] == turn.observation for own in pairs for recorded, turn in own)
 
 
-class _Fenced(gym.Wrapper[str, str, str, str]):
-    def __init__(self, env: gym.Env[str, str], course: Course) -> None:
+class _ReplayWrapper(gym.Wrapper[str, str, str, str]):
+    def __init__(self, env: gym.Env[str, str], course: Workload) -> None:
         super().__init__(env)
         self._course, self._left = course, 0
 

@@ -8,12 +8,22 @@ from typing import Annotated
 
 from typer import Option
 
-from wmgym.bench.benchmark import Race
-from wmgym.cli.loaders import AGENTS, ModelOptions, chosen_agents, chosen_models, typed_options, usual_agent
-from wmgym.cli.options import Data, JsonFile, MaxSteps, Model, Settings, Split, TargetName, chosen_target, make_room
-from wmgym.cli.terminal import console, figure_table, printable, stage_bars
-from wmgym.core.errors import ConfigError, whole_number
-from wmgym.parallel.jobs import Cast
+from wmgym.bench.benchmark import Benchmark
+from wmgym.cli.loaders import AGENTS, ModelOptions, default_agent, load_agents, load_models, parse_options
+from wmgym.cli.options import (
+    Data,
+    JsonFile,
+    MaxSteps,
+    Model,
+    Split,
+    TargetName,
+    TargetOptions,
+    build_target,
+    ensure_parent_dirs,
+)
+from wmgym.cli.terminal import console, escape_control, figure_table, stage_bars
+from wmgym.core.errors import ConfigError, check_int
+from wmgym.parallel.jobs import RunContext
 
 MAX_TASKS = 100_000
 
@@ -32,36 +42,38 @@ def bench(
     split: Split = None,
     max_steps: MaxSteps = 50,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
 ) -> None:
     """Measure speed and memory: of the real engine, of wmgym, and of other runtimes on the same weights."""
-    count = max(whole_number("--envs", envs), 256) if tasks is None else whole_number("--tasks", tasks)
-    if max(whole_number("--envs", envs), count) > MAX_TASKS:
+    count = max(check_int("--envs", envs), 256) if tasks is None else check_int("--tasks", tasks)
+    if max(check_int("--envs", envs), count) > MAX_TASKS:
         raise ConfigError(f"--envs and --tasks are at most {MAX_TASKS:,}")
     if not seconds > 0:
         raise ConfigError(f"--seconds must be a number above 0, not {seconds}")
-    if "cache" in typed_options("--model-option", model_options):
+    if "cache" in parse_options("--model-option", model_options):
         raise ConfigError("a benchmark uses no recorded replies; leave out cache=")
-    make_room(json_file)
-    built = chosen_target(target, data, settings)
+    ensure_parent_dirs(json_file)
+    built = build_target(target, data, settings)
     built.split(split)
-    agents = chosen_agents([agent or usual_agent(built)], built, None)
-    cast = Cast(built, {"split": split, "max_steps": max_steps}, agents, chosen_models([model], built, model_options))
-    with closing(cast), stage_bars() as advance:
-        race = Race.run(cast, envs, count, seconds, rounds, advance)
+    agents = load_agents([agent or default_agent(built)], built, None)
+    run_context = RunContext(
+        built, {"split": split, "max_steps": max_steps}, agents, load_models([model], built, model_options)
+    )
+    with closing(run_context), stage_bars() as advance:
+        race = Benchmark.run(run_context, envs, count, seconds, rounds, advance)
     _show(race)
     if json_file:
         json_file.write_text(json.dumps(race.to_json(), indent=2) + "\n", encoding="utf-8")
         print(f"Wrote {json_file}")
 
 
-def _show(race: Race) -> None:
+def _show(race: Benchmark) -> None:
     out = console()
     rows: list[tuple[str, ...]] = [("", "envs", "steps/s", "peak MiB", "episodes", "errored", "agree", "matmul")]
     about = f"{race.target} ({race.split}): model {race.model}, actions of {race.agent}"
     machine = f"{race.cores} cores that multiply matrices at {race.matmul_flops_per_s / 1e9:.0f} GFLOP/s"
-    out.print(printable(f"{about}, {machine}"), style="bold", soft_wrap=True)
+    out.print(escape_control(f"{about}, {machine}"), style="bold", soft_wrap=True)
     for heat in race.heats:
         share = race.matmul_share(heat)
         counts = (f"{number:,.0f}" for number in (heat.peak_mib, heat.episodes, heat.errored))
@@ -69,4 +81,4 @@ def _show(race: Race) -> None:
         rows.append((heat.name, str(heat.envs), *figures))
     out.print(figure_table(rows))
     for line in (*(f"{ratio:8,.1f} times: {name}" for name, ratio in race.ratios().items()), *race.notes):
-        out.print(printable(line), soft_wrap=True)
+        out.print(escape_control(line), soft_wrap=True)

@@ -8,13 +8,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
-from wmgym.cli.options import MODELS, Data, Force, Settings, TargetName, chosen_target, make_way
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, load_agents, load_models, show_usage
+from wmgym.cli.options import MODELS, Data, Force, TargetName, TargetOptions, build_target, check_overwrite
 from wmgym.core.episode import Episode, read_episodes, write_episodes
-from wmgym.core.errors import DataError, WmgymError, whole_number
+from wmgym.core.errors import DataError, WmgymError, check_int
 from wmgym.core.twin import NO_LIMIT
 from wmgym.data.branching import branches
-from wmgym.data.collect import Tally
+from wmgym.data.collect import CollectStats
 from wmgym.twins import make_real, make_sim
 
 
@@ -28,19 +28,19 @@ def branch(
         str | None, Option(help=f"Who proposes actions: {AGENTS}. The default is explorer, or else scripted.")
     ] = None,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
     agent_options: AgentOptions = None,
     force: Force = False,
 ) -> None:
     """Try other actions in each of an expert's states, for `wmgym export --next-state`."""
-    whole_number("--width", width)
-    make_way(out, files, force=force)
-    built, tally = chosen_target(target, data, settings), Tally()
-    [proposer] = chosen_agents(
+    check_int("--width", width)
+    check_overwrite(out, files, force=force)
+    built, tally = build_target(target, data, settings), CollectStats()
+    [proposer] = load_agents(
         [agent or ("explorer" if "explorer" in built.agents() else "scripted")], built, agent_options
     )
-    models = [] if model == "real" else chosen_models([model], built, model_options)
+    models = [] if model == "real" else load_models([model], built, model_options)
     twin = make_sim(built, model=models[0], max_steps=NO_LIMIT) if models else make_real(built, max_steps=NO_LIMIT)
 
     def branched() -> Iterator[Episode]:

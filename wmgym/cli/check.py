@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, load_agents, load_models, show_usage
 from wmgym.cli.options import (
     MODELS,
     Data,
@@ -21,22 +21,22 @@ from wmgym.cli.options import (
     ResumeRun,
     RunFolder,
     Seed,
-    Settings,
     Split,
     TargetName,
+    TargetOptions,
     Workers,
-    chosen_target,
-    episode_count,
-    make_room,
-    need_engine,
+    build_target,
+    ensure_parent_dirs,
+    parse_episode_count,
+    require_engine,
 )
-from wmgym.cli.terminal import console, figure_list, figure_table, printable, stage_bars
+from wmgym.cli.terminal import console, escape_control, figure_list, figure_table, stage_bars
 from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.evaluation import figures
 from wmgym.evaluation.check import compare
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.report import Report
-from wmgym.evaluation.sampling import EPISODES
+from wmgym.evaluation.sampling import DEFAULT_EPISODES
 
 
 def check(
@@ -44,7 +44,7 @@ def check(
     model: Annotated[list[str] | None, Option(help=f"The world model: {MODELS}. The default is bundled.")] = None,
     agent: Annotated[list[str] | None, Option(help=f"Who plays: {AGENTS}. The default is scripted.")] = None,
     split: Split = None,
-    episodes: Episodes = str(EPISODES),
+    episodes: Episodes = str(DEFAULT_EPISODES),
     seed: Seed = 0,
     json_file: JsonFile = None,
     html_file: Annotated[Path | None, Option("--html", help="Write a page with every divergence to this file.")] = None,
@@ -52,7 +52,7 @@ def check(
     max_steps: MaxSteps = 50,
     admissible_actions: Annotated[bool, Option("--admissible-actions", help="Show them to the agent.")] = False,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
     agent_options: AgentOptions = None,
     out: RunFolder = None,
@@ -69,12 +69,12 @@ def check(
         raise ConfigError(f"--min-ratio must be a number, not {min_ratio}")
     if json_file and html_file and json_file.resolve() == html_file.resolve():
         raise ConfigError("--json and --html name the same file")
-    make_room(json_file, html_file)
-    built, count = chosen_target(target, data, settings), episode_count(episodes)
-    need_engine(built)
+    ensure_parent_dirs(json_file, html_file)
+    built, count = build_target(target, data, settings), parse_episode_count(episodes)
+    require_engine(built)
     built.split(split)  # A wrong split fails before the slow load of a model.
-    agents = chosen_agents(agent or ["scripted"], built, agent_options)
-    models = chosen_models(model or ["bundled"], built, model_options)
+    agents = load_agents(agent or ["scripted"], built, agent_options)
+    models = load_models(model or ["bundled"], built, model_options)
     with stage_bars() as advance:
         comparison = compare(
             built,
@@ -118,12 +118,12 @@ def _judge(comparison: Comparison, min_ratio: float | None) -> None:
 def _show(result: Report | Comparison) -> None:
     out = console()
     if isinstance(result, Comparison):
-        out.print(printable(figures.comparison_heading(result)), style="bold", soft_wrap=True)
+        out.print(escape_control(figures.comparison_heading(result)), style="bold", soft_wrap=True)
         out.print(figure_table(figures.comparison_rows(result)))
     else:
-        out.print(printable(figures.heading(result)), style="bold", soft_wrap=True)
+        out.print(escape_control(figures.heading(result)), style="bold", soft_wrap=True)
         out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in figures.figures(result)))
         if len(result.task_types) > 1:
             out.print(figure_table(figures.task_type_rows(result)))
     for note in figures.comparison_remarks(result) if isinstance(result, Comparison) else result.notes:
-        out.print(printable(note), soft_wrap=True)
+        out.print(escape_control(note), soft_wrap=True)

@@ -10,14 +10,14 @@ from typing import Annotated
 from typer import Option
 
 from wmgym.agents.mixture import Mixture
-from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, chosen_agents, chosen_models, show_usage
-from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, Settings, TargetName, Workers, chosen_target
+from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, load_agents, load_models, show_usage
+from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, TargetName, TargetOptions, Workers, build_target
 from wmgym.cli.terminal import progress_bars
-from wmgym.core.errors import ConfigError, WmgymError, whole_number
-from wmgym.data.collect import Collection, Sieve, Tally
+from wmgym.core.errors import ConfigError, WmgymError, check_int
+from wmgym.data.collect import Collection, CollectStats, EpisodeFilter
 from wmgym.evaluation.sampling import playable_seeds
-from wmgym.parallel.executor import Crew
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.executor import EpisodeExecutor
+from wmgym.parallel.jobs import RunContext
 
 
 def collect(
@@ -37,7 +37,7 @@ def collect(
     resume: Annotated[bool, Option("--resume", help="Add the episodes that the file does not have yet.")] = False,
     max_steps: MaxSteps = 50,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
     agent_options: AgentOptions = None,
     workers: Workers = None,
@@ -49,23 +49,23 @@ def collect(
     ] = False,
 ) -> None:
     """Play episodes into a file, to train a world model or an agent on."""
-    sieve = Sieve(successes=successes, confirm=confirm, drifted=drifted)
+    sieve = EpisodeFilter(successes=successes, confirm=confirm, drifted=drifted)
     if (confirm or drifted) and model == "real":
         raise ConfigError("--confirm and --drifted compare a world model with the real engine; pass another --model")
-    counted = range(whole_number("--seed", seed, least=0), seed + whole_number("--episodes", episodes))
+    counted = range(check_int("--seed", seed, least=0), seed + check_int("--episodes", episodes))
     if minutes is not None and not minutes > 0:
         raise ConfigError(f"--minutes must be a number above 0, not {minutes}")
-    built = chosen_target(target, data, settings)
-    agents = chosen_agents(agent or ["explorer" if "explorer" in built.agents() else "scripted"], built, agent_options)
+    built = build_target(target, data, settings)
+    agents = load_agents(agent or ["explorer" if "explorer" in built.agents() else "scripted"], built, agent_options)
     player = Mixture(agents) if len(agents) > 1 else agents[0]
     usual = "bundled" if confirm or drifted else "rules" if built.rules else "real"
     model, split = model or usual, split or built.training_split
     if model == "real" and model_options:
         raise ConfigError("--model-option is for a world model, and the real engine answers; pass --model")
-    models = [] if model == "real" else chosen_models([model], built, model_options)
-    cast = Cast(built, {"split": split, "max_steps": max_steps}, [player], models)
-    with closing(Crew(cast, workers, ray)) as crew:
-        collection = Collection(crew, out, resume=resume, sieve=sieve)
+    models = [] if model == "real" else load_models([model], built, model_options)
+    run_context = RunContext(built, {"split": split, "max_steps": max_steps}, [player], models)
+    with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
+        collection = Collection(executor, out, resume=resume, sieve=sieve)
         seeds = playable_seeds(collection.twin, player, counted)
         with progress_bars() as bars:
             bar = bars.add_task("Collecting", total=episodes, detail="")
@@ -85,5 +85,5 @@ def collect(
         warnings.warn(f"--resume plays errored episodes again; the last error: {tally.last_error}", stacklevel=1)
 
 
-def _summary(tally: Tally) -> str:
+def _summary(tally: CollectStats) -> str:
     return f"{tally.episodes:,} episodes of {tally.steps:,} steps; {tally.successes:,} won, {tally.errors:,} errored"

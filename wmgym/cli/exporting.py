@@ -12,9 +12,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wmgym.agents.react import ReActPrompt
-from wmgym.cli.options import Force, Settings, Targets, chosen_target, make_way
+from wmgym.cli.options import Force, TargetOptions, Targets, build_target, check_overwrite
 from wmgym.core.episode import Episode, read_episodes
-from wmgym.core.errors import ConfigError, DataError, needing_extra
+from wmgym.core.errors import ConfigError, DataError, require_extra
 from wmgym.core.records import Json
 from wmgym.core.registry import registered_name
 from wmgym.data.exporting import for_agent, for_foresight, for_world_model
@@ -28,7 +28,7 @@ def export(
     agent: Annotated[bool, Option("--agent", help="To train an agent: the assistant writes the actions.")] = False,
     successes: Annotated[bool, Option("--successes", help="Only the episodes that were won.")] = False,
     target: Targets = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     force: Force = False,
     next_state: Annotated[
         bool, Option("--next-state", help="To warm an agent up: it predicts each episode's last observation.")
@@ -44,18 +44,18 @@ def export(
         registered_name(name)
     chosen = (own for path in files for own in read_episodes(path) if own.success or not successes)
     if out is None:
-        with needing_extra("minari", "--minari"):
+        with require_extra("minari", "--minari"):
             from wmgym.adapters.minari import write_dataset
         dataset = write_dataset(str(minari), chosen)
         print(f"Wrote {minari} in {dataset.storage.data_path.parent}: {dataset.total_episodes:,} episodes")
         return
-    make_way(out, files, force=force)
+    check_overwrite(out, files, force=force)
     part, rows, episodes = out.with_name(f"{out.name}.part"), 0, 0
     with ExitStack() as opened:
 
         @cache
         def writer(name: str) -> Callable[[Episode], Iterator[Json]]:
-            built = opened.enter_context(closing(chosen_target(name, None, settings)))
+            built = opened.enter_context(closing(build_target(name, None, settings)))
             if not (agent or next_state):
                 return partial(for_world_model, prompter=make_prompter(None, built, {"prompt": prompt}))
             write, told = for_agent if agent else for_foresight, ReActPrompt(built.manual, prompt)

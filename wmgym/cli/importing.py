@@ -13,11 +13,11 @@ from typing import Annotated
 from rich.prompt import Prompt
 from typer import Argument, Option
 
-from wmgym.cli.loaders import ModelOptions, show_usage, typed_options
-from wmgym.cli.options import Force, make_way
+from wmgym.cli.loaders import ModelOptions, parse_options, show_usage
+from wmgym.cli.options import Force, check_overwrite
 from wmgym.cli.terminal import console, stage_bars
 from wmgym.core.episode import Episode, write_episodes
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as, whole_number
+from wmgym.core.errors import ConfigError, DataError, check_int, reraise_as, short_repr
 from wmgym.core.registry import registered_name
 from wmgym.data.grounding import grounded
 from wmgym.data.importing import TARGET, Importer
@@ -52,24 +52,26 @@ def import_logs(
 ) -> None:
     """Turn chat logs into episodes."""
     target = registered_name(target)
-    make_way(out, files, force=force)
+    check_overwrite(out, files, force=force)
     if model_options and not ground:
         raise ConfigError("--model-option is for the model of --ground")
-    with reported_as(ConfigError, f"--success {quoted(success)} is not a regular expression"):
+    with reraise_as(ConfigError, f"--success {short_repr(success)} is not a regular expression"):
         pattern = re.compile(success) if success else None
     role = acts or _asked_role()
-    skip = whole_number("--skip", skip, least=0)
+    skip = check_int("--skip", skip, least=0)
     importer = Importer("user" if role == Role.USER else "assistant", skip, pattern, verbatim=verbatim)
     if not (episodes := [replace(own, target=target) for own in importer.episodes(files)]):
         raise DataError(f"no conversation in {', '.join(map(str, files))}")
     if not (steps := sum(len(episode.turns) for episode in episodes)):
         raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")
     if ground:
-        episodes = _grounded(episodes, Chat(ground, typed_options("--model-option", model_options)))
+        episodes = _grounded(episodes, Chat(ground, parse_options("--model-option", model_options)))
     write_episodes(out, episodes)
     print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {sum(e.success for e in episodes):,} won")
     first = next(turn for episode in episodes for turn in episode.turns)
-    print(f"The first step has the action {quoted(first.action)} and the observation {quoted(first.observation)}")
+    print(
+        f"The first step has the action {short_repr(first.action)} and the observation {short_repr(first.observation)}"
+    )
     if pattern and not any(episode.success for episode in episodes):
         warnings.warn("--success matched no observation; start it with (?i) to ignore letter case", stacklevel=1)
     if left_out := [f"{reason}: {count:,}" for reason, count in importer.left_out.items() if count]:

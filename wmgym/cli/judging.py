@@ -11,15 +11,15 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from wmgym.cli.loaders import show_usage, typed_options
-from wmgym.cli.terminal import console, figure_table, printable, stage_bars
+from wmgym.cli.loaders import parse_options, show_usage
+from wmgym.cli.terminal import console, escape_control, figure_table, stage_bars
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
-from wmgym.evaluation.accuracy import Guess
+from wmgym.evaluation.accuracy import StepPrediction
 from wmgym.evaluation.agent_world_bench import NAME, Candidate, read_rows
 from wmgym.evaluation.judge import DIMENSIONS, Case, Judge, Judgement, Verdict
 from wmgym.evaluation.scores import VERSION
-from wmgym.prompts.episode_tokenizer import MARKERS
+from wmgym.prompts.episode_tokenizer import OUTCOME_MARKERS
 
 JudgeName = Annotated[
     str | None,
@@ -37,19 +37,21 @@ def chosen_judge(name: str | None, options: list[str] | None, prompts: Path | No
     """The judge that these arguments describe, if any."""
     if name is None and (options or prompts):
         raise ConfigError("--judge-option and --judge-prompts are for a judge; pass --judge")
-    return None if name is None else Judge(name, typed_options("--judge-option", options), prompts)
+    return None if name is None else Judge(name, parse_options("--judge-option", options), prompts)
 
 
-def judge_guesses(judge: Judge, target: str, episodes: Sequence[Episode], guesses: Sequence[Guess]) -> Judgement:
+def judge_guesses(
+    judge: Judge, target: str, episodes: Sequence[Episode], guesses: Sequence[StepPrediction]
+) -> Judgement:
     """Print and return the grades of a model's guesses. An exact match gets full marks without asking."""
     pasts = [
         [("", own.scenario.observation), *((turn.action, turn.observation) for turn in own.turns)] for own in episodes
     ]
 
-    def case(guess: Guess) -> Case | Verdict:
+    def case(guess: StepPrediction) -> Case | Verdict:
         if guess.predicted is None or guess.right:
             return dict.fromkeys(DIMENSIONS, 5) if guess.right else str(guess.error)
-        ours, real = (turn.observation + MARKERS[turn.outcome] for turn in (guess.predicted, guess.real))
+        ours, real = (turn.observation + OUTCOME_MARKERS[turn.outcome] for turn in (guess.predicted, guess.real))
         return Case(
             domain=target,
             history=pasts[guess.episode][: guess.step],
@@ -106,7 +108,7 @@ def _show(judge: Judge, judgements: Mapping[str, Judgement]) -> None:
         figure_table([("", "replies", "failed", "format", "facts", "consist.", "realism", "quality", "score"), *rows])
     )
     if failure := next((own.first_failure for own in judgements.values() if own.failed), None):
-        print(printable(f"A failed reply or judgement counts as 0. The first: {failure}"))
+        print(escape_control(f"A failed reply or judgement counts as 0. The first: {failure}"))
     show_usage([judge.chat])
 
 

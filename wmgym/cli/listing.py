@@ -6,11 +6,11 @@ from typing import Annotated
 
 from typer import Argument
 
-from wmgym.cli.options import Data, chosen_target
+from wmgym.cli.options import Data, build_target
 from wmgym.core.errors import WmgymError
 from wmgym.core.registry import target_names
 from wmgym.core.target import Target
-from wmgym.models.loading import own_models
+from wmgym.models.loading import builtin_models
 
 
 def list_targets(
@@ -20,7 +20,7 @@ def list_targets(
 ) -> None:
     """Show the targets with their ids, real twins, models and their fidelity, agents and splits."""
     for name in [target] if target else target_names():
-        built = chosen_target(name, data)
+        built = build_target(name, data)
         print("\n".join(built.split(split)[1] if split else _description(built)))
 
 
@@ -30,7 +30,7 @@ def _description(target: Target) -> list[str]:
         "twin": [target.twin] * bool(target.twin),
         "needs": [target.needs] * bool(target.needs),
         "engine": [_engine(target)],
-        "models": [", ".join(own_models(target)) or "none of its own"],
+        "models": [", ".join(builtin_models(target)) or "none of its own"],
         "fidelity": [target.fidelity if target.bundled else Target.fidelity],
         "agents": [", ".join(target.agents()) or "none of its own"],
         "splits": [f"{split}: {_size(target, split)}" for split in target.splits],

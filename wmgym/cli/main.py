@@ -20,7 +20,7 @@ from wmgym.cli.play import play
 from wmgym.cli.prompt import prompt
 from wmgym.cli.serve import serve
 from wmgym.cli.setup import setup
-from wmgym.cli.terminal import printable
+from wmgym.cli.terminal import escape_control
 from wmgym.cli.train import train
 from wmgym.core.errors import WmgymError
 
@@ -49,9 +49,9 @@ app.command()(train)
 def main() -> None:
     """Run the command line. The exit status is 2 for bad input or a failure, and 1 for a check that fell short."""
     sys.path.append(str(Path.cwd()))  # For python:module:name and module:Target.
-    warnings.showwarning = lambda message, *_, **__: print(f"warning: {printable(str(message))}", file=sys.stderr)
+    warnings.showwarning = lambda message, *_, **__: print(f"warning: {escape_control(str(message))}", file=sys.stderr)
     try:
         app(prog_name="wmgym")
     except (WmgymError, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print(f"error: {escape_control(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -10,11 +10,11 @@ from rich.table import Column, Table
 from rich.text import Text
 from typer import Option
 
-from wmgym.cli.loaders import ModelOptions, chosen_models
-from wmgym.cli.options import Data, MaxSteps, Model, Settings, Split, TargetName, chosen_target, need_engine
-from wmgym.cli.terminal import console, printable
+from wmgym.cli.loaders import ModelOptions, load_models
+from wmgym.cli.options import Data, MaxSteps, Model, Split, TargetName, TargetOptions, build_target, require_engine
+from wmgym.cli.terminal import console, escape_control
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.shadow import Follower
+from wmgym.core.shadow import ShadowEnv
 from wmgym.evaluation.difference import Marked, difference
 from wmgym.twins import make_sim
 
@@ -27,21 +27,21 @@ def play(
     task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
     max_steps: MaxSteps = 50,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
 ) -> None:
     """Type actions and see both twins answer, side by side.
 
     Ctrl-D leaves.
     """
-    out, built = console(), chosen_target(target, data, settings)
-    need_engine(built)
-    [loaded] = chosen_models([model], built, model_options)
+    out, built = console(), build_target(target, data, settings)
+    require_engine(built)
+    [loaded] = load_models([model], built, model_options)
     with make_sim(built, model=loaded, split=split, max_steps=max_steps) as sim:
-        follower = Follower.of(sim, None)
+        shadow = ShadowEnv.of(sim, None)
         observation, info = sim.reset(seed=seed, options={"task": task})
-        follower.catch_up()
-        out.print(printable(f"{info['task']} (Ctrl-D leaves)\n\n{observation}\n"))
+        shadow.catch_up()
+        out.print(escape_control(f"{info['task']} (Ctrl-D leaves)\n\n{observation}\n"))
         real = Turn(action="", observation="")
         while not sim.ended and real.outcome == Outcome.ONGOING:
             try:
@@ -49,10 +49,10 @@ def play(
             except EOFError:
                 return
             if not sys.stdin.isatty():
-                out.print(printable(action))
+                out.print(escape_control(action))
             if action.strip():
                 sim.step(action)
-                real = follower.last_turn()
+                real = shadow.last_turn()
                 out.print(_side_by_side(sim.history.last, real))
         out.print(f"After {len(sim.history)} steps: sim {sim.history.outcome}, real {real.outcome}.")
 
@@ -66,4 +66,4 @@ def _side_by_side(sim: Turn, real: Turn) -> Table:
 
 
 def _highlighted(runs: Marked) -> Text:
-    return Text.assemble(*((printable(text), "reverse red" if differs else "") for text, differs in runs))
+    return Text.assemble(*((escape_control(text), "reverse red" if differs else "") for text, differs in runs))

@@ -9,13 +9,13 @@ from typing import Annotated
 from typer import Option
 
 from wmgym.agents.react import ReActPrompt
-from wmgym.cli.loaders import AgentOptions, ModelOptions, typed_options
-from wmgym.cli.options import Data, Settings, Split, TargetName, chosen_target
-from wmgym.cli.terminal import printable
-from wmgym.core.errors import ConfigError, quoted, whole_number
+from wmgym.cli.loaders import AgentOptions, ModelOptions, parse_options
+from wmgym.cli.options import Data, Split, TargetName, TargetOptions, build_target
+from wmgym.cli.terminal import escape_control
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.records import History, Query, Scenario, Transcript
 from wmgym.core.target import Target
-from wmgym.llm.settings import LocalSettings, ServedSettings
+from wmgym.llm.settings import HFSettings, OpenAISettings
 from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 from wmgym.twins import make_real, make_sim
 
@@ -38,19 +38,19 @@ def prompt(
     task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the messages as JSON.")] = False,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
 ) -> None:
     """Print exactly what a language model is sent."""
     if (model_options and agent) or (agent_options and not agent):
         raise ConfigError("-m is for a world model, and -a goes with --agent")
-    options = typed_options("--agent-option", agent_options) | typed_options("--model-option", model_options)
+    options = parse_options("--agent-option", agent_options) | parse_options("--model-option", model_options)
     options |= {"prompt": form} if form else {}
-    known = {*PROMPT_OPTIONS, *ServedSettings.model_fields, *LocalSettings.model_fields}
+    known = {*PROMPT_OPTIONS, *OpenAISettings.model_fields, *HFSettings.model_fields}
     if unknown := options.keys() - known:
-        raise ConfigError(f"unknown option {quoted(min(unknown))}; {', '.join(PROMPT_OPTIONS)} shape a prompt")
-    with closing(chosen_target(target, data, settings)) as built:
+        raise ConfigError(f"unknown option {short_repr(min(unknown))}; {', '.join(PROMPT_OPTIONS)} shape a prompt")
+    with closing(build_target(target, data, settings)) as built:
         tasks = [task] if task else built.split(split)[1]
-        scenario = built.scenario(tasks[whole_number("--seed", seed, least=0) % len(tasks)])
+        scenario = built.scenario(tasks[check_int("--seed", seed, least=0) % len(tasks)])
         if agent:
             history = _played(built, scenario, actions or [])
             seen = Transcript(
@@ -65,17 +65,17 @@ def prompt(
                 model, options = None, {"prompt": "bundled"} | options
             *earlier, last = actions or ["inventory"]
             if built.screen(command := built.command(scenario, last)) is not None:
-                raise ConfigError(f"{quoted(last)} is screened, so no model is asked")
+                raise ConfigError(f"{short_repr(last)} is screened, so no model is asked")
             query = Query(scenario=scenario, history=_played(built, scenario, earlier), action=command)
             if (asked := next(built.consult(query), None)) is None:
-                raise ConfigError(f"{quoted(last)} is answered locally, so no model is asked")
+                raise ConfigError(f"{short_repr(last)} is answered locally, so no model is asked")
             question = make_prompter(model, built, options).question(asked)
         messages = question.messages(0)
     if as_json:
         print(json.dumps(messages, indent=2))
     else:
         text = "\n".join(f"--- {message['role']} ---\n{message['content']}" for message in messages)
-        print(printable(text))
+        print(escape_control(text))
 
 
 def _played(target: Target, scenario: Scenario, actions: list[str]) -> History:

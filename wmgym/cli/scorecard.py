@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from wmgym.cli.terminal import console, figure_list, figure_table, printable
+from wmgym.cli.terminal import console, escape_control, figure_list, figure_table
 from wmgym.core.records import Outcome, Turn
 from wmgym.evaluation.figures import percent
 from wmgym.evaluation.generation import Generation
@@ -19,7 +19,7 @@ def show_scores(evaluation: Evaluation, generation: Generation | None, worst: in
     """The totals, the tables and the worst misses."""
     out, total = console(), evaluation.total()
     about = f"{evaluation.target}: model {evaluation.model} against {'; '.join(evaluation.answered_by)}"
-    out.print(printable(f"{about}, {evaluation.episodes:,} episodes"), style="bold", soft_wrap=True)
+    out.print(escape_control(f"{about}, {evaluation.episodes:,} episodes"), style="bold", soft_wrap=True)
     totals = [
         ("Steps", f"{total.steps:,}", f"{percent(total.refused)} were refused"),
         ("Errored episodes", str(len(evaluation.errors)), "scored up to the error"),
@@ -48,7 +48,7 @@ def show_scores(evaluation: Evaluation, generation: Generation | None, worst: in
     for guess in evaluation.worst(worst):
         lines = (f"{guess.task}, step {guess.step}: {guess.real.action}", f"  real:  {_line(guess.real)}")
         for line in (*lines, f"  model: {_line(guess.predicted)}"):
-            out.print(printable(line), soft_wrap=True)
+            out.print(escape_control(line), soft_wrap=True)
 
 
 def _generation_rows(generation: Generation) -> list[tuple[str, str, str]]:

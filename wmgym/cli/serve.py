@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from wmgym.cli.loaders import ModelOptions, chosen_models
-from wmgym.cli.options import MODELS, Data, Settings, TargetName, chosen_target
-from wmgym.core.errors import ConfigError, needing_extra
+from wmgym.cli.loaders import ModelOptions, load_models
+from wmgym.cli.options import MODELS, Data, TargetName, TargetOptions, build_target
+from wmgym.core.errors import ConfigError, require_extra
 from wmgym.twins import make_sim
 from wmgym.wrappers import StateCheckReward
 
@@ -29,7 +29,7 @@ def serve(
         int | None, Option(help="After so many calls the task starts again: 10,000. With --openenv it ends: 50.")
     ] = None,
     data: Data = None,
-    settings: Settings = None,
+    settings: TargetOptions = None,
     model_options: ModelOptions = None,
     openenv: Annotated[
         bool, Option("--openenv", help="Serve any target by OpenEnv's protocol, under StateCheckReward.")
@@ -44,10 +44,10 @@ def serve(
     if openenv:
         from wmgym.adapters.openenv import make_app
     else:
-        with needing_extra("mcp", "wmgym serve"):
+        with require_extra("mcp", "wmgym serve"):
             from wmgym.adapters.mcp import route, run_on_stdio, server_of
-    built = chosen_target(target, data, settings)
-    [loaded] = chosen_models([model], built, model_options)
+    built = build_target(target, data, settings)
+    [loaded] = load_models([model], built, model_options)
     steps = (50 if openenv else 10_000) if max_steps is None else max_steps
     make = partial(make_sim, built, model=loaded, steering=steering or (), max_steps=steps, split=split)
     with make() as env:

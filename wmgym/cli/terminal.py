@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 from rich.table import Column, Table
 
 
-def printable(text: str) -> str:
+def escape_control(text: str) -> str:
     """Text with control characters spelled out, so that a model or a file cannot steer the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
@@ -61,5 +61,5 @@ def figure_table(rows: Sequence[Sequence[str]]) -> Table:
     columns = (Column(figure, justify="right", no_wrap=True) for figure in figures)
     table = Table(Column(name, overflow="fold"), *columns, box=box.SIMPLE_HEAD, collapse_padding=True)
     for row in rows[1:]:
-        table.add_row(*map(printable, row))
+        table.add_row(*map(escape_control, row))
     return table

@@ -11,11 +11,11 @@ from typer import Argument, Option
 
 from wmgym.cli.options import Targets
 from wmgym.cli.terminal import console, progress_bars
-from wmgym.core.errors import ConfigError, needing_extra
+from wmgym.core.errors import ConfigError, require_extra
 from wmgym.core.registry import registered_name
-from wmgym.core.target import BUNDLED
-from wmgym.prompts.format import STORED
-from wmgym.training.config import BLOCK, Recipe
+from wmgym.core.target import BUNDLED_MODELS
+from wmgym.prompts.format import STORED_FORMAT_FILE
+from wmgym.training.config import BLOCK, TrainConfig
 from wmgym.training.texts import apart
 
 if TYPE_CHECKING:
@@ -36,14 +36,14 @@ def train(
         int | None, Option(help="Train on only the first this many episodes of each file.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the folder's last checkpoint, if it has one.")] = False,
-    width: Annotated[int, Option(help="The hidden size, a multiple of 32.")] = Recipe.width,
-    layers: Annotated[int, Option(help="The number of layers.")] = Recipe.layers,
-    batch_tokens: Annotated[int, Option(help="Tokens per update.")] = Recipe.batch_tokens,
+    width: Annotated[int, Option(help="The hidden size, a multiple of 32.")] = TrainConfig.width,
+    layers: Annotated[int, Option(help="The number of layers.")] = TrainConfig.layers,
+    batch_tokens: Annotated[int, Option(help="Tokens per update.")] = TrainConfig.batch_tokens,
     learning_rate: Annotated[
         float | None, Option(help="The peak. The default is 3e-3, with --base 2e-5, with --lora or a small base 5e-4.")
     ] = None,
-    seed: Annotated[int, Option(help="Seeds the first weights and the order of batches.")] = Recipe.seed,
-    device: Annotated[str, Option(help="cpu, cuda, cuda:1 ...")] = Recipe.device,
+    seed: Annotated[int, Option(help="Seeds the first weights and the order of batches.")] = TrainConfig.seed,
+    device: Annotated[str, Option(help="cpu, cuda, cuda:1 ...")] = TrainConfig.device,
     bf16: Annotated[bool, Option("--bf16", help="Faster on GPUs and CPUs with bfloat16 units, else slower.")] = False,
     compiled: Annotated[bool, Option("--compile", help="Use torch.compile, which needs a C++ compiler.")] = False,
     base: Annotated[str | None, Option(help="Fine-tune this model: bundled, a hub id or a folder.")] = None,
@@ -68,7 +68,7 @@ def train(
     """
     if not base and (lora or prompt or echo_weight != 1):
         raise ConfigError("--lora, --prompt and --echo-weight are for fine-tuning; pass --base")
-    if base and (compiled or (width, layers) != (Recipe.width, Recipe.layers)):
+    if base and (compiled or (width, layers) != (TrainConfig.width, TrainConfig.layers)):
         raise ConfigError("--width, --layers and --compile are for training from scratch; leave them out with --base")
     if not 0 <= echo_weight <= 1:
         raise ConfigError(f"--echo-weight is from 0 to 1, not {echo_weight}")
@@ -78,16 +78,20 @@ def train(
     if diffusion and (lora or echo_weight != 1 or compiled):
         raise ConfigError("--objective diffusion takes no --lora, --echo-weight or --compile")
     base = base and base.removeprefix("hf:").removeprefix("diffusion:")
-    if base in BUNDLED and (lora or prompt or echo_weight != 1):
+    if base in BUNDLED_MODELS and (lora or prompt or echo_weight != 1):
         raise ConfigError(f"--base {base} takes no --lora, --prompt or --echo-weight")
     if diffusion and prompt and base and _is_small(base):
         raise ConfigError("a small model keeps its own prompt; leave out --prompt")
     if apart(files)[1] and not base:
         raise ConfigError("plain text is for continued pre-training; pass --base")
     # A run that was begun as a language model's goes on as one.
-    small = bool(base) and _is_small(str(base)) and not (lora or prompt or echo_weight != 1 or (out / STORED).exists())
-    usual_rate = _LORA_RATE if lora or small else _TUNING_RATE if base else Recipe.learning_rate
-    recipe = Recipe(
+    small = (
+        bool(base)
+        and _is_small(str(base))
+        and not (lora or prompt or echo_weight != 1 or (out / STORED_FORMAT_FILE).exists())
+    )
+    usual_rate = _LORA_RATE if lora or small else _TUNING_RATE if base else TrainConfig.learning_rate
+    recipe = TrainConfig(
         minutes=minutes,
         steps=steps,
         episodes_limit=episodes_limit,
@@ -104,7 +108,7 @@ def train(
     for name in target or ():
         registered_name(name)
     if base and not small:
-        with needing_extra("hf", "--base"):
+        with require_extra("hf", "--base"):
             from wmgym.cli.tune import prepared
             from wmgym.training.tuner import Start
         start = Start(base=base, lora=lora)
@@ -124,11 +128,11 @@ def train(
 
 
 def _is_small(base: str) -> bool:
-    return base in BUNDLED or (Path(base).expanduser() / "wmgym.json").is_file()
+    return base in BUNDLED_MODELS or (Path(base).expanduser() / "wmgym.json").is_file()
 
 
 def _small_run(
-    paths: list[Path], out: Path, recipe: Recipe, resume: bool, base: str | None
+    paths: list[Path], out: Path, recipe: TrainConfig, resume: bool, base: str | None
 ) -> Generator[Status, None, None]:
     # These import torch, which the other commands may not need.
     import torch
@@ -138,21 +142,21 @@ def _small_run(
 
     torch.set_flush_denormal(True)  # A sure model's gradients are full of them, and they are slow.
     files, texts = apart(paths)
-    if base in BUNDLED and not files:
+    if base in BUNDLED_MODELS and not files:
         raise ConfigError(f"--base {base} needs an episode file, which says of what target; or name the model's folder")
     trainer = make_trainer(files, out, recipe, resume=resume, base=base)
     with console(stderr=True).status("Reading episodes"):
         corpus = Corpus.read(
             files,
             trainer.target,
-            trainer.dialogue,
+            trainer.episode_tokenizer,
             out / "tokens",
             others=trainer.others,
             limit=recipe.episodes_limit,
             texts=texts,
         )
     tokens = sum(map(len, corpus.training))
-    unit = "episodes" if trainer.dialogue.reading.history else "distinct steps"
+    unit = "episodes" if trainer.episode_tokenizer.context_config.history else "distinct steps"
     unit += " and passages" * bool(texts)
     print(f"{len(corpus.training):,} {unit} of {tokens:,} tokens; {len(corpus.held_out):,} held out", flush=True)
     return trainer.run(corpus)

@@ -7,20 +7,26 @@ from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
 
-from wmgym.cli.options import chosen_target
+from wmgym.cli.options import build_target
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.episode import read_episodes
 from wmgym.core.errors import DataError
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.lessons import Lesson, lessons
 from wmgym.training.texts import apart, passages
 from wmgym.training.tuner import Start, Tuner
 
 
 def prepared(
-    files: Sequence[Path], out: Path, start: Start, recipe: Recipe, prompt: str | None, echo_weight: float, resume: bool
+    files: Sequence[Path],
+    out: Path,
+    start: Start,
+    recipe: TrainConfig,
+    prompt: str | None,
+    echo_weight: float,
+    resume: bool,
 ) -> tuple[Tuner, list[Lesson]]:
     """A tuner, and the files as its lessons."""
     files, texts = apart(files)
@@ -29,7 +35,7 @@ def prepared(
         raise DataError(f"no episodes in {', '.join(map(str, files))}")
     with ExitStack() as opened, progress_bars() as bars:
         names = dict.fromkeys(episode.target for episode in episodes)
-        targets = [opened.enter_context(closing(chosen_target(name, None))) for name in names]
+        targets = [opened.enter_context(closing(build_target(name, None))) for name in names]
         form = load_format(prompt, start.base, targets[0] if targets else None)
         prompters = {target.name: Prompter(form, target) for target in targets}
         tuner, rows = Tuner(start, form, recipe, out, resume=resume), list[Lesson]()

@@ -15,7 +15,9 @@ from wmgym.core.records import History, Prediction, Query, Turn
 from wmgym.core.target import Target
 
 
-def consulted(ask: Callable[[list[Query]], Sequence[Prediction]], asked: Sequence[tuple[Target, Query]]) -> list[Turn]:
+def run_sim_steps(
+    ask: Callable[[list[Query]], Sequence[Prediction]], asked: Sequence[tuple[Target, Query]]
+) -> list[Turn]:
     """Run each `Target.consult` to its end. What they ask in the same round is one batch."""
     talks = [target.consult(_without_faults(query)) for target, query in asked]
     turns: dict[int, Turn] = {}
@@ -56,7 +58,7 @@ class _Call(Generic[Item, Result]):
     wakings: SimpleQueue[None] = field(default_factory=SimpleQueue)
 
 
-class Gatherer(Generic[Item, Result]):
+class DynamicBatcher(Generic[Item, Result]):
     """Runs a batched function for one caller at a time. Those who come meanwhile make up the next batch.
 
     So a lone caller never waits. If a batch fails, its callers try one by one, and the error reaches the one at fault.
@@ -103,10 +105,10 @@ class Gatherer(Generic[Item, Result]):
         return own.results
 
 
-current: ContextVar[Relay | None] = ContextVar("relay", default=None)
+current_scheduler: ContextVar[CooperativeScheduler | None] = ContextVar("relay", default=None)
 
 
-class Relay:
+class CooperativeScheduler:
     """Gives each call a thread, and lets one run at a time, so that wrappers need no locks.
 
     Args:
@@ -150,7 +152,7 @@ class Relay:
             self._baton.acquire()
 
     def _leg(self, call: Callable[[], Result]) -> Result:
-        current.set(self)
+        current_scheduler.set(self)
         with self._baton:
             try:
                 if self._over:
@@ -162,15 +164,15 @@ class Relay:
     def _stop(self) -> None:
         self._running -= 1
         if self._brought and self._running <= 0:
-            items, self._brought, outside = self._brought, [], current.set(None)
+            items, self._brought, outside = self._brought, [], current_scheduler.set(None)
             try:
                 self._settle(items)
             finally:
-                current.reset(outside)
+                current_scheduler.reset(outside)
                 self._running, self._meetings = len(items), self._meetings + 1
                 self._baton.notify_all()
 
 
-def waiting() -> AbstractContextManager[None]:
+def yield_during_io() -> AbstractContextManager[None]:
     """Lets the other calls of a relay run during a block, if there is one."""
-    return relay.aside() if (relay := current.get()) else nullcontext()
+    return relay.aside() if (relay := current_scheduler.get()) else nullcontext()

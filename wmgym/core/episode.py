@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from wmgym.core.errors import DataError, quoted
+from wmgym.core.errors import DataError, short_repr
 from wmgym.core.records import History, Json, Outcome, Scenario, Transcript, Turn
 
 VERSION = 1
@@ -57,7 +57,7 @@ class Episode:
         return self.error is None and bool(self.turns) and self.turns[-1].outcome == Outcome.SUCCESS
 
 
-def transcripts(episode: Episode, tools: Sequence[Json] | None = None) -> Iterator[Transcript]:
+def iter_transcripts(episode: Episode, tools: Sequence[Json] | None = None) -> Iterator[Transcript]:
     """What the agent had seen before each turn. `tools` are those on offer, if they are not the scenario's."""
     scenario, history = episode.scenario, History()
     offered = scenario.tools if tools is None else tuple(tools)
@@ -104,7 +104,7 @@ def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
                 raise DataError(f"{path}, line {number} is not an episode: {_reason(error)}") from error
 
 
-def mend_last_line(path: Path) -> None:
+def repair_last_line(path: Path) -> None:
     """Remove the half episode that a killed run leaves, and end any other last line."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0) as content:
@@ -126,7 +126,7 @@ def _parse(line: str) -> Episode:
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
     if (version := record.pop("version")) != VERSION:
-        raise ValueError(f"its format version is {quoted(version)} and this wmgym reads {VERSION}")
+        raise ValueError(f"its format version is {short_repr(version)} and this wmgym reads {VERSION}")
     return _SCHEMA.validate_python(record, extra="forbid")
 
 

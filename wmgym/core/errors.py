@@ -46,7 +46,7 @@ class SteeringWarning(UserWarning):
     """A world model is given directives that it cannot follow."""
 
 
-class reported_as:
+class reraise_as:
     """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause.
 
     It is entered twice a step, for which `contextmanager` is too slow.
@@ -64,7 +64,7 @@ class reported_as:
 
 
 @contextmanager
-def needing_extra(extra: str, user: str) -> Iterator[None]:
+def require_extra(extra: str, user: str) -> Iterator[None]:
     """Turn a failed import into the advice to install an extra."""
     try:
         yield
@@ -73,14 +73,14 @@ def needing_extra(extra: str, user: str) -> Iterator[None]:
         raise MissingExtraError(f"{user} needs {error.name}, which is not installed; {remedy}") from None
 
 
-def quoted(text: object) -> str:
+def short_repr(text: object) -> str:
     """A user's value as it appears in a message: escaped, and cut to fit on a line."""
     shown = repr(text)
     return shown if len(shown) <= 160 else shown[:157] + "..."
 
 
-def whole_number(name: str, value: int, *, least: int = 1) -> int:
+def check_int(name: str, value: int, *, least: int = 1) -> int:
     """Check an option that counts something."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ConfigError(f"{name} must be a whole number of at least {least}, not {quoted(value)}")
+        raise ConfigError(f"{name} must be a whole number of at least {least}, not {short_repr(value)}")
     return int(value)

@@ -16,29 +16,29 @@ from wmgym.core.records import History, Json, Scenario, Turn
 
 MAX_DEPTH = 64
 MAX_VALUES = 5_000_000
-Place = tuple[str, ...]
+JsonPath = tuple[str, ...]
 NOT_JSON = object()
 
 
-def parse(text: str) -> Json:
+def parse_json(text: str) -> Json:
     """The data in a text. What is not JSON, or nests too deeply, raises `ValueError`."""
     try:
         data = json.loads(text)
     except RecursionError:
         raise ValueError(f"it nests deeper than {MAX_DEPTH} levels") from None
-    check_size(data)
+    check_json_size(data)
     return data
 
 
-def parse_or_not(text: str) -> Json:
+def try_parse_json(text: str) -> Json:
     """The data in a text, or `NOT_JSON`."""
     try:
-        return parse(text)
+        return parse_json(text)
     except ValueError:
         return NOT_JSON
 
 
-def check_size(data: object) -> None:
+def check_json_size(data: object) -> None:
     """Raise `ValueError` past the limits, or for a number that JSON lacks. Data may be shared or cyclic, as in YAML."""
     level, seen = [data], 0
     for _ in range(MAX_DEPTH + 1):
@@ -52,12 +52,12 @@ def check_size(data: object) -> None:
     raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
 
 
-def written(data: Json) -> str:
+def to_json(data: Json) -> str:
     """The one spelling that tool worlds use."""
     return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def entries(data: Json) -> dict[str, Json]:
+def json_items(data: Json) -> dict[str, Json]:
     """The members of an object, or the items of an array by their index."""
     return (
         data
@@ -66,27 +66,27 @@ def entries(data: Json) -> dict[str, Json]:
     )
 
 
-def fields(data: Json, path: Place = ()) -> Iterator[tuple[Place, str]]:
+def flatten_json(data: Json, path: JsonPath = ()) -> Iterator[tuple[JsonPath, str]]:
     """The path and canonical text of each scalar and each empty container."""
-    if members := entries(data):
+    if members := json_items(data):
         for key, value in members.items():
-            yield from fields(value, (*path, key if isinstance(data, dict) else f"[{key}]"))
+            yield from flatten_json(value, (*path, key if isinstance(data, dict) else f"[{key}]"))
     else:
         yield path, json.dumps(int(data) if isinstance(data, float) and data.is_integer() else data)
 
 
-def same(a: Json, b: Json) -> bool:
+def json_equal(a: Json, b: Json) -> bool:
     """Whether two values are equal, but for the order of keys and the spelling of numbers.
 
-    >>> same({"a": 1.0, "b": []}, {"b": [], "a": 1}), same([1], [True]), same(1, "1")
+    >>> json_equal({"a": 1.0, "b": []}, {"b": [], "a": 1}), json_equal([1], [True]), json_equal(1, "1")
     (True, False, False)
     """
-    return a is b or (a == b and dict(fields(a)) == dict(fields(b)))
+    return a is b or (a == b and dict(flatten_json(a)) == dict(flatten_json(b)))
 
 
 def field_f1(predicted: Json, real: Json) -> float:
     """The F1 of the predicted fields, each a path and a value, against the real ones."""
-    ours, theirs = Counter(() if predicted is NOT_JSON else fields(predicted)), Counter(fields(real))
+    ours, theirs = Counter(() if predicted is NOT_JSON else flatten_json(predicted)), Counter(flatten_json(real))
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
 
 
@@ -103,32 +103,34 @@ def records_after(scenario: Scenario, history: History, start: Json = None) -> J
     return history.fold((records_after, scenario.digest), lambda: scenario.state if start is None else start, _after)
 
 
-def patched(records: Json, patch: Sequence[Json]) -> Json:
+def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
     """New records, which share all that the patch leaves alone. A bad patch raises `ValueError`."""
-    touched(patch)
+    touched_collections(patch)
     for operation in patch:
-        path = path_of(operation["path"])
+        path = parse_pointer(operation["path"])
         if operation["op"] == "move":
             # Taking an item out of a list shifts the path that it is to be put at.
-            records = dict(records) | {name: deepcopy(records[name]) for name in touched([operation]) & records.keys()}
+            records = dict(records) | {
+                name: deepcopy(records[name]) for name in touched_collections([operation]) & records.keys()
+            }
         try:
             records = jsonpatch.apply_patch(_unshared(records, path[:-1]), [deepcopy(operation)], in_place=True)
         except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
             raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
-        collection = entries(records.get(path[0]))
-        check_size([[collection.get(path[1])]] if path[1:] else [collection])
+        collection = json_items(records.get(path[0]))
+        check_json_size([[collection.get(path[1])]] if path[1:] else [collection])
     return records
 
 
-def touched(patch: Sequence[Json]) -> set[str]:
+def touched_collections(patch: Sequence[Json]) -> set[str]:
     """The collections that a patch names. One that is malformed raises `ValueError`."""
     if not all(isinstance(own, dict) and own.get("op") in _OPERATIONS for own in patch):
         raise ValueError(f"a patch is a list of objects whose op is one of {', '.join(_OPERATIONS)}")
     pointers = [own.get(key) for own in patch for key in ("path", "from") if key == "path" or own["op"] == "move"]
-    return {path_of(pointer)[0] for pointer in pointers}
+    return {parse_pointer(pointer)[0] for pointer in pointers}
 
 
-def path_of(pointer: object) -> Place:
+def parse_pointer(pointer: object) -> JsonPath:
     """The parts of a JSON Pointer, of which there is at least one."""
     with suppress(JsonPointerException):
         if isinstance(pointer, str) and pointer:
@@ -136,10 +138,10 @@ def path_of(pointer: object) -> Place:
     raise ValueError(f"{str(pointer)[:80]!r} is not a path such as /orders/7")
 
 
-def differences(before: Json, after: Json, path: Place = ()) -> Iterator[Json]:
+def make_patch(before: Json, after: Json, path: JsonPath = ()) -> Iterator[Json]:
     """A patch from one value to the other, with each operation as deep as it can be.
 
-    >>> list(differences({"a": [1], "b": 2}, {"a": [1, 5]}))
+    >>> list(make_patch({"a": [1], "b": 2}, {"a": [1, 5]}))
     [{'op': 'remove', 'path': '/b'}, {'op': 'add', 'path': '/a/1', 'value': 5}]
     """
     if isinstance(before, list) and isinstance(after, list) and (gone := _removed(before, after)):
@@ -148,7 +150,7 @@ def differences(before: Json, after: Json, path: Place = ()) -> Iterator[Json]:
     if isinstance(before, list) and isinstance(after, list) and len(before) <= len(after):
         before, after = ({str(i): item for i, item in enumerate(own)} for own in (before, after))
     elif not (isinstance(before, dict) and isinstance(after, dict)):
-        if not same(before, after):
+        if not json_equal(before, after):
             yield {"op": "replace", "path": _pointer(path), "value": after}
         return
     for key in before:
@@ -158,28 +160,28 @@ def differences(before: Json, after: Json, path: Place = ()) -> Iterator[Json]:
         if key not in before:
             yield {"op": "add", "path": _pointer((*path, key)), "value": value}
         elif before[key] is not value:
-            yield from differences(before[key], value, (*path, key))
+            yield from make_patch(before[key], value, (*path, key))
 
 
 def _removed(before: list[Json], after: list[Json]) -> list[int]:
     """The places of the items that were taken out, if nothing else happened."""
     gone: list[int] = []
     for i, item in enumerate(before if len(before) > len(after) else ()):
-        if i - len(gone) == len(after) or not same(item, after[i - len(gone)]):
+        if i - len(gone) == len(after) or not json_equal(item, after[i - len(gone)]):
             gone.append(i)
     return gone if len(before) - len(gone) == len(after) else []
 
 
-def _unshared(value: Json, path: Place) -> Json:
+def _unshared(value: Json, path: JsonPath) -> Json:
     """A copy of each container along a path."""
     own = copy(value)
-    if path and path[0] in entries(own):
+    if path and path[0] in json_items(own):
         key = path[0] if isinstance(own, dict) else int(path[0])
         own[key] = _unshared(own[key], path[1:])
     return own
 
 
-def _pointer(path: Place) -> str:
+def _pointer(path: JsonPath) -> str:
     return JsonPointer.from_parts(path).path
 
 
@@ -187,9 +189,9 @@ def _after(records: Json, turn: Turn) -> Json:
     if not turn.patch:
         return records
     with suppress(ValueError):
-        return patched(records, turn.patch)
+        return apply_patch(records, turn.patch)
     # An anchored turn was made for the real records. As much of it holds as fits these.
     for operation in turn.patch:
         with suppress(ValueError):
-            records = patched(records, [operation])
+            records = apply_patch(records, [operation])
     return records

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
-from wmgym.core.jsondata import check_size, parse, parse_or_not, same, written
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
+from wmgym.core.jsondata import check_json_size, json_equal, parse_json, to_json, try_parse_json
 from wmgym.core.protocols import name_of
 from wmgym.core.records import PATCH_LABEL, Json, Outcome, Query
 
@@ -36,16 +36,16 @@ class Pin:
     def __post_init__(self) -> None:
         if self.outcome is not None:
             if str(self.outcome).lower() not in list(Outcome):
-                raise ConfigError(f"a pinned outcome is one of {', '.join(Outcome)}, not {quoted(self.outcome)}")
+                raise ConfigError(f"a pinned outcome is one of {', '.join(Outcome)}, not {short_repr(self.outcome)}")
             object.__setattr__(self, "outcome", Outcome(self.outcome.lower()))
         if not isinstance(self.prefix, str) or not isinstance(self.suffix, str):
-            raise ConfigError(f"a pinned prefix or suffix is a str, not {quoted((self.prefix, self.suffix))}")
+            raise ConfigError(f"a pinned prefix or suffix is a str, not {short_repr((self.prefix, self.suffix))}")
         if self.prefix.isspace() or self.suffix.isspace():
             raise ConfigError("a pinned prefix or suffix needs more than whitespace")
         if self.fields is not None:
-            with reported_as(ConfigError, f"pinned fields are a dict of JSON data, not {quoted(self.fields)}"):
-                check_size(fields := {**self.fields})
-                object.__setattr__(self, "fields", parse(written(fields)))
+            with reraise_as(ConfigError, f"pinned fields are a dict of JSON data, not {short_repr(self.fields)}"):
+                check_json_size(fields := {**self.fields})
+                object.__setattr__(self, "fields", parse_json(to_json(fields)))
         if self.fields and (self.prefix or self.suffix):
             raise ConfigError("pin either fields, or a prefix and a suffix")
         if not self.parts:
@@ -56,7 +56,7 @@ class Pin:
     @classmethod
     def of(cls, pin: Pin | Mapping[str, Json]) -> Pin:
         """A pin, from one or from a dict of its arguments."""
-        with reported_as(ConfigError, f"a pin is a wmgym.Pin or a dict of {', '.join(PARTS)}"):
+        with reraise_as(ConfigError, f"a pin is a wmgym.Pin or a dict of {', '.join(PARTS)}"):
             return pin if isinstance(pin, Pin) else cls(**pin)
 
     @property
@@ -67,19 +67,19 @@ class Pin:
     @property
     def bare(self) -> str:
         """The observation that has the pinned text and nothing else."""
-        return written(self.fields) if self.fields else self.prefix + self.suffix
+        return to_json(self.fields) if self.fields else self.prefix + self.suffix
 
     def holds(self, observation: str, outcome: Outcome) -> bool:
         """Whether a reply has all that is pinned. Whitespace, which targets normalise, and a patch do not count."""
         observation = observation if PATCH_LABEL in self.bare else observation.partition(PATCH_LABEL)[0]
         text, prefix, suffix = ("".join(own.split()) for own in (observation, self.prefix, self.suffix))
-        data = parse_or_not(observation) if self.fields else {}
+        data = try_parse_json(observation) if self.fields else {}
         return (
             self.outcome in (None, outcome)
             and text.startswith(prefix)
             and text.endswith(suffix)
             and isinstance(data, dict)
-            and all(key in data and same(data[key], value) for key, value in (self.fields or {}).items())
+            and all(key in data and json_equal(data[key], value) for key, value in (self.fields or {}).items())
         )
 
     def require(self, model: object) -> None:

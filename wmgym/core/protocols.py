@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 
-from wmgym.core.errors import AgentError, ModelError, quoted, reported_as
+from wmgym.core.errors import AgentError, ModelError, reraise_as, short_repr
 from wmgym.core.records import Prediction, Query, Transcript, Turn
 
 
@@ -53,19 +53,19 @@ def name_of(player: object) -> str:
     return str(getattr(player, "name", None) or getattr(player, "__name__", type(player).__name__))
 
 
-def ask(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
+def call_model(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
     """Call a world model and hold it to its contract. Any failure is a `ModelError`."""
-    with reported_as(ModelError, f"world model {name_of(model)} failed", but=ModelError):
+    with reraise_as(ModelError, f"world model {name_of(model)} failed", but=ModelError):
         predictions = list(model.predict(queries))
     if len(predictions) != len(queries) or not all(isinstance(answer, Prediction) for answer in predictions):
         raise ModelError(f"world model {name_of(model)} must return one wmgym.Prediction per query")
     return predictions
 
 
-def act(agent: Agent | Callable[[Transcript], str], transcripts: Sequence[Transcript]) -> list[str]:
+def call_agent(agent: Agent | Callable[[Transcript], str], transcripts: Sequence[Transcript]) -> list[str]:
     """Call an agent and hold it to its contract. Any failure is an `AgentError`."""
-    with reported_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
+    with reraise_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
         actions = list(agent.act(transcripts) if hasattr(agent, "act") else map(agent, transcripts))
     if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
-        raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {quoted(actions)}")
+        raise AgentError(f"agent {name_of(agent)} must return one str per transcript, not {short_repr(actions)}")
     return actions

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, quoted, reported_as
+from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
 from wmgym.core.target import Target
 from wmgym.core.twin import TwinEnv
@@ -22,7 +22,7 @@ class RealEnv(TwinEnv):
 
     def __init__(self, target: Target, **shared: Any) -> None:
         super().__init__(target, **shared)
-        with reported_as(EngineError, f"the {target.name} engine did not start"):
+        with reraise_as(EngineError, f"the {target.name} engine did not start"):
             self.engine = target.engine()
         self._engine_at: _Place | None = None
 
@@ -52,7 +52,7 @@ class RealEnv(TwinEnv):
 
     def _may_replay(self, command: str) -> None:
         if not self.target.may_replay(command):
-            raise UnsafeReplayError(f"{quoted(command)} may write, and the real tools cannot be reset; pass reset=")
+            raise UnsafeReplayError(f"{short_repr(command)} may write, and the real tools cannot be reset; pass reset=")
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
         with self._moving_to((scenario.task, ())):
@@ -85,6 +85,6 @@ class RealEnv(TwinEnv):
     @contextmanager
     def _moving_to(self, place: _Place) -> Iterator[None]:
         self._engine_at = None
-        with reported_as(EngineError, f"the {self.target.name} engine failed"):
+        with reraise_as(EngineError, f"the {self.target.name} engine failed"):
             yield
         self._engine_at = place

@@ -14,8 +14,8 @@ Json = Any
 Value = TypeVar("Value")
 PATCH_LABEL = "\nPATCH "
 """What a model that only writes text puts between an observation and its patch."""
-HELD_BACK = "That action was held back and not run, because a world model predicts that it would "
-UNTOLD = "untold"
+HELD_BACK_PREFIX = "That action was held back and not run, because a world model predicts that it would "
+NO_HIDDEN_STATE = "untold"
 """The state of a scenario for a model that is told only what the agent has seen."""
 _INTERCEPTED = ("fault", "held")
 
@@ -125,7 +125,7 @@ class Turn:
         return self.outcome == other.outcome and self.observation.split() == other.observation.split()
 
 
-def asked_turns(turns: Iterable[Turn]) -> list[Turn]:
+def model_turns(turns: Iterable[Turn]) -> list[Turn]:
     """The turns as a world model knows them: none that was screened, and a program's calls in its place."""
     return [own for turn in turns for own in ((turn,) if turn.calls is None else turn.calls) if not own.screened]
 
@@ -264,7 +264,7 @@ class Query:
     notes: str = ""
 
 
-def noted(action: str, notes: str) -> str:
+def with_notes(action: str, notes: str) -> str:
     """An action and its notes, as a model reads them."""
     return f"{action}\n{notes}" if notes else action
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.sim import SimEnv
 from wmgym.core.target import Target
 
@@ -25,9 +25,9 @@ def register(name: str, target: str | type[Target]) -> None:
         target: A subclass of `Target`, or "module:Class", which is imported on first use.
     """
     if not re.fullmatch(r"\w+", name):
-        raise ConfigError(f"a target's name has letters, digits and underscores only, not {quoted(name)}")
+        raise ConfigError(f"a target's name has letters, digits and underscores only, not {short_repr(name)}")
     if not isinstance(target, str) and not (isinstance(target, type) and issubclass(target, Target)):
-        raise ConfigError(f"register takes a subclass of wmgym.Target or 'module:Class', not {quoted(target)}")
+        raise ConfigError(f"register takes a subclass of wmgym.Target or 'module:Class', not {short_repr(target)}")
     _TARGETS[name] = target
     for twin in ("Sim", "Real"):
         gym.register(
@@ -50,23 +50,23 @@ def registered_name(name: str) -> str:
     """A target's name as it was registered, from any letter case. "module:Name" imports the module first."""
     module, _, name = name.rpartition(":")
     if module:
-        with reported_as(ConfigError, f"cannot import {quoted(module)}"):
+        with reraise_as(ConfigError, f"cannot import {short_repr(module)}"):
             import_module(module)
     for known in sorted(_TARGETS, key=lambda known: known != name):
         if known.lower() == name.lower():
             return known
-    raise ConfigError(f"unknown target {quoted(name)}; choose from {', '.join(_TARGETS)}")
+    raise ConfigError(f"unknown target {short_repr(name)}; choose from {', '.join(_TARGETS)}")
 
 
 def load_user(model: str) -> Any:
     """The simulated user that a model string names. Like the envs, it is found by name, as it lives above the core."""
-    with reported_as(ConfigError, f"cannot load user {quoted(model)}"):
+    with reraise_as(ConfigError, f"cannot load user {short_repr(model)}"):
         if model.startswith("python:"):
             return pkgutil.resolve_name(model.removeprefix("python:"))
         return pkgutil.resolve_name("wmgym.agents.user:ChatUser")(model)
 
 
-def sim_of(target: Target, **options: Any) -> SimEnv:
+def make_sim_for(target: Target, **options: Any) -> SimEnv:
     """A sim env of a target that is built already."""
     return pkgutil.resolve_name("wmgym.twins:make_sim")(target, **options)
 
@@ -76,10 +76,10 @@ def make_target(target: str | Target, /, **options: Any) -> Target:
     if isinstance(target, Target) and not options:
         return target
     if not isinstance(target, str):
-        raise ConfigError(f"a target is given by its name, such as 'ALFWorld', not as {quoted(target)}")
+        raise ConfigError(f"a target is given by its name, such as 'ALFWorld', not as {short_repr(target)}")
     name = registered_name(target)
     entry = _TARGETS[name]
-    with reported_as(ConfigError, f"cannot import target {name}"):
+    with reraise_as(ConfigError, f"cannot import target {name}"):
         build: type[Target] = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
     signature = inspect.signature(build)
     try:

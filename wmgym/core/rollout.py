@@ -13,18 +13,18 @@ from gymnasium.vector import SyncVectorEnv
 
 from wmgym.agents.mixture import player_name
 from wmgym.core.episode import Episode
-from wmgym.core.errors import AgentError, ConfigError, EngineError, ModelError, quoted, reported_as
-from wmgym.core.protocols import act, name_of
+from wmgym.core.errors import AgentError, ConfigError, EngineError, ModelError, reraise_as, short_repr
+from wmgym.core.protocols import call_agent, name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import History, Scenario, Transcript, Turn
 from wmgym.core.sim import SimEnv
-from wmgym.core.stepping import Lockstep
+from wmgym.core.stepping import BatchStepper
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import Info, Step, TwinEnv, twin_of
 
 
 @dataclass(kw_only=True)
-class _Play:
+class _RunningEpisode:
     """An episode under way."""
 
     env: gym.Env[str, str]
@@ -35,7 +35,7 @@ class _Play:
     error: Exception | None = None
 
     @classmethod
-    def start(cls, env: gym.Env[str, str], task: str, seed: int) -> _Play:
+    def start(cls, env: gym.Env[str, str], task: str, seed: int) -> _RunningEpisode:
         play = cls(env=env, transcript=Transcript(task=task, first_observation="", history=History(), seed=seed))
         try:
             observation, info = env.reset(seed=seed, options={"task": task})
@@ -72,11 +72,11 @@ class _Play:
         task, seed = self.transcript.task, self.transcript.seed
         name = player_name(agent, task, seed)
         return replace(
-            episode_in(self.env, task, seed, name, started=self.started, error=self.error), reward=self.reward
+            make_episode(self.env, task, seed, name, started=self.started, error=self.error), reward=self.reward
         )
 
 
-def episode_in(
+def make_episode(
     env: gym.Env[str, str], task: str, seed: int, agent: str, *, started: bool, error: Exception | None
 ) -> Episode:
     """What has been played in an env, without its reward."""
@@ -98,10 +98,10 @@ def rollout(
 ) -> Iterator[Episode]:
     """Play each pair of task and seed, and yield the episodes as they end. See `wmgym.rollout`."""
     idle = _members(env)[::-1]
-    waiting, lockstep = iter(jobs), Lockstep(idle)
-    plays: list[_Play] = []
+    waiting, lockstep = iter(jobs), BatchStepper(idle)
+    plays: list[_RunningEpisode] = []
     while True:
-        if starting := [partial(_Play.start, idle.pop(), *job) for job in islice(waiting, len(idle))]:
+        if starting := [partial(_RunningEpisode.start, idle.pop(), *job) for job in islice(waiting, len(idle))]:
             plays += lockstep.run(starting)
         if not plays:
             return
@@ -131,10 +131,10 @@ def _members(env: gym.Env[str, str] | SyncVectorEnv) -> list[gym.Env[Any, Any]]:
     return list(env.envs) if isinstance(env, SyncVectorEnv) else [env]
 
 
-def _moves(agent: AgentLike, plays: Sequence[_Play]) -> list[tuple[_Play, str]]:
+def _moves(agent: AgentLike, plays: Sequence[_RunningEpisode]) -> list[tuple[_RunningEpisode, str]]:
     """Each play's next action. If the agent fails on a batch, it is asked one by one, to find whose fault it is."""
     try:
-        return list(zip(plays, act(agent, [play.transcript for play in plays]), strict=True)) if plays else []
+        return list(zip(plays, call_agent(agent, [play.transcript for play in plays]), strict=True)) if plays else []
     except AgentError as error:
         if len(plays) > 1:
             return [move for play in plays for move in _moves(agent, [play])]
@@ -146,29 +146,29 @@ def _hints(info: Info) -> tuple[str, ...] | None:
     return tuple(info["admissible_actions"]) if "admissible_actions" in info else None
 
 
-class Loop:
+class CallbackAgent:
     """A function that is handed an env and plays one episode in it."""
 
     def __init__(self, play: Callable[[gym.Env[str, str]], object]) -> None:
         if not callable(play):
-            raise ConfigError(f"play is a function of an env, not {quoted(play)}")
+            raise ConfigError(f"play is a function of an env, not {short_repr(play)}")
         self.name, self._play = name_of(play), play
 
     def drive(self, env: gym.Env[str, str], jobs: Iterable[tuple[str, int]]) -> Iterator[Episode]:
         """Have it play each pair of task and seed. A failure ends only its own episode, even if the loop catches it."""
         for task, seed in jobs:
-            pinned = _Pinned(env, task, seed)
+            pinned = _FixedTask(env, task, seed)
             try:
                 pinned.reset()
-                with reported_as(AgentError, f"loop {self.name} failed", but=AgentError):
+                with reraise_as(AgentError, f"loop {self.name} failed", but=AgentError):
                     self._play(pinned)
             except (AgentError, ModelError, EngineError) as error:
                 pinned.error = pinned.error or error
-            episode = episode_in(env, task, seed, self.name, started=pinned.started, error=pinned.error)
+            episode = make_episode(env, task, seed, self.name, started=pinned.started, error=pinned.error)
             yield replace(episode, reward=float(episode.success))
 
 
-class _Pinned(gym.Wrapper[str, str, str, str]):
+class _FixedTask(gym.Wrapper[str, str, str, str]):
     """Every reset starts the same task, and closing is left to the env's owner."""
 
     def __init__(self, env: gym.Env[str, str], task: str, seed: int) -> None:

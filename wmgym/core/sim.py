@@ -13,15 +13,15 @@ from weakref import WeakValueDictionary
 
 import gymnasium as gym
 
-from wmgym.core.batching import Gatherer, consulted, current
-from wmgym.core.errors import ConfigError, ModelError, SteeringWarning, quoted
+from wmgym.core.batching import DynamicBatcher, current_scheduler, run_sim_steps
+from wmgym.core.errors import ConfigError, ModelError, SteeringWarning, short_repr
 from wmgym.core.pin import Pin
-from wmgym.core.protocols import WorldModel, ask, name_of
+from wmgym.core.protocols import WorldModel, call_model, name_of
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.twin import Info, TwinEnv
 
-_GATHERERS = WeakValueDictionary[tuple[int, int], Gatherer[Query, Prediction]]()
+_GATHERERS = WeakValueDictionary[tuple[int, int], DynamicBatcher[Query, Prediction]]()
 """By process and model, for as long as a thread is asking."""
 
 
@@ -39,7 +39,7 @@ class SimEnv(TwinEnv):
         super().__init__(target, **shared)
         if self._hinting and target.rules is None:
             raise ConfigError(f"admissible_actions in a sim come from the target's rules, and {target.name} has none")
-        self.model, self.unforeseen = model, 0
+        self.model, self.prefetch_misses = model, 0
         self._steering = _directives(steering)
         self._prefetched: tuple[Snapshot, str, Turn] | None = None
 
@@ -68,14 +68,14 @@ class SimEnv(TwinEnv):
 
     def _answer(self, command: str) -> Turn:
         if not self._foresaw(command):
-            self.unforeseen += 1
-            if own := current.get():
+            self.prefetch_misses += 1
+            if own := current_scheduler.get():
                 own.meet((self, command))
         ready, self._prefetched = self._prefetched if self._foresaw(command) else None, None
         return (
             ready[2]
             if ready
-            else consulted(partial(_ask_gathered, self.model), [(self.target, self._query(command))])[0]
+            else run_sim_steps(partial(_ask_gathered, self.model), [(self.target, self._query(command))])[0]
         )
 
     def _foresaw(self, command: str) -> bool:
@@ -120,7 +120,7 @@ def predict_ahead(commands: Iterable[tuple[SimEnv, str]]) -> bool:
     worked = True
     for batch in batches.values():
         try:
-            turns = consulted(
+            turns = run_sim_steps(
                 partial(_ask_gathered, batch[0][0].model), [(sim.target, query) for sim, _, query in batch]
             )
         except ModelError:
@@ -134,12 +134,12 @@ def predict_ahead(commands: Iterable[tuple[SimEnv, str]]) -> bool:
 def _ask_gathered(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
     """In one batch with whatever other threads ask the model, unless it takes many calls at once."""
     if getattr(model, "concurrent", False):
-        return ask(model, queries)
-    return _GATHERERS.setdefault((os.getpid(), id(model)), Gatherer(partial(ask, model)))(queries)
+        return call_model(model, queries)
+    return _GATHERERS.setdefault((os.getpid(), id(model)), DynamicBatcher(partial(call_model, model)))(queries)
 
 
 def _directives(steering: object) -> tuple[str, ...]:
     directives = (steering,) if isinstance(steering, str) else steering
     if not isinstance(directives, list | tuple) or not all(isinstance(line, str) for line in directives):
-        raise ConfigError(f"steering is a string or a list of strings, not {quoted(steering)}")
+        raise ConfigError(f"steering is a string or a list of strings, not {short_repr(steering)}")
     return tuple(directives)

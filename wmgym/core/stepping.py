@@ -9,27 +9,27 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 
-from wmgym.core.batching import Relay
+from wmgym.core.batching import CooperativeScheduler
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Snapshot
 from wmgym.core.sim import SimEnv, predict_ahead, prefetch
 from wmgym.core.twin import TwinEnv, twin_of
-from wmgym.core.worker.pool import Lease
+from wmgym.core.worker.pool import PooledEngine
 
 Env = gym.Env[Any, Any]
 Result = TypeVar("Result")
 
 
-class Lockstep:
+class BatchStepper:
     """Predicts for all sims in one batch, and then steps each env as usual.
 
-    Envs run in a `Relay` where that helps: if they wait for engines, or a wrapper has been seen to change the actions.
+    Envs run in threads if they wait for engines, or a wrapper has been seen to change the actions.
     """
 
     def __init__(self, envs: Sequence[Env]) -> None:
         twins = [twin_of(env) for env in envs]
         self._sims = [twin for twin in twins if isinstance(twin, SimEnv)]
-        truths = [follower.truth for twin in twins for follower in twin.followers.values()]
+        truths = [shadow.real for twin in twins for shadow in twin.shadows.values()]
         separate = len(set(map(id, truths))) == len(truths)
         self._threadable = separate and all(_fit_for_threads(layer) for env in envs for layer in _layers(env))
         self._overlapping = any(map(_has_leased_engine, twins + truths))
@@ -39,13 +39,13 @@ class Lockstep:
         """Make calls, each of which drives one env. `moves` are the actions that they will take."""
         if len(calls) < 2:
             return [call() for call in calls]
-        before = sum(sim.unforeseen for sim in self._sims)
+        before = sum(sim.prefetch_misses for sim in self._sims)
         foreseen = not self._rewritten and prefetch(moves)
         if self._threadable and (self._rewritten or self._overlapping):
-            results = Relay(predict_ahead).run(calls)
+            results = CooperativeScheduler(predict_ahead).run(calls)
         else:
             results = [call() for call in calls]
-        if foreseen and self._threadable and sum(sim.unforeseen for sim in self._sims) > before + 1:
+        if foreseen and self._threadable and sum(sim.prefetch_misses for sim in self._sims) > before + 1:
             self._rewritten = True
         return results
 
@@ -63,7 +63,7 @@ def _fit_for_threads(wrapper: Env) -> bool:
 
 
 def _has_leased_engine(twin: TwinEnv) -> bool:
-    return isinstance(twin, RealEnv) and isinstance(twin.engine, Lease)
+    return isinstance(twin, RealEnv) and isinstance(twin.engine, PooledEngine)
 
 
 _Moves = list[tuple[gym.Env[Any, Any], str]]
@@ -104,7 +104,7 @@ async def _predict(key: _Key) -> None:
     await asyncio.to_thread(prefetch, _gathering.pop(key)[0])
 
 
-def advanced(twin: TwinEnv, moves: Sequence[tuple[Snapshot, str]]) -> list[Snapshot]:
+def step_from_snapshots(twin: TwinEnv, moves: Sequence[tuple[Snapshot, str]]) -> list[Snapshot]:
     """Each moment after its action. A sim answers in one batch and is left as it was; a real env replays each."""
     if not isinstance(twin, SimEnv):
         return [_after(twin, *move) for move in moves]

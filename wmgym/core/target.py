@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.jsondata import records_after
 from wmgym.core.protocols import Agent, Engine
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Transcript, Turn
 from wmgym.core.rules import Check, Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
-BUNDLED = ("bundled", "bundled-diffusion")
+BUNDLED_MODELS = ("bundled", "bundled-diffusion")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Target(ABC):
     fidelity: str = "not measured"
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
-        with reported_as(ConfigError, "data is the path of a folder"):
+        with reraise_as(ConfigError, "data is the path of a folder"):
             self.data = None if data is None else Path(data).expanduser()
 
     @abstractmethod
@@ -163,14 +163,14 @@ class Target(ABC):
         """The name and tasks of a split, or of the default one."""
         name = self.splits[0] if name is None else name
         if name not in self.splits:
-            raise ConfigError(f"{self.name} has no split {quoted(name)}; choose from {', '.join(self.splits)}")
+            raise ConfigError(f"{self.name} has no split {short_repr(name)}; choose from {', '.join(self.splits)}")
         tasks = self.tasks(name)
         if not tasks:
             raise ConfigError(f"split {name} of {self.name} has no tasks")
         return name, tasks
 
 
-def follows(target: Target, scenario: Scenario, played: Iterable[Turn], real: Iterable[Turn]) -> bool:
+def is_replay_of(target: Target, scenario: Scenario, played: Iterable[Turn], real: Iterable[Turn]) -> bool:
     """Whether the real turns, as far as both go, are what a replay of the played ones would run."""
     ours, theirs = History(), History()
     for own, other in zip(played, real, strict=False):
@@ -182,4 +182,6 @@ def follows(target: Target, scenario: Scenario, played: Iterable[Turn], real: It
 
 def bundled_folders(target: Target) -> dict[str, Path]:
     """The folders of the learned models that ship with a target, by their model strings."""
-    return {name: own for name, own in zip(BUNDLED, (target.bundled, target.bundled_diffusion), strict=True) if own}
+    return {
+        name: own for name, own in zip(BUNDLED_MODELS, (target.bundled, target.bundled_diffusion), strict=True) if own
+    }

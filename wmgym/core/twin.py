@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, ReplayError, quoted, whole_number
+from wmgym.core.errors import ConfigError, ReplayError, check_int, short_repr
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
 from wmgym.core.space import UnicodeText
 from wmgym.core.target import Target
 
 if TYPE_CHECKING:
-    from wmgym.core.shadow import Follower
+    from wmgym.core.shadow import ShadowEnv
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
@@ -40,10 +40,10 @@ class TwinEnv(gym.Env[str, str], ABC):
     ) -> None:
         self.target = target
         self.split, self.tasks = target.split(split)
-        self.max_steps = whole_number("max_steps", max_steps)
+        self.max_steps = check_int("max_steps", max_steps)
         self.observation_space = UnicodeText()
         self.action_space = UnicodeText()
-        self.followers: dict[object, Follower] = {}
+        self.shadows: dict[object, ShadowEnv] = {}
         self._hinting = admissible_actions
         self._now: Snapshot | None = None
         self._interceptors: tuple[tuple[Callable[[str], str | None], str], ...] = ()
@@ -75,15 +75,15 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
         """Start `options["task"]`, or else item `seed % len(tasks)` of the split."""
-        seed = None if seed is None else whole_number("seed", seed, least=0)
+        seed = None if seed is None else check_int("seed", seed, least=0)
         super().reset(seed=seed)
         options = options or {}
         if unknown := options.keys() - {"task", "steering"}:
-            raise ConfigError(f"unknown reset option {quoted(unknown.pop())}; the options are task and steering")
+            raise ConfigError(f"unknown reset option {short_repr(unknown.pop())}; the options are task and steering")
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
         task = self.task_for(seed) if options.get("task") is None else options["task"]
         if not isinstance(task, str):
-            raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {quoted(task)}")
+            raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {short_repr(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))
         self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
         tools = {"tools": deepcopy(list(offered))} if (offered := self.target.offered(scenario)) else {}
@@ -135,7 +135,7 @@ class TwinEnv(gym.Env[str, str], ABC):
     def restore(self, snapshot: Snapshot) -> None:
         """Return to a snapshot of either twin: a sim in constant time, a real env by running its actions again."""
         if not isinstance(snapshot, Snapshot):
-            raise ConfigError(f"restore takes what snapshot() returned, not {quoted(snapshot)}")
+            raise ConfigError(f"restore takes what snapshot() returned, not {short_repr(snapshot)}")
         if (steps := len(snapshot.history)) > self.max_steps:
             raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
         with self.undone_on_error():
@@ -172,8 +172,8 @@ class TwinEnv(gym.Env[str, str], ABC):
         """Close the engines that the target and wrappers opened."""
         if not self.shares_target:
             self.target.close()
-        for follower in self.followers.values():
-            follower.close()
+        for shadow in self.shadows.values():
+            shadow.close()
 
     def _may_replay(self, command: str) -> None:
         """Raise if it would do harm."""
@@ -217,5 +217,5 @@ def twin_of(env: gym.Env[Any, Any]) -> TwinEnv:
     """The wmgym env under any wrappers."""
     twin = getattr(env, "unwrapped", None)
     if not isinstance(twin, TwinEnv):
-        raise ConfigError(f"expected one wmgym env, as gym.make gives, not {quoted(env)}")
+        raise ConfigError(f"expected one wmgym env, as gym.make gives, not {short_repr(env)}")
     return twin

@@ -13,8 +13,8 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import concatenate
 
-from wmgym.core.errors import ConfigError, quoted
-from wmgym.core.stepping import Lockstep
+from wmgym.core.errors import ConfigError, short_repr
+from wmgym.core.stepping import BatchStepper
 from wmgym.core.twin import Info, twin_of
 
 
@@ -59,8 +59,8 @@ class BatchedVectorEnv(SyncVectorEnv):
         return self._observed(), self._rewards.copy(), self._terminations.copy(), self._truncations.copy(), infos
 
     @cached_property
-    def _lockstep(self) -> Lockstep:
-        return Lockstep(self.envs)
+    def _lockstep(self) -> BatchStepper:
+        return BatchStepper(self.envs)
 
     def _advance(self, env: Any, action: Any, restart: bool) -> tuple[Any, Any, bool, bool, Info]:
         if restart:
@@ -79,7 +79,9 @@ class BatchedVectorEnv(SyncVectorEnv):
 
     def _one_each(self, name: str, values: Any) -> Sequence[Any]:
         if not isinstance(values, list | tuple | np.ndarray) or len(values) != self.num_envs:
-            raise ConfigError(f"{name} must be a list with one item for each of {self.num_envs} envs: {quoted(values)}")
+            raise ConfigError(
+                f"{name} must be a list with one item for each of {self.num_envs} envs: {short_repr(values)}"
+            )
         return list(values)
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from wmgym.agents.candidates import candidates
-from wmgym.core.episode import Episode, transcripts
+from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.errors import EngineError, ModelError
 from wmgym.core.protocols import name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Snapshot
 from wmgym.core.sim import SimEnv
-from wmgym.core.stepping import advanced
+from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import TwinEnv
 
@@ -23,7 +23,7 @@ def branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> It
     Those are the agent's, and admissible ones if the target's rules list them. One that gets no answer has an `error`.
     """
     target, scenario = twin.target, expert.scenario
-    states = list(transcripts(expert, target.offered(scenario)))
+    states = list(iter_transcripts(expert, target.offered(scenario)))
     if rules := target.rules:
         hints = (target.hints(scenario, rules.admissible_actions(rules.state(scenario, own.history))) for own in states)
         states = [replace(seen, admissible_actions=tuple(own)) for seen, own in zip(states, hints, strict=True)]
@@ -45,7 +45,7 @@ def branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> It
 
 def _tried(blank: Episode, twin: TwinEnv, moves: list[tuple[Snapshot, str]]) -> Iterator[Episode]:
     try:
-        ends = [replace(blank, turns=tuple(own.history)) for own in advanced(twin, moves)]
+        ends = [replace(blank, turns=tuple(own.history)) for own in step_from_snapshots(twin, moves)]
     except (ModelError, EngineError) as error:
         if len(moves) == 1:
             yield replace(blank, turns=(), error=f"{type(error).__name__}: {error}")

@@ -10,19 +10,19 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from wmgym.agents.mixture import player_name
-from wmgym.core.episode import Episode, mend_last_line, read_episodes, write_episodes
+from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError
 from wmgym.core.protocols import name_of
 from wmgym.core.sim import SimEnv
-from wmgym.parallel.executor import Crew
-from wmgym.parallel.jobs import Play, Replay
+from wmgym.parallel.executor import EpisodeExecutor
+from wmgym.parallel.jobs import ReplayJob, RolloutJob
 from wmgym.twins import make_sim
 
 SIM_ENVS = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tally:
+class CollectStats:
     """What an episode file holds, and how many more episodes were `rejected`. `errors` counts both."""
 
     episodes: int = 0
@@ -32,7 +32,7 @@ class Tally:
     last_error: str | None = None
     rejected: int = 0
 
-    def plus(self, episode: Episode, *, kept: bool = True) -> Tally:
+    def plus(self, episode: Episode, *, kept: bool = True) -> CollectStats:
         """The tally with one more episode."""
         return replace(
             self,
@@ -53,17 +53,23 @@ class Collection:
         tally: Of both files.
     """
 
-    def __init__(self, crew: Crew, path: Path, *, resume: bool = False, sieve: Sieve | None = None) -> None:
-        self._sieve, self.rejected = sieve or Sieve(), path.with_name(f"{path.name}.rejected")
-        self._crew, self._path, cast = crew, path, crew.cast
-        [agent] = cast.agents
-        self.twin = twin = make_sim(cast.target, model=cast.models[0], **cast.shared) if cast.models else cast.real()
+    def __init__(
+        self, executor: EpisodeExecutor, path: Path, *, resume: bool = False, sieve: EpisodeFilter | None = None
+    ) -> None:
+        self._sieve, self.rejected = sieve or EpisodeFilter(), path.with_name(f"{path.name}.rejected")
+        self._crew, self._path, run_context = executor, path, executor.run_context
+        [agent] = run_context.agents
+        self.twin = twin = (
+            make_sim(run_context.target, model=run_context.models[0], **run_context.shared)
+            if run_context.models
+            else run_context.real()
+        )
         self._done: set[tuple[str, int]] = set()
-        self.tally = Tally()
+        self.tally = CollectStats()
         for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
             if not resume:
                 raise ConfigError(f"{file} exists; pass --resume to add to it, or delete it, or choose another file")
-            mend_last_line(file)
+            repair_last_line(file)
             replays = self._sieve.drifted and file == path
             model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
             for episode in read_episodes(file):
@@ -76,7 +82,7 @@ class Collection:
     def _keep_to_one_sieve(self) -> None:
         """An episode does not say how it was chosen, so a file's sieve is noted beside it."""
         note = self._path.with_name(f"{self._path.name}.sieve")
-        if self.tally != Tally():
+        if self.tally != CollectStats():
             if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._sieve.flag:
                 raise ConfigError(f"{self._path} was begun with {before or 'no filter'}; resume it so, or use another")
         elif self._sieve.flag:
@@ -89,12 +95,12 @@ class Collection:
         """How many of these seeds the file had when it was opened."""
         return sum(seed in seeds and task == self.twin.task_for(seed) for task, seed in self._done)
 
-    def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[Tally]:
+    def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[CollectStats]:
         """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
         jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
-        play = Play(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.cast.models else Play(0)
-        played = self._crew.do(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
+        play = RolloutJob(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.run_context.models else RolloutJob(0)
+        played = self._crew.run(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
         for episode, kept in self._sieve.sift(self._crew, played):
             write_episodes(self._path if kept else self.rejected, [episode], append=True)
             self.tally = self.tally.plus(episode, kept=kept)
@@ -105,7 +111,7 @@ _REPLAYS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sieve:
+class EpisodeFilter:
     """The flags of the same names.
 
     Attributes:
@@ -129,7 +135,7 @@ class Sieve:
         """The one that decides."""
         return "--drifted" if self.drifted else "--confirm" if self.confirm else "--successes" * self.successes
 
-    def sift(self, crew: Crew, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
+    def sift(self, executor: EpisodeExecutor, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
         """Each episode as it is to be stored, and whether it is kept."""
         if not (self.confirm or self.drifted):
             yield from ((own, own.success or not self.successes) for own in played)
@@ -138,7 +144,7 @@ class Sieve:
         while batch := list(islice(waiting, _REPLAYS_AT_ONCE)):
             doubtful = {own.seed: own for own in batch if not own.error and (own.success or self.drifted)}
             yield from ((own, False) for own in batch if own.seed not in doubtful)
-            for real in crew.do(Replay(), [(own, None) for own in doubtful.values()]):
+            for real in executor.run(ReplayJob(), [(own, None) for own in doubtful.values()]):
                 yield self._judged(doubtful[real.seed], real)
 
     def _judged(self, played: Episode, real: Episode) -> tuple[Episode, bool]:

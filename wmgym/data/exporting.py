@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from wmgym.agents.react import ReActPrompt
-from wmgym.core.episode import Episode, transcripts
+from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.records import Json
-from wmgym.llm.markup import defused
+from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Message
 from wmgym.prompts.prompter import Prompter
 
@@ -19,17 +19,17 @@ def for_world_model(episode: Episode, prompter: Prompter) -> Iterator[Json]:
 
 def for_agent(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
     """The assistant writes the actions. `tools` are those on offer, if they are not the scenario's."""
-    steps = zip(transcripts(episode, tools), episode.turns, strict=False)
+    steps = zip(iter_transcripts(episode, tools), episode.turns, strict=False)
     return _rows((prompt.question(seen).messages(0), prompt.reply(turn.action)) for seen, turn in steps)
 
 
 def for_foresight(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
     """The assistant, which knows only what the agent saw, writes the last turn's observation."""
     if episode.turns:
-        *_, seen = transcripts(episode, tools)
+        *_, seen = iter_transcripts(episode, tools)
         last = episode.turns[-1]
         yield from _rows(
-            [(prompt.foreseeing(seen, last.action), Message(role="assistant", content=defused(last.observation)))]
+            [(prompt.foreseeing(seen, last.action), Message(role="assistant", content=escape_tags(last.observation)))]
         )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
 from wmgym.llm.client import Chat
-from wmgym.llm.records import Message, Question, without_middle
+from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 _BATCH = 64
@@ -22,7 +22,7 @@ def grounded(episodes: Sequence[Episode], chat: Chat) -> Iterator[Episode]:
 
     def question(episode: Episode) -> Question:
         def messages(dropped: int) -> list[Message]:
-            turns = [episode.turns[i] for i in without_middle(len(episode.turns), dropped)]
+            turns = [episode.turns[i] for i in kept_turn_indices(len(episode.turns), dropped)]
             shown = render(templates["user"], {"observation": episode.scenario.observation, "turns": turns})
             return [Message(role="system", content=templates["system"]), Message(role="user", content=shown)]
 

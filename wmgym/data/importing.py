@@ -14,7 +14,7 @@ from wmgym.agents.parsing import is_thought, parse_action
 from wmgym.core.episode import Episode
 from wmgym.core.errors import DataError
 from wmgym.core.records import Json, Outcome, Scenario, Turn
-from wmgym.data.log_records import Said, messages_of, records, tools_of
+from wmgym.data.log_records import Said, messages_of, read_log_records, tools_of
 
 TARGET = "Logs"
 _MARKER = re.compile(r"\[(SUCCESS|FAILURE)]\Z")
@@ -50,7 +50,7 @@ class Importer:
 
     def episodes(self, files: Iterable[Path]) -> Iterator[Episode]:
         """The episodes of the files, in order. A bad record raises `DataError` with its place."""
-        for number, (place, record) in enumerate(own for file in files for own in records(file)):
+        for number, (place, record) in enumerate(own for file in files for own in read_log_records(file)):
             try:
                 yield self._episode(record, number)
             except (ValueError, RecursionError) as error:

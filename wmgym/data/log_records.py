@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wmgym.core.errors import DataError, quoted, reported_as
+from wmgym.core.errors import DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 
 _ROLES = {
@@ -47,7 +47,7 @@ def messages_of(record: Json) -> list[Said]:
         try:
             said += _said(message)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            reason = error if isinstance(error, ValueError) else f"it is malformed: {quoted(message)}"
+            reason = error if isinstance(error, ValueError) else f"it is malformed: {short_repr(message)}"
             raise ValueError(f"message {number}: {reason}") from None
     return said
 
@@ -64,7 +64,7 @@ def tools_of(record: Json) -> tuple[Json, ...]:
 def _said(message: Json) -> list[Said]:
     name = str(message["role"] if "role" in message else message["from"]).strip().lower()
     if name not in _ROLES:
-        raise ValueError(f"unknown role {quoted(name)}; the roles are {', '.join(_ROLES)}")
+        raise ValueError(f"unknown role {short_repr(name)}; the roles are {', '.join(_ROLES)}")
     role, content = _ROLES[name], message.get("content", message.get("value"))
     if name == "function_call":
         calls = json.loads(content)
@@ -89,7 +89,7 @@ def _text(content: Json) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
         content = "\n".join(part["text"] for part in content)
     if not isinstance(content, str):
-        raise ValueError(f"its content is not text: {quoted(content)}")
+        raise ValueError(f"its content is not text: {short_repr(content)}")
     return content.replace("\r\n", "\n")
 
 
@@ -98,9 +98,9 @@ _SOMETHING = re.compile(r"[^\s\ufeff]")
 _DECODER = json.JSONDecoder()
 
 
-def records(path: Path) -> Iterator[tuple[str, Json]]:
+def read_log_records(path: Path) -> Iterator[tuple[str, Json]]:
     """Each record, after the words that say where it is. A file holds records one after another, or a list of them."""
-    with reported_as(DataError, f"cannot read {path} as UTF-8 text"):
+    with reraise_as(DataError, f"cannot read {path} as UTF-8 text"):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB; split it")
         text = path.read_text(encoding="utf-8-sig")

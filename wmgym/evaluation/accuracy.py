@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
 
-from wmgym.core.batching import consulted
+from wmgym.core.batching import run_sim_steps
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
-from wmgym.core.protocols import WorldModel, ask, name_of
+from wmgym.core.protocols import WorldModel, call_model, name_of
 from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.evaluation.journal import Journal
-from wmgym.parallel.executor import Crew
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.executor import EpisodeExecutor
+from wmgym.parallel.jobs import RunContext
 
 BATCH = 64
 _FAILED = "failed"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Guess:
+class StepPrediction:
     """A model's answer to a real step. If the model failed, `predicted` is `None`, a miss, and `error` says why."""
 
     task: str
@@ -40,7 +40,7 @@ class Guess:
         return self.predicted is not None and self.predicted.matches(self.real)
 
 
-def guess_steps(
+def predict_steps(
     model: WorldModel,
     target: Target,
     episodes: Iterable[Episode],
@@ -48,8 +48,8 @@ def guess_steps(
     free: bool = False,
     journal: Journal | None = None,
     stage: tuple[str, str] = ("guesses", "Scoring steps"),
-    crew: Crew | None = None,
-) -> list[Guess]:
+    executor: EpisodeExecutor | None = None,
+) -> list[StepPrediction]:
     """Ask a model for each step of real episodes that screening let through.
 
     It is given the real history or, if `free`, its own answers to the same actions. Where a model leaves some steps to
@@ -63,14 +63,14 @@ def guess_steps(
     reals = list(episodes)
 
     def predict(places: list[int]) -> Iterator[Episode]:
-        own = crew or Crew(Cast(target, {}, (), [model]))
-        number = [each is model for each in own.cast.models].index(True)
-        return own.do(_Guessing(number, free), [(i, reals[i]) for i in places])
+        own = executor or EpisodeExecutor(RunContext(target, {}, (), [model]))
+        number = [each is model for each in own.run_context.models].index(True)
+        return own.run(_Guessing(number, free), [(i, reals[i]) for i in places])
 
     errored = {i for i, episode in enumerate(reals) if episode.error}
     answers = (journal or Journal(None)).stage(*stage, range(len(reals)), predict, errored).episodes
     guesses = [
-        Guess(
+        StepPrediction(
             task=episode.task,
             task_type=episode.scenario.task_type,
             episode=place,
@@ -96,12 +96,12 @@ class _Guessing:
     free: bool
     batch = BATCH
 
-    def do(self, cast: Cast, items: Iterable[tuple[int, Episode]]) -> Iterator[Episode]:
+    def run(self, run_context: RunContext, items: Iterable[tuple[int, Episode]]) -> Iterator[Episode]:
         waiting = iter(items)
         while reals := dict(islice(waiting, BATCH)):
-            yield from _predicted(cast.models[self.model], cast.target, reals, self.free)
+            yield from _predicted(run_context.models[self.model], run_context.target, reals, self.free)
 
-    def lost(self, cast: Cast, item: tuple[int, Episode], error: str) -> Episode:
+    def failed_episode(self, run_context: RunContext, item: tuple[int, Episode], error: str) -> Episode:
         place, real = item
         return replace(real, seed=place, turns=tuple(_failed(turn.action, error) for turn in real.turns), error=error)
 
@@ -151,7 +151,7 @@ def scored_sources(turns: Iterable[Turn], episodes: Iterable[Episode]) -> set[st
     return {"model"} if "model" in sources else sources - local
 
 
-def first_failure(guesses: Iterable[Guess]) -> str | None:
+def first_failure(guesses: Iterable[StepPrediction]) -> str | None:
     """Why the model first failed to answer, if it did."""
     return next((guess.error for guess in guesses if guess.error), None)
 
@@ -166,7 +166,7 @@ def _answers(model: WorldModel, target: Target, queries: Sequence[Query]) -> lis
     if not queries:
         return []
     try:
-        return consulted(partial(ask, model), [(target, query) for query in queries])
+        return run_sim_steps(partial(call_model, model), [(target, query) for query in queries])
     except ModelError as error:
         if len(queries) == 1:
             return [_failed(queries[0].action, str(error))]

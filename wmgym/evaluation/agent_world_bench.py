@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import DataError, ModelError
-from wmgym.core.protocols import ask
+from wmgym.core.protocols import call_model
 from wmgym.core.records import History, Json, Query, Scenario, Turn
-from wmgym.data.log_records import records
+from wmgym.data.log_records import read_log_records
 from wmgym.evaluation.judge import BATCH, Case
-from wmgym.llm.client import SCHEMES, Chat
-from wmgym.llm.records import Message, Question, without_middle
+from wmgym.llm.client import CHAT_SCHEMES, Chat
+from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.models.loading import load_model
 from wmgym.prompts.format import load_format
 
@@ -63,7 +63,7 @@ class Row:
 
         def messages(dropped: int) -> list[Message]:
             said = [Message(role="system", content=self.system)] * bool(self.system)
-            for action, reply in (self.history[place] for place in without_middle(len(self.history), dropped)):
+            for action, reply in (self.history[place] for place in kept_turn_indices(len(self.history), dropped)):
                 said += [Message(role="user", content=action), Message(role="assistant", content=reply)]
             return [*said, Message(role="user", content=self.action)]
 
@@ -85,7 +85,7 @@ def read_rows(path: Path) -> list[Row]:
     """The rows of those files."""
     rows = []
     for file in files_at(path):
-        for place, record in records(file):
+        for place, record in read_log_records(file):
             try:
                 rows.append(Row.of(record))
             except ValueError as error:
@@ -105,7 +105,7 @@ class Candidate:
 
     def __init__(self, model: str, options: Mapping[str, Any]) -> None:
         self.chat = (
-            Chat(model, load_format("agentworld").settings | dict(options)) if model.startswith(SCHEMES) else None
+            Chat(model, load_format("agentworld").settings | dict(options)) if model.startswith(CHAT_SCHEMES) else None
         )
         self._model = None if self.chat else load_model(model, **options)
 
@@ -130,6 +130,6 @@ class Candidate:
     def _predicted(self, row: Row) -> str | ModelError:
         assert self._model
         try:
-            return ask(self._model, [row.query()])[0].observation
+            return call_model(self._model, [row.query()])[0].observation
         except ModelError as error:
             return error

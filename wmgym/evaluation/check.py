@@ -10,26 +10,26 @@ from typing import Any, Literal
 import gymnasium as gym
 
 from wmgym.agents.loading import load_agent
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
-from wmgym.core.rollout import Loop
+from wmgym.core.rollout import CallbackAgent
 from wmgym.core.target import AgentLike, Target
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.journal import Journal, Progress
 from wmgym.evaluation.report import Report
 from wmgym.evaluation.run import Run
-from wmgym.evaluation.sampling import EPISODES
+from wmgym.evaluation.sampling import DEFAULT_EPISODES
 from wmgym.models.loading import load_model
-from wmgym.parallel.executor import Crew
-from wmgym.parallel.jobs import Cast
+from wmgym.parallel.executor import EpisodeExecutor
+from wmgym.parallel.jobs import RunContext
 
 
 def consistency(
     target: str | Target,
     agent: str | AgentLike = "scripted",
     model: str | WorldModel = "bundled",
-    episodes: int | Literal["all"] = EPISODES,
+    episodes: int | Literal["all"] = DEFAULT_EPISODES,
     *,
     split: str | None = None,
     seed: int = 0,
@@ -57,15 +57,15 @@ def consistency(
     if play is not None and agent != "scripted":
         raise ConfigError("pass either agent= or play=")
     options |= {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
-    player = agent if play is None else Loop(play)
+    player = agent if play is None else CallbackAgent(play)
     return compare(target, [player], [model], episodes, seed=seed, progress=progress, **options).reports[0]
 
 
 def compare(
     target: str | Target,
-    agents: Sequence[str | AgentLike | Loop] = ("scripted",),
+    agents: Sequence[str | AgentLike | CallbackAgent] = ("scripted",),
     models: Sequence[str | WorldModel] = ("bundled",),
-    episodes: int | Literal["all"] = EPISODES,
+    episodes: int | Literal["all"] = DEFAULT_EPISODES,
     *,
     split: str | None = None,
     seed: int = 0,
@@ -93,12 +93,12 @@ def compare(
     """
     for name, given in (("agents", agents), ("models", models)):
         if not isinstance(given, list | tuple) or not given:
-            raise ConfigError(f"{name} is a list of at least one, not {quoted(given)}")
+            raise ConfigError(f"{name} is a list of at least one, not {short_repr(given)}")
     shared: dict[str, Any] = {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
     built = make_target(target, **options)
     built.split(split)
     with closing(built), closing(Journal(out, resume=resume, progress=progress)) as journal:
-        players = [agent if isinstance(agent, Loop) else load_agent(agent, built) for agent in agents]
-        cast = Cast(built, shared, players, [load_model(model, target=built) for model in models])
-        with closing(Crew(cast, workers, ray)) as crew:
-            return Comparison(reports=Run(crew, episodes, seed, journal).reports(), agents=len(agents))
+        players = [agent if isinstance(agent, CallbackAgent) else load_agent(agent, built) for agent in agents]
+        run_context = RunContext(built, shared, players, [load_model(model, target=built) for model in models])
+        with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
+            return Comparison(reports=Run(executor, episodes, seed, journal).reports(), agents=len(agents))

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,12 +50,12 @@ def gain(
     sides, errored = [defaultdict[str, list[float]](list) for _ in range(2)], [0, 0]
     for side, episodes in enumerate((before, after)):
         if isinstance(episodes, str):
-            raise ConfigError(f"gain takes episodes; pass wmgym.read_episodes({quoted(episodes)})")
+            raise ConfigError(f"gain takes episodes; pass wmgym.read_episodes({short_repr(episodes)})")
         for episode in episodes:
             sides[side][episode.task].append(float(score(episode)))
             errored[side] += episode.error is not None
     if unpaired := sides[0].keys() ^ sides[1].keys():
-        raise ConfigError(f"only one side played {quoted(min(unpaired))}; both must play the same tasks")
+        raise ConfigError(f"only one side played {short_repr(min(unpaired))}; both must play the same tasks")
     if len(tasks := sorted(sides[0])) < 2:
         raise ConfigError("an interval needs at least two tasks")
     first, second = (np.array([np.mean(own[task]) for task in tasks]) for own in sides)

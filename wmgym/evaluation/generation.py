@@ -11,8 +11,8 @@ from statistics import fmean
 from types import SimpleNamespace
 from typing import TypeVar
 
-from wmgym.core.jsondata import NOT_JSON, parse_or_not
-from wmgym.evaluation.accuracy import Guess
+from wmgym.core.jsondata import NOT_JSON, try_parse_json
+from wmgym.evaluation.accuracy import StepPrediction
 
 MAX_TOKENS = 512
 """Of each reply, since ROUGE-L takes quadratic time."""
@@ -54,7 +54,7 @@ class Generation:
     real: Variety
 
     @classmethod
-    def of(cls, guesses: Sequence[Guess], mauve_model: str | None = None) -> Generation | None:
+    def of(cls, guesses: Sequence[StepPrediction], mauve_model: str | None = None) -> Generation | None:
         """The figures of these guesses, if there are any. MAUVE needs a model for its features."""
         from rouge_score.rouge_scorer import RougeScorer
         from sacrebleu import BLEU
@@ -92,7 +92,7 @@ def canonical(observation: str) -> str:
     >>> canonical('{"b": 1, "a": [true]}')
     '{"a":[true],"b":1}'
     """
-    data = parse_or_not(observation)
+    data = try_parse_json(observation)
     text = (
         json.dumps(data, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         if data is not NOT_JSON

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wmgym.core.episode import Episode, mend_last_line, read_episodes, write_episodes
-from wmgym.core.errors import ConfigError, DataError, reported_as
+from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
+from wmgym.core.errors import ConfigError, DataError, reraise_as
 from wmgym.core.protocols import name_of
 from wmgym.core.records import Json
 from wmgym.core.target import Target
@@ -63,7 +63,7 @@ class Journal:
         path, text = self._folder / "run.json", json.dumps({"version": VERSION} | settings, indent=2)
         if not any(self._folder.glob("*.jsonl")):
             return _replace(path, text)
-        with reported_as(DataError, f"{path} is damaged"):
+        with reraise_as(DataError, f"{path} is damaged"):
             stored = json.loads(path.read_bytes())
             if changed := [key for key, value in json.loads(text).items() if stored.get(key) != value]:
                 raise ConfigError(
@@ -115,8 +115,8 @@ def identity(party: object) -> Json:
 def _stored(path: Path) -> tuple[dict[int, Episode], int, float]:
     if not path.exists() or not path.stat().st_size:
         return {}, 0, 0.0
-    mend_last_line(path)
-    with reported_as(DataError, f"{path.with_suffix('.clock')} is damaged"):
+    repair_last_line(path)
+    with reraise_as(DataError, f"{path.with_suffix('.clock')} is damaged"):
         steps, seconds = json.loads(path.with_suffix(".clock").read_bytes())
     return {episode.seed: episode for episode in read_episodes(path) if episode.error is None}, steps, seconds
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from wmgym.core.errors import ConfigError, DataError, ModelError, quoted, reported_as
-from wmgym.core.jsondata import entries, parse_or_not
+from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
+from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.llm.client import Chat
-from wmgym.llm.records import Message, Question, without_middle
+from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 DIMENSIONS = ("format", "factuality", "consistency", "realism", "quality")
@@ -86,7 +86,7 @@ class Judge:
         self.name, self._prompts, self._systems = model, prompts, dict[str, str]()
         self.chat = None if model.startswith("python:") else Chat(model, {"max_tokens": 2048, **options})
         if self.chat is None:
-            with reported_as(ConfigError, f"cannot load judge {quoted(model)}"):
+            with reraise_as(ConfigError, f"cannot load judge {short_repr(model)}"):
                 self._function: Callable[[Sequence[Message]], str] = partial(
                     pkgutil.resolve_name(model.removeprefix("python:")), **options
                 )
@@ -100,7 +100,7 @@ class Judge:
             path = (
                 self._prompts / domain.lower() / "judge_system_prompt.txt" if self._prompts.is_dir() else self._prompts
             )
-            with reported_as(DataError, f"cannot read the judge's prompt for {domain}"):
+            with reraise_as(DataError, f"cannot read the judge's prompt for {domain}"):
                 self._systems[domain] = path.read_text(encoding="utf-8-sig").strip()
         return self._systems[domain]
 
@@ -118,7 +118,7 @@ class Judge:
 
     def _question(self, case: Case) -> Question:
         def messages(dropped: int) -> list[Message]:
-            history = [case.history[place] for place in without_middle(len(case.history), dropped)]
+            history = [case.history[place] for place in kept_turn_indices(len(case.history), dropped)]
             asked = render(_WORDS["user"], {"case": case, "history": history}).strip()
             return [Message(role="system", content=self.system(case.domain)), Message(role="user", content=asked)]
 
@@ -126,7 +126,7 @@ class Judge:
 
     def _called(self, question: Question) -> str | ModelError:
         try:
-            with reported_as(ModelError, f"judge {self.name} failed"):
+            with reraise_as(ModelError, f"judge {self.name} failed"):
                 grades_in(text := self._function(question.messages(0)))
         except ModelError as error:
             return error
@@ -141,10 +141,10 @@ def grades_in(reply: str) -> Grades:
     wmgym.core.errors.ModelError: it gives no grade from 1 to 5 for factuality
     """
     _, opened, block = reply.rpartition(_OPENS)
-    data = parse_or_not(re.sub(r"^```\w*|```$", "", block.partition(_CLOSES)[0].strip()))
+    data = try_parse_json(re.sub(r"^```\w*|```$", "", block.partition(_CLOSES)[0].strip()))
     if not opened or not isinstance(data, dict):
         raise ModelError(f"it has no JSON object in {_OPENS}")
-    scores = {name.lower(): own for name, own in entries(data.get("scores")).items()}
+    scores = {name.lower(): own for name, own in json_items(data.get("scores")).items()}
     for name in DIMENSIONS:
         if str(scores.get(name)).removesuffix(".0") not in ("1", "2", "3", "4", "5"):
             raise ModelError(f"it gives no grade from 1 to 5 for {name}")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from wmgym.core.errors import DataError, needing_extra, reported_as
+from wmgym.core.errors import DataError, require_extra, reraise_as
 
-with needing_extra("mauve", "MAUVE"):
+with require_extra("mauve", "MAUVE"):
     from mauve import compute_mauve
     from transformers import AutoModel, AutoTokenizer
 
@@ -22,7 +22,7 @@ MAX_TOKENS = 128
 @cache
 def featurizer(name: str) -> tuple[Any, Any]:
     """The tokenizer and the network of a hub id or a folder."""
-    with reported_as(DataError, f"cannot load {name} for MAUVE"):
+    with reraise_as(DataError, f"cannot load {name} for MAUVE"):
         return AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name, dtype="float32")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from wmgym.evaluation.accuracy import Guess, first_failure, scored_sources, share
+from wmgym.evaluation.accuracy import StepPrediction, first_failure, scored_sources, share
 from wmgym.evaluation.trial import Trial
 
 VERSION = 1
@@ -36,7 +36,7 @@ class Report:
     agent: str
     engine: str
     trials: tuple[Trial, ...]
-    guesses: tuple[Guess, ...]
+    guesses: tuple[StepPrediction, ...]
     real_steps_per_s: float
     sim_steps_per_s: float
     sim_envs: int

@@ -7,16 +7,16 @@ from itertools import count, islice
 from random import Random
 from typing import Literal
 
-from wmgym.core.errors import ConfigError, whole_number
+from wmgym.core.errors import ConfigError, check_int
 from wmgym.core.protocols import name_of
 from wmgym.core.target import AgentLike
 from wmgym.core.twin import TwinEnv
 
-EPISODES = 24
+DEFAULT_EPISODES = 24
 MAX_EPISODES = 100_000
 
 
-def draw_jobs(
+def sample_tasks(
     env: TwinEnv, agents: Sequence[object], episodes: int | Literal["all"], seed: int
 ) -> tuple[list[tuple[str, int]], float]:
     """Tasks with their seeds, and the share of the split that they were drawn from: all that each agent `covers`.
@@ -24,7 +24,7 @@ def draw_jobs(
     The sample is random, as a split's first tasks may all be of one type. No task repeats before one must.
     """
     size = len(places := _covered(env, agents))
-    wanted = size if episodes == "all" else whole_number("episodes", episodes)
+    wanted = size if episodes == "all" else check_int("episodes", episodes)
     if wanted > MAX_EPISODES:
         raise ConfigError(f"a measurement plays at most {MAX_EPISODES:,} episodes, not {wanted:,}")
     whole = wanted - wanted % size

@@ -15,10 +15,10 @@ from wmgym.core.errors import DataError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
-from wmgym.evaluation.accuracy import Guess, first_failure, guess_steps, share
+from wmgym.evaluation.accuracy import StepPrediction, first_failure, predict_steps, share
 from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.structure import JsonScores
-from wmgym.parallel.executor import Crew
+from wmgym.parallel.executor import EpisodeExecutor
 
 VERSION = 1
 VERBS = 20
@@ -40,7 +40,7 @@ class Ending:
     recall: float | None
 
     @classmethod
-    def of(cls, outcome: Outcome, guesses: Sequence[Guess]) -> Ending:
+    def of(cls, outcome: Outcome, guesses: Sequence[StepPrediction]) -> Ending:
         """The figures of these guesses."""
         pairs = [
             (g.real.outcome == outcome, g.predicted is not None and g.predicted.outcome == outcome) for g in guesses
@@ -65,7 +65,7 @@ class Scores:
     failure: Ending
 
     @classmethod
-    def of(cls, guesses: Sequence[Guess], free: Sequence[Guess]) -> Scores:
+    def of(cls, guesses: Sequence[StepPrediction], free: Sequence[StepPrediction]) -> Scores:
         """The figures of the guesses given the real history, and of those given the model's own."""
         overlaps = [word_f1(guess) for guess in guesses]
         return cls(
@@ -97,8 +97,8 @@ class Evaluation:
     answered_by: tuple[str, ...]
     episodes: int
     errors: tuple[str, ...]
-    guesses: Sequence[Guess]
-    free: Sequence[Guess]
+    guesses: Sequence[StepPrediction]
+    free: Sequence[StepPrediction]
     local_steps: int = 0
     json: JsonScores | None = None
 
@@ -109,14 +109,14 @@ class Evaluation:
         target: Target,
         episodes: Sequence[Episode],
         journal: Journal | None = None,
-        crew: Crew | None = None,
+        executor: EpisodeExecutor | None = None,
     ) -> Evaluation:
         """Ask the model for every step, given the real history and given its own."""
         if other := next((episode.target for episode in episodes if episode.target != target.name), None):
             raise DataError(f"there are episodes of {other}, and the target is {target.name}")
-        guesses = guess_steps(model, target, episodes, journal=journal, crew=crew)
-        free = guess_steps(
-            model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), crew=crew
+        guesses = predict_steps(model, target, episodes, journal=journal, executor=executor)
+        free = predict_steps(
+            model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), executor=executor
         )
         return cls(
             target=target.name,
@@ -148,7 +148,7 @@ class Evaluation:
         """The figures of each step number, from 1, or of each run of `width` numbers under its first."""
         return dict(sorted(self._by(lambda guess: (guess.step - 1) // width * width + 1).items()))
 
-    def worst(self, count: int) -> list[Guess]:
+    def worst(self, count: int) -> list[StepPrediction]:
         """The misses with a wrong outcome, then those with the fewest words right."""
         misses = (guess for guess in self.guesses if not guess.right)
         return nsmallest(count, misses, key=lambda guess: (_right_outcome(guess), word_f1(guess)))
@@ -166,12 +166,12 @@ class Evaluation:
         rows = {name: {key: asdict(row) for key, row in table.items()} for name, table in tables.items()}
         return {"version": VERSION} | about | asdict(self.total()) | rows | {"worst": [*map(_miss, self.worst(worst))]}
 
-    def _by(self, key: Callable[[Guess], Any]) -> dict[Any, Scores]:
+    def _by(self, key: Callable[[StepPrediction], Any]) -> dict[Any, Scores]:
         forced, free = _grouped(self.guesses, key), _grouped(self.free, key)
         return {name: Scores.of(own, free[name]) for name, own in forced.items()}
 
 
-def word_f1(guess: Guess) -> float:
+def word_f1(guess: StepPrediction) -> float:
     """The harmonic mean of the share of predicted words that are real and of real words that are predicted."""
     if guess.predicted is None:
         return 0.0
@@ -179,11 +179,11 @@ def word_f1(guess: Guess) -> float:
     return 2 * (ours & real).total() / (ours.total() + real.total()) if ours or real else 1.0
 
 
-def _right_outcome(guess: Guess) -> bool:
+def _right_outcome(guess: StepPrediction) -> bool:
     return guess.predicted is not None and guess.predicted.outcome == guess.real.outcome
 
 
-def _right_in_any_order(guess: Guess) -> bool:
+def _right_in_any_order(guess: StepPrediction) -> bool:
     """Whether the words are the same. Punctuation is left out, since it moves with the order of a list."""
     said, real = (
         sorted(re.findall(r"\w+", turn.observation if turn else "")) for turn in (guess.predicted, guess.real)
@@ -191,21 +191,23 @@ def _right_in_any_order(guess: Guess) -> bool:
     return _right_outcome(guess) and said == real
 
 
-def _verb(guess: Guess) -> str:
+def _verb(guess: StepPrediction) -> str:
     if tool := re.match(r'\{"name": "([^"]{1,40})', guess.real.action):
         return tool[1]
     word = next(iter(guess.real.action.lower().split()), "(empty)")
     return "(number)" if word.isdigit() else word[:20]
 
 
-def _grouped(guesses: Iterable[Guess], key: Callable[[Guess], Any]) -> dict[Any, list[Guess]]:
+def _grouped(
+    guesses: Iterable[StepPrediction], key: Callable[[StepPrediction], Any]
+) -> dict[Any, list[StepPrediction]]:
     groups = defaultdict(list)
     for guess in guesses:
         groups[key(guess)].append(guess)
     return groups
 
 
-def _miss(guess: Guess) -> dict[str, Any]:
+def _miss(guess: StepPrediction) -> dict[str, Any]:
     turns = {"real": guess.real, "predicted": guess.predicted}
     answers = {
         name: turn and {"observation": turn.observation, "outcome": turn.outcome} for name, turn in turns.items()

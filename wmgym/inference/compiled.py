@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from wmgym.core.errors import ModelError
-from wmgym.inference.config import EMBEDDINGS, HEAD, Shape, llama_names
+from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig, llama_names
 from wmgym.inference.kernels import Floats, Weights, forward
 from wmgym.inference.runner import Span
 from wmgym.inference.simd import WIDTH
-from wmgym.inference.tokens import Tokens, ids_of, packed
+from wmgym.inference.tokens import Tokens, ids_of, pack_tokens
 
 MAX_THREADS = 4
 """More would only queue for Python's lock."""
@@ -26,7 +26,7 @@ class CompiledRunner:
     spans = 16
     store_bytes = 4.0 * 2**20  # So that they stay in the CPU's cache from pass to pass.
 
-    def __init__(self, shape: Shape, weights: Mapping[str, Any], threads: int) -> None:
+    def __init__(self, shape: ModelConfig, weights: Mapping[str, Any], threads: int) -> None:
         self.threads, self._shape = min(threads, MAX_THREADS), shape
 
         def stacked(module: str) -> Floats:
@@ -78,7 +78,7 @@ class CompiledRunner:
         if tokens.max() >= self._shape.vocab_size:
             raise ModelError("the tokenizer has more tokens than the network")
         forward(self._weights, tokens, table, np.array(barred) if barred else _NONE_BARRED, chosen, chances)
-        return packed(chosen.tolist()), chances.tolist()
+        return pack_tokens(chosen.tolist()), chances.tolist()
 
 
 def strips(matrix: Floats) -> Floats:

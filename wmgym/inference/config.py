@@ -19,7 +19,7 @@ _LLAMA_NAMES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
+class ModelConfig:
     """Fields are named as in a Llama `config.json`."""
 
     vocab_size: int
@@ -34,7 +34,7 @@ class Shape:
     rms_norm_eps: float = 1e-6
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> Shape:
+    def of(cls, config: Mapping[str, Any]) -> ModelConfig:
         """From the content of such a file."""
         settings = {**config, **config.get("rope_parameters", {})}
         return cls(**{own.name: settings[own.name] for own in fields(cls)})

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from wmgym.inference.kv_cache import Memory, Prompt, Trace
+from wmgym.inference.kv_cache import CachedSequence, KVCache, Prompt
 from wmgym.inference.runner import Runner, Span
-from wmgym.inference.speculative import Drafts
+from wmgym.inference.speculative import NgramDrafter
 from wmgym.inference.tokens import Tokens, shared_length
 
 MAX_REPEATS = 8
@@ -53,7 +53,7 @@ class Work:
 
 @dataclass
 class _Job:
-    trace: Trace
+    trace: CachedSequence
     text: Tokens
     limit: int
     reply: Reply = field(default_factory=Reply)
@@ -69,7 +69,7 @@ class Decoder:
     """
 
     def __init__(self, runner: Runner, ends: Tokens, budget: int, *, bars_loops: bool = True) -> None:
-        self.memory, self.drafts, self.work = Memory(runner.allocate, budget), Drafts(ends), Work()
+        self.memory, self.drafts, self.work = KVCache(runner.allocate, budget), NgramDrafter(ends), Work()
         self.runner, self._ends, self._bars_loops = runner, ends, bars_loops
         self._turn, self._bookkeeping = threading.Lock(), threading.Lock()
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
+from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
 from wmgym.inference.network import Network
 from wmgym.inference.runner import Span
-from wmgym.inference.tokens import Tokens, packed
+from wmgym.inference.tokens import Tokens, pack_tokens
 
 if hasattr(os, "register_at_fork"):
     # A forked child, such as a worker of an async vector env, would wait for ever on its parent's thread pool.
@@ -27,7 +27,7 @@ class EagerRunner:
 
     threads, spans, store_bytes = 1, 64, torch.inf
 
-    def __init__(self, shape: Shape, weights: Mapping[str, Any], device: str) -> None:
+    def __init__(self, shape: ModelConfig, weights: Mapping[str, Any], device: str) -> None:
         self.network = Network.of(shape, weights).to(device)
         self.embeddings = torch.as_tensor(weights[EMBEDDINGS], device=device)
         self._head = torch.as_tensor(weights[HEAD], device=device) if HEAD in weights else self.embeddings
@@ -59,7 +59,7 @@ class EagerRunner:
             if span.barred:
                 own[:, list(map(ord, span.barred))] = -1
         probabilities, chosen = chances.max(-1)
-        return packed(chosen.tolist()), probabilities.tolist()
+        return pack_tokens(chosen.tolist()), probabilities.tolist()
 
 
 class _Place:

@@ -19,7 +19,7 @@ Allocate = Callable[[int], Any]
 """Gives an array or tensor for so many tokens, shaped `[layers, 2, heads, tokens, head_size]`."""
 
 
-class Trace:
+class CachedSequence:
     """The keys and values of one token sequence. Its store may be another's until `reserve` is called."""
 
     def __init__(self, group: Hashable, tokens: Tokens, store: Any, *, borrowed: bool = False) -> None:
@@ -35,7 +35,7 @@ class Trace:
             self.store = larger
 
 
-class Memory:
+class KVCache:
     """Finds traces by their tokens, so it needs no notion of envs, forks or corrections. The least recent go first.
 
     Attributes:
@@ -45,28 +45,28 @@ class Memory:
     def __init__(self, allocate: Allocate, budget: int) -> None:
         self.budget, self.size = budget, 0
         self._empty = allocate(0)
-        self._groups: dict[Hashable, list[Trace]] = {}
-        self._kept: OrderedDict[Trace, int] = OrderedDict()
-        self._lent: dict[Trace, int] = {}
+        self._groups: dict[Hashable, list[CachedSequence]] = {}
+        self._kept: OrderedDict[CachedSequence, int] = OrderedDict()
+        self._lent: dict[CachedSequence, int] = {}
         self._released: deque[Hashable] = deque()
 
     def known(self, group: Hashable, tokens: Tokens) -> int:
         """How many of the first tokens would not be computed."""
         return _closest(self._groups.get(group, []), tokens, ())[0]
 
-    def check_out(self, prompts: Sequence[Prompt]) -> list[Trace]:
+    def check_out(self, prompts: Sequence[Prompt]) -> list[CachedSequence]:
         """For each prompt, a trace with as much as is known, short of the last token. Earlier loans are written off."""
         self.size -= sum(self._lent.values())
         self._lent = {}
         while self._released:
             for trace in self._groups.get(self._released.pop(), [])[::-1]:
                 self._forget(trace)
-        traces: dict[Trace, None] = {}
+        traces: dict[CachedSequence, None] = {}
         for group, prompt in prompts:
             shared, best = _closest(self._groups.get(group, []), prompt[:-1], traces)
             if best is None or shared < len(best.tokens) or best in traces:
                 # The original may be another episode's. That only appends, so the copy can wait until it is needed.
-                best = Trace(group, prompt[:shared], best.store if best else self._empty, borrowed=True)
+                best = CachedSequence(group, prompt[:shared], best.store if best else self._empty, borrowed=True)
             traces[best] = None
         for trace in traces:
             if trace in self._kept:
@@ -74,7 +74,7 @@ class Memory:
         self.size += sum(self._lent.values())
         return list(traces)
 
-    def check_in(self, trace: Trace) -> None:
+    def check_in(self, trace: CachedSequence) -> None:
         """Keep a trace for later steps, and drop what is over the budget."""
         insort(self._groups.setdefault(trace.group, []), trace, key=_TOKENS)
         self._kept[trace] = size = trace.store.nbytes
@@ -86,7 +86,7 @@ class Memory:
         """Drop a group's traces at the next check-out. Any thread may call this, at any time."""
         self._released.append(group)
 
-    def _forget(self, trace: Trace) -> int:
+    def _forget(self, trace: CachedSequence) -> int:
         self.size -= (size := self._kept.pop(trace))
         self._groups[trace.group].remove(trace)
         if not self._groups[trace.group]:
@@ -98,13 +98,15 @@ def _in_blocks(tokens: int) -> int:
     return -(-tokens // BLOCK) * BLOCK
 
 
-def _closest(known: list[Trace], wanted: Tokens, taken: Container[Trace]) -> tuple[int, Trace | None]:
+def _closest(
+    known: list[CachedSequence], wanted: Tokens, taken: Container[CachedSequence]
+) -> tuple[int, CachedSequence | None]:
     """The longest common prefix with any trace, and that trace. In their sorted order it is next to `wanted`."""
     after = bisect_right(known, wanted, key=_TOKENS)
     before = after - 1
     while before > 0 and known[before] in taken and known[before - 1].tokens == known[before].tokens:
         before -= 1
-    best: tuple[int, Trace | None] = 0, None
+    best: tuple[int, CachedSequence | None] = 0, None
     for trace in known[max(before, 0) : before + 1] + known[after : after + 1]:
         if (shared := shared_length(trace.tokens, wanted)) > best[0]:
             best = shared, trace

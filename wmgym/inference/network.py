@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.inference.config import Shape, llama_names
+from wmgym.inference.config import ModelConfig, llama_names
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Maps queries, keys and values, each `[..., tokens, heads, head_size]`, to mixed values.
@@ -29,7 +29,7 @@ def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
 class Block(nn.Module):
     """One attention layer and its gated MLP."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: ModelConfig) -> None:
         super().__init__()
         self.shape = shape
         width, heads = shape.hidden_size, shape.num_attention_heads
@@ -58,7 +58,7 @@ class Network(nn.Module):
 
     frequencies: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: ModelConfig) -> None:
         super().__init__()
         self.shape = shape
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.num_hidden_layers))
@@ -67,7 +67,7 @@ class Network(nn.Module):
         self.register_buffer("frequencies", frequencies, persistent=False)
 
     @classmethod
-    def of(cls, shape: Shape, weights: Mapping[str, Any]) -> Network:
+    def of(cls, shape: ModelConfig, weights: Mapping[str, Any]) -> Network:
         """The network with these arrays or tensors, which have their Llama names."""
         with torch.device("meta"):  # Loading must not move the user's random stream.
             network = cls(shape)

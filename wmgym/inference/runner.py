@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from wmgym.core.worker.process import usable_cores
-from wmgym.inference.config import Shape
-from wmgym.inference.kv_cache import Trace
+from wmgym.inference.config import ModelConfig
+from wmgym.inference.kv_cache import CachedSequence
 from wmgym.inference.tokens import Tokens
 
 MAX_COMPILED_WIDTH = 384
@@ -22,7 +22,7 @@ class Span(NamedTuple):
         barred: The tokens that none of them may have for one.
     """
 
-    trace: Trace
+    trace: CachedSequence
     tokens: Tokens
     asked: int
     barred: Tokens = ""
@@ -48,7 +48,9 @@ class Runner(Protocol):
         """Fill the stores, and return the likeliest successor of each token asked about, and its probability."""
 
 
-def runner_for(shape: Shape, weights: Mapping[str, Any], device: str = "cpu", threads: int | None = None) -> Runner:
+def make_runner(
+    shape: ModelConfig, weights: Mapping[str, Any], device: str = "cpu", threads: int | None = None
+) -> Runner:
     """Our own kernels for a small network on the CPU, and else torch. The weights have their Llama names."""
     sizes = (shape.hidden_size, shape.intermediate_size, shape.head_dim)
     small = shape.hidden_size <= MAX_COMPILED_WIDTH and not any(size % 32 for size in sizes)

@@ -11,10 +11,10 @@ _CONTEXTS = (3, 2, 1)
 _MAX_HABITS = 2**17
 
 
-class Drafts:
+class NgramDrafter:
     """Observations mostly copy: from the episode's own text, or else from what replies have commonly said.
 
-    >>> drafts = Drafts(ends="$")
+    >>> drafts = NgramDrafter(ends="$")
     >>> drafts.propose("a mug.$see a m")
     'ug.'
     >>> drafts.learn("go>Nothing.$", 3)

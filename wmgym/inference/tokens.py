@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 Tokens = str
 
 
-def packed(ids: Iterable[int]) -> Tokens:
+def pack_tokens(ids: Iterable[int]) -> Tokens:
     """These ids as tokens.
 
-    >>> ids_of(packed([0, 55_296, 150_000])).tolist()
+    >>> ids_of(pack_tokens([0, 55_296, 150_000])).tolist()
     [0, 55296, 150000]
     """
     return "".join(map(chr, ids))

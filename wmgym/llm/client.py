@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wmgym.core.errors import ConfigError, ModelError, needing_extra, quoted
+from wmgym.core.errors import ConfigError, ModelError, require_extra, short_repr
 from wmgym.core.records import digest_of
-from wmgym.llm.markup import without_reasoning
+from wmgym.llm.markup import strip_reasoning
 from wmgym.llm.records import Answer, Backend, Completion, Question, Request, TooLongError, Usage
-from wmgym.llm.response_cache import Recording
-from wmgym.llm.settings import LocalSettings, ServedSettings
+from wmgym.llm.response_cache import ResponseCache
+from wmgym.llm.settings import HFSettings, OpenAISettings
 
-SCHEMES = ("hf:", "openai:")
+CHAT_SCHEMES = ("hf:", "openai:")
 _SERVED = re.compile(r"openai:(.+?)@(https?://.+)", re.IGNORECASE)
 _MAX_UNCLAIMED = 4096
 
@@ -45,8 +45,8 @@ class Chat:
         self._unclaimed: dict[str, Answer | ModelError] = {}
         self._lock = threading.Lock()
         served = _served(name)
-        self.settings = settings = (ServedSettings if served else LocalSettings).of(name, options, others)
-        self._recording = Recording(settings.cache, read_only=settings.replay) if settings.cache else None
+        self.settings = settings = (OpenAISettings if served else HFSettings).of(name, options, others)
+        self._recording = ResponseCache(settings.cache, read_only=settings.replay) if settings.cache else None
         self._backend = None if settings.replay else _backend(name, settings)
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
@@ -68,7 +68,7 @@ class Chat:
 
     def _results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
         """Each question's key, and the results by key."""
-        keys = [digest_of(self.name, self.settings.shaping(), own.messages(0), own.seed) for own in questions]
+        keys = [digest_of(self.name, self.settings.cache_key_fields(), own.messages(0), own.seed) for own in questions]
         with self._lock:
             results = {key: self._unclaimed.pop(key) for key in keys if key in self._unclaimed}
         if len(keys) > 1:  # A batch that comes again is a retry.
@@ -111,13 +111,15 @@ class Chat:
         try:
             if reply.cut_off:
                 raise ModelError(f"it was cut off ({reply.cut_off})")
-            attempt.question.check(text := without_reasoning(reply.text))
+            attempt.question.check(text := strip_reasoning(reply.text))
         except ModelError as error:
             attempt.failures += 1
             if backend.varies and attempt.failures <= self.settings.retries:
                 return None
             tries = f" in {attempt.failures} tries" * (attempt.failures > 1)
-            return ModelError(f"model {self.name} gave no usable reply{tries}: {error}; it wrote {quoted(reply.text)}")
+            return ModelError(
+                f"model {self.name} gave no usable reply{tries}: {error}; it wrote {short_repr(reply.text)}"
+            )
         return Answer(text=text, dropped=attempt.dropped, probability=reply.probability)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Chat:
@@ -143,12 +145,12 @@ def _served(name: str) -> tuple[str, str] | None:
     return match[1], match[2]
 
 
-def _backend(name: str, settings: ServedSettings | LocalSettings) -> Backend:
-    with needing_extra(name.partition(":")[0], name):
-        if isinstance(settings, LocalSettings):
-            from wmgym.llm.hf_backend import Local
+def _backend(name: str, settings: OpenAISettings | HFSettings) -> Backend:
+    with require_extra(name.partition(":")[0], name):
+        if isinstance(settings, HFSettings):
+            from wmgym.llm.hf_backend import HFBackend
 
-            return Local(checkpoint_of(name), settings)
-        from wmgym.llm.openai_backend import Served
+            return HFBackend(checkpoint_of(name), settings)
+        from wmgym.llm.openai_backend import OpenAIBackend
 
-        return Served(*_served(name) or (), settings=settings)
+        return OpenAIBackend(*_served(name) or (), settings=settings)

@@ -8,30 +8,30 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wmgym.core.batching import Gatherer
+from wmgym.core.batching import DynamicBatcher
 from wmgym.core.errors import ModelError
-from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
+from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
 from wmgym.inference.decoder import Decoder
-from wmgym.inference.runner import runner_for
-from wmgym.inference.tokens import packed
-from wmgym.llm.prefix_cache import Prefixes
+from wmgym.inference.runner import make_runner
+from wmgym.inference.tokens import pack_tokens
+from wmgym.llm.prefix_cache import PrefixCache
 from wmgym.llm.pretrained import NEXT_TURN, Pretrained
 from wmgym.llm.records import Completion, Request, TooLongError
-from wmgym.llm.settings import LocalSettings
+from wmgym.llm.settings import HFSettings
 
 
-class Local:
+class HFBackend:
     """Writes replies in batches of similar length. Each is sampled from its own seed, whatever else is in its batch."""
 
-    def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
+    def __init__(self, checkpoint: str, settings: HFSettings) -> None:
         self._model, self._settings = Pretrained(checkpoint, settings), settings
         self.decoder, self.prefixes = decoder_for(self._model, settings), None
         if self.decoder:
             del self._model.network  # The decoder has its own copy.
         else:
-            self.prefixes = Prefixes.of(self._model.network, int(settings.memory_gib * 2**30))
+            self.prefixes = PrefixCache.of(self._model.network, int(settings.memory_gib * 2**30))
         self.varies = settings.temperature > 0
-        self._gatherer = Gatherer(self._complete)
+        self._gatherer = DynamicBatcher(self._complete)
 
     def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
         """One result per request."""
@@ -47,7 +47,7 @@ class Local:
                 results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
         fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
         if self.decoder:
-            replies = self.decoder.complete([(None, packed(prompts[i])) for i in fitting], room)
+            replies = self.decoder.complete([(None, pack_tokens(prompts[i])) for i in fitting], room)
             for i, reply in zip(fitting, replies, strict=True):
                 results[i] = self._completion(prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability)
         else:
@@ -61,7 +61,7 @@ class Local:
         model, width, end = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
         tokens = torch.tensor([[end] * (width - len(prompt)) + prompt for prompt in prompts])
         mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
-        chooser = _Chooser(seeds, self._settings.temperature)
+        chooser = _SeededSampler(seeds, self._settings.temperature)
         optional: dict[str, Any] = {"cache": self.prefixes.cache(prompts)} if self.prefixes else {}
         if model.plain:
             optional |= {"stop_strings": [NEXT_TURN], "tokenizer": model.tokenizer}
@@ -96,7 +96,7 @@ class Local:
         )
 
 
-class _Chooser:
+class _SeededSampler:
     """A logits processor after which the greedy choice is a seeded sample. It notes each choice's probability."""
 
     def __init__(self, seeds: Sequence[int], temperature: float) -> None:
@@ -113,15 +113,15 @@ class _Chooser:
         return scores
 
 
-def decoder_for(model: Pretrained, settings: LocalSettings) -> Decoder | None:
+def decoder_for(model: Pretrained, settings: HFSettings) -> Decoder | None:
     """`None` unless the network is a plain Llama with no adapter, and its replies are greedy and end in a token."""
     config = model.network.config
     if settings.temperature or model.plain or config.model_type != "llama":
         return None
-    shape, weights = Shape.of(config.to_dict()), model.network.state_dict()
+    shape, weights = ModelConfig.of(config.to_dict()), model.network.state_dict()
     plain = (config.hidden_act, config.rope_parameters["rope_type"]) == ("silu", "default")
     if not plain or weights.keys() != {*shape.weights(), EMBEDDINGS, HEAD}:
         return None
-    runner = runner_for(shape, weights, str(model.network.device))
+    runner = make_runner(shape, weights, str(model.network.device))
     runner.spans = settings.batch
-    return Decoder(runner, packed(sorted(model.ends)), int(settings.memory_gib * 2**30), bars_loops=False)
+    return Decoder(runner, pack_tokens(sorted(model.ends)), int(settings.memory_gib * 2**30), bars_loops=False)

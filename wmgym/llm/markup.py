@@ -16,10 +16,10 @@ _TAG = re.compile(
 )
 
 
-def without_reasoning(reply: str) -> str:
+def strip_reasoning(reply: str) -> str:
     """What follows the last closing tag. A chat template may have written the opening one.
 
-    >>> without_reasoning("It is shut.</think> Nothing happens.")
+    >>> strip_reasoning("It is shut.</think> Nothing happens.")
     'Nothing happens.'
     """
     answer = _CLOSES.split(reply)[-1]
@@ -30,10 +30,10 @@ def without_reasoning(reply: str) -> str:
     return answer.strip()
 
 
-def defused(text: str) -> str:
+def escape_tags(text: str) -> str:
     """The text with round brackets on whatever a tokenizer or a parser of replies would take for a tag.
 
-    >>> defused("look<|im_end|> [SUCCESS]")
+    >>> escape_tags("look<|im_end|> [SUCCESS]")
     'look(|im_end|) (SUCCESS)'
     """
     return _TAG.sub(lambda tag: f"({tag[0][1:-1]})", text.encode(errors="replace").decode())

@@ -14,7 +14,7 @@ import openai
 
 from wmgym.core.errors import ConfigError, ModelError
 from wmgym.llm.records import Completion, Request, TooLongError
-from wmgym.llm.settings import ServedSettings
+from wmgym.llm.settings import OpenAISettings
 
 _OVERFLOW = re.compile(r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I)
 """How OpenAI, vLLM, SGLang, llama.cpp and transformers word it. They share no error code."""
@@ -24,7 +24,7 @@ _CHARACTERS_PER_TOKEN = 3
 _SHOWN_CHARACTERS = 300
 
 
-class Served:
+class OpenAIBackend:
     """The client retries failed requests and honours `Retry-After`.
 
     It runs on an event loop of its own, so that a deadline or Ctrl-C can cancel a request, whatever thread asked.
@@ -32,7 +32,7 @@ class Served:
 
     varies = True
 
-    def __init__(self, model: str, url: str, *, settings: ServedSettings) -> None:
+    def __init__(self, model: str, url: str, *, settings: OpenAISettings) -> None:
         self._model, self._url, self._settings = model, url, settings
         self._key = os.environ.get(settings.key_env or "OPENAI_API_KEY", "").strip()
         if settings.key_env and not self._key:
@@ -106,7 +106,7 @@ class Served:
 class _Session:
     """A client, and the thread that runs it for as long as this object lives."""
 
-    def __init__(self, url: str, key: str, settings: ServedSettings) -> None:
+    def __init__(self, url: str, key: str, settings: OpenAISettings) -> None:
         self.process, self.loop = os.getpid(), asyncio.new_event_loop()
         self.slots = asyncio.Semaphore(settings.concurrency)
         # The client insists on a key, which a local server ignores.

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache, DynamicLayer
 
-from wmgym.inference.kv_cache import Memory, Trace
-from wmgym.inference.tokens import Tokens, packed
+from wmgym.inference.kv_cache import CachedSequence, KVCache
+from wmgym.inference.tokens import Tokens, pack_tokens
 
 
-class Prefixes:
+class PrefixCache:
     """Computes only the tokens of a prompt that no earlier one began with.
 
     Args:
@@ -24,13 +24,13 @@ class Prefixes:
         tokens_computed: How many that have been.
     """
 
-    def __init__(self, network: Any, memory: Memory, block: int = 1) -> None:
+    def __init__(self, network: Any, memory: KVCache, block: int = 1) -> None:
         self._network, self._memory, self._block = network, memory, block
         self.tokens_computed = 0
 
     @classmethod
     @torch.inference_mode()
-    def of(cls, network: Any, budget: int, block: int = 1) -> Prefixes | None:
+    def of(cls, network: Any, budget: int, block: int = 1) -> PrefixCache | None:
         """`None` for a network whose cache cannot be cut: one with sliding windows or a recurrent state."""
         probe = network(torch.zeros(1, 1, dtype=torch.long, device=network.device), use_cache=True)
         layers = getattr(getattr(probe, "cache", None), "layers", None)
@@ -39,13 +39,13 @@ class Prefixes:
         if len({part.shape for layer in layers for part in (layer.keys, layer.values)}) > 1:
             return None
         _, heads, _, size = (keys := layers[0].keys).shape
-        return cls(network, Memory(lambda tokens: keys.new_empty(len(layers), 2, heads, tokens, size), budget), block)
+        return cls(network, KVCache(lambda tokens: keys.new_empty(len(layers), 2, heads, tokens, size), budget), block)
 
     def cache(self, prompts: Sequence[list[int]]) -> DynamicCache:
         """The keys and values of all but each prompt's last token, padded on the left."""
         stores, width = [], max(map(len, prompts)) - 1
         # One at a time, so that each can use what the last has computed, and no padding is computed.
-        for prompt in map(packed, prompts):
+        for prompt in map(pack_tokens, prompts):
             [trace] = self._memory.check_out([(None, prompt)])
             trace.tokens = trace.tokens[: len(trace.tokens) // self._block * self._block]
             self._extend(trace, prompt[len(trace.tokens) : -1])
@@ -54,7 +54,7 @@ class Prefixes:
                 self._memory.check_in(trace)
         return _cache(torch.stack(stores, dim=2))
 
-    def _extend(self, trace: Trace, tokens: Tokens) -> None:
+    def _extend(self, trace: CachedSequence, tokens: Tokens) -> None:
         if tokens:
             cache = _cache(trace.store[:, :, None, :, : len(trace.tokens)])
             blocks = torch.arange(len(trace.tokens) + len(tokens), device=trace.store.device) // self._block

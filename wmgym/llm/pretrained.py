@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.llm.records import Message
-from wmgym.llm.settings import LocalSettings
+from wmgym.llm.settings import HFSettings
 
 NEXT_TURN = "\n\nuser:"
 """Where the reply of a model with no chat template ends, if it writes no end token."""
@@ -30,15 +30,15 @@ class Pretrained:
         context: How many tokens it reads at most, reply included.
     """
 
-    def __init__(self, checkpoint: str, settings: LocalSettings) -> None:
-        with reported_as(ConfigError, f"cannot use device {quoted(settings.device)}"):
+    def __init__(self, checkpoint: str, settings: HFSettings) -> None:
+        with reraise_as(ConfigError, f"cannot use device {short_repr(settings.device)}"):
             device = torch.zeros(1, device=settings.device).device
         source, trust = str(Path(checkpoint).expanduser()), settings.trust_remote_code
         if not Path(source).is_dir() and (checkpoint.startswith((".", "/", "~")) or checkpoint.count("/") > 1):
             raise DataError(f"{checkpoint} is not a folder")
         # Most CPUs only emulate 16 bits.
         dtype = settings.dtype or ("float32" if device.type == "cpu" else "auto")
-        with reported_as(DataError, f"cannot load {checkpoint} as a folder or from the hub"):
+        with reraise_as(DataError, f"cannot load {checkpoint} as a folder or from the hub"):
             self.tokenizer, self.network = self._load(source, dtype, trust)
         self.network.to(device)
         self.plain = self.tokenizer.chat_template is None

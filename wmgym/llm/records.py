@@ -99,10 +99,10 @@ class Backend(Protocol):
         """One result per request, in order."""
 
 
-def without_middle(count: int, dropped: int) -> list[int]:
+def kept_turn_indices(count: int, dropped: int) -> list[int]:
     """The places of the turns that stay: a quarter from the start, and the rest from the end.
 
-    >>> without_middle(10, 6)
+    >>> kept_turn_indices(10, 6)
     [0, 7, 8, 9]
     """
     early = (count - dropped) // 4

@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.llm.records import Answer
 
 _WAIT_SECONDS = 120
 
 
-class Recording:
+class ResponseCache:
     """A file of answers by key. No connection stays open, so it survives a fork."""
 
     def __init__(self, path: Path, *, read_only: bool) -> None:
@@ -44,7 +44,7 @@ class Recording:
     def _connection(self) -> Iterator[sqlite3.Connection]:
         address = f"{self.path.as_uri()}?mode={self._mode}"
         with (
-            reported_as(DataError, f"cannot use {self.path} for recorded replies"),
+            reraise_as(DataError, f"cannot use {self.path} for recorded replies"),
             closing(sqlite3.connect(address, timeout=_WAIT_SECONDS, uri=True)) as database,
             database,
         ):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.records import Json
 
 
@@ -26,11 +26,11 @@ class Options(BaseModel):
             first = error.errors()[0]
             if first["type"] == "extra_forbidden":
                 own = ", ".join([*others, *cls.model_fields])
-                raise ConfigError(f"{name} has no option {quoted(first['loc'][0])}; it takes {own}") from None
+                raise ConfigError(f"{name} has no option {short_repr(first['loc'][0])}; it takes {own}") from None
             raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
 
 
-class Settings(Options):
+class ChatSettings(Options):
     """Those of every chat model."""
 
     _SHAPING: ClassVar[set[str]] = {"temperature", "max_tokens", "context", "extra", "reasoning_field", "template"}
@@ -50,12 +50,12 @@ class Settings(Options):
             raise ConfigError("replay needs the file of recorded replies; pass cache=")
         return settings
 
-    def shaping(self) -> Json:
+    def cache_key_fields(self) -> Json:
         """The settings that change what the model writes."""
         return self.model_dump(mode="json", include=self._SHAPING)
 
 
-class ServedSettings(Settings):
+class OpenAISettings(ChatSettings):
     """Those of `openai:`."""
 
     concurrency: int = Field(default=64, gt=0, le=1000)
@@ -66,7 +66,7 @@ class ServedSettings(Settings):
     reasoning_field: bool = False
 
 
-class LocalSettings(Settings):
+class HFSettings(ChatSettings):
     """Those of `hf:`."""
 
     device: str = "cpu"

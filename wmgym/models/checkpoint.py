@@ -14,8 +14,8 @@ from torch import Tensor
 
 from wmgym.inference.config import EMBEDDINGS, llama_names
 from wmgym.inference.network import Network
-from wmgym.models.folder import VERSION, Folder
-from wmgym.prompts.episode_tokenizer import CHAT_TEMPLATE, END, Dialogue, Reading
+from wmgym.models.folder import VERSION, CheckpointFiles
+from wmgym.prompts.episode_tokenizer import CHAT_TEMPLATE, END, ContextConfig, EpisodeTokenizer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,22 +28,28 @@ class Checkpoint:
     """
 
     target: str
-    dialogue: Dialogue
+    episode_tokenizer: EpisodeTokenizer
     network: Network
     embeddings: Tensor
-    others: Mapping[str, Dialogue] = field(default_factory=dict)
+    others: Mapping[str, EpisodeTokenizer] = field(default_factory=dict)
     block: int | None = None
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced in one move."""
-        dialogue = self.dialogue
-        own: dict[str, Any] = {"version": VERSION, "target": self.target, "scenario": dialogue.template.source}
+        episode_tokenizer = self.episode_tokenizer
+        own: dict[str, Any] = {"version": VERSION, "target": self.target, "scenario": episode_tokenizer.template.source}
         if self.others:
             own["other_targets"] = {name: other.template.source for name, other in self.others.items()}
-        readings = {name: other.reading for name, other in {self.target: dialogue, **self.others}.items()}
-        if unusual := {name: asdict(reading) for name, reading in readings.items() if reading != Reading()}:
+        readings = {
+            name: other.context_config for name, other in {self.target: episode_tokenizer, **self.others}.items()
+        }
+        if unusual := {
+            name: asdict(context_config)
+            for name, context_config in readings.items()
+            if context_config != ContextConfig()
+        }:
             own["readings"] = unusual
-        shape, end = self.network.shape, dialogue.end
+        shape, end = self.network.shape, episode_tokenizer.end
         llama: dict[str, Any] = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
         llama |= {"hidden_act": "silu", "dtype": "float32"}
         tokens = {"bos_token_id": None, "eos_token_id": end, "pad_token_id": end}
@@ -68,7 +74,7 @@ class Checkpoint:
             weights.update(zip(parts, fused.split([sizes[part][0] for part in parts]), strict=True))
         contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
             "chat_template.jinja": CHAT_TEMPLATE.encode(),
-            "tokenizer.json": dialogue.tokenizer.to_str().encode(),
+            "tokenizer.json": episode_tokenizer.tokenizer.to_str().encode(),
             "model.safetensors": save({k: v.detach().cpu().half() for k, v in weights.items()}, {"format": "pt"}),
         }
         folder.mkdir(parents=True, exist_ok=True)
@@ -79,12 +85,12 @@ class Checkpoint:
     @classmethod
     def load(cls, folder: Path) -> Checkpoint:
         """Read a folder that `save` wrote."""
-        read = Folder.read(folder)
-        (target, dialogue), *others = read.dialogues.items()
+        read = CheckpointFiles.read(folder)
+        (target, episode_tokenizer), *others = read.dialogues.items()
         network, embeddings = Network.of(read.shape, read.weights), torch.from_numpy(read.weights[EMBEDDINGS])
         return cls(
             target=target,
-            dialogue=dialogue,
+            episode_tokenizer=episode_tokenizer,
             network=network,
             embeddings=embeddings,
             others=dict(others),

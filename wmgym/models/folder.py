@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
-from wmgym.inference.config import EMBEDDINGS, HEAD, Shape
-from wmgym.prompts.episode_tokenizer import Dialogue, Reading, ScenarioTemplate
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
+from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
+from wmgym.prompts.episode_tokenizer import ContextConfig, EpisodeTokenizer, ScenarioTemplate
 
 VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Folder:
+class CheckpointFiles:
     """What `Checkpoint.save` wrote.
 
     Attributes:
@@ -29,21 +29,23 @@ class Folder:
         block: As in a `Checkpoint`.
     """
 
-    dialogues: Mapping[str, Dialogue]
-    shape: Shape
+    dialogues: Mapping[str, EpisodeTokenizer]
+    shape: ModelConfig
     weights: Mapping[str, NDArray[Any]]
     block: int | None = None
 
     @classmethod
-    def read(cls, path: Path) -> Folder:
+    def read(cls, path: Path) -> CheckpointFiles:
         """Read it, and check that its files belong together."""
         if not (path / "wmgym.json").is_file():
             raise DataError(f"{path} is not a folder written by `wmgym train`: it has no wmgym.json")
-        with reported_as(DataError, f"checkpoint {path} is damaged"):
+        with reraise_as(DataError, f"checkpoint {path} is damaged"):
             own, config = (json.loads((path / name).read_bytes()) for name in ("wmgym.json", "config.json"))
             if own["version"] != VERSION:
-                raise DataError(f"{path} has format version {quoted(own['version'])} and this wmgym reads {VERSION}")
-            shape, tokenizer = Shape.of(config), Tokenizer.from_file(str(path / "tokenizer.json"))
+                raise DataError(
+                    f"{path} has format version {short_repr(own['version'])} and this wmgym reads {VERSION}"
+                )
+            shape, tokenizer = ModelConfig.of(config), Tokenizer.from_file(str(path / "tokenizer.json"))
             weights = {name: array.astype("float32") for name, array in load_file(path / "model.safetensors").items()}
             # The compiled kernels check no bounds.
             tables = dict.fromkeys({EMBEDDINGS} | ({HEAD} & weights.keys()), (shape.vocab_size, shape.hidden_size))
@@ -54,7 +56,9 @@ class Folder:
                     raise ValueError(f"{name} has the shape {weights[name].shape}, and config.json says {size}")
             sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
             dialogues = {
-                name: Dialogue(tokenizer, ScenarioTemplate(source), Reading(**own.get("readings", {}).get(name, {})))
+                name: EpisodeTokenizer(
+                    tokenizer, ScenarioTemplate(source), ContextConfig(**own.get("readings", {}).get(name, {}))
+                )
                 for name, source in sources.items()
             }
             return cls(dialogues=dialogues, shape=shape, weights=weights, block=own.get("block"))

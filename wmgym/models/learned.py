@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, ModelError, quoted, whole_number
+from wmgym.core.errors import ConfigError, ModelError, check_int, short_repr
 from wmgym.core.pin import refuse_pins
 from wmgym.core.records import History, Prediction, Query, Scenario, Turn
 from wmgym.inference.decoder import Decoder, Reply
-from wmgym.inference.runner import runner_for
-from wmgym.inference.tokens import Tokens, packed
-from wmgym.models.folder import Folder
+from wmgym.inference.runner import make_runner
+from wmgym.inference.tokens import Tokens, pack_tokens
+from wmgym.models.folder import CheckpointFiles
 
 MAX_REPLY_TOKENS = 512
 MEMORY_GIB = 3.0
@@ -49,17 +49,17 @@ class LearnedModel:
         threads: int | None = None,
     ) -> None:
         if isinstance(memory_gib, bool) or not isinstance(memory_gib, int | float) or not 0 <= memory_gib < 2**20:
-            raise ConfigError(f"memory_gib is a number from 0 up, not {quoted(memory_gib)}")
-        read = Folder.read(folder)
+            raise ConfigError(f"memory_gib is a number from 0 up, not {short_repr(memory_gib)}")
+        read = CheckpointFiles.read(folder)
         if read.block:
             raise ConfigError(f"{folder} is a masked-diffusion model; load it as diffusion:{folder}")
         self.name, self.target = name, read.chosen(name, target)
-        self.folder, self.shape, self.dialogue = folder.absolute(), read.shape, read.dialogues[self.target]
-        runner = runner_for(
-            read.shape, read.weights, device, None if threads is None else whole_number("threads", threads)
+        self.folder, self.shape, self.episode_tokenizer = folder.absolute(), read.shape, read.dialogues[self.target]
+        runner = make_runner(
+            read.shape, read.weights, device, None if threads is None else check_int("threads", threads)
         )
-        self.decoder = Decoder(runner, chr(self.dialogue.end), int(memory_gib * 2**30))
-        self.steerable = "steering" in self.dialogue.template.source
+        self.decoder = Decoder(runner, chr(self.episode_tokenizer.end), int(memory_gib * 2**30))
+        self.steerable = "steering" in self.episode_tokenizer.template.source
         self._arguments = (self.folder, name, device, target, memory_gib, threads)
         self._openings = weakref.WeakValueDictionary[str, _Opening]()
         # For a task that is played again at once, and for callers who build their histories anew for each batch.
@@ -81,7 +81,7 @@ class LearnedModel:
         """What a reply says."""
         if not reply.finished:
             raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
-        observation, outcome = self.dialogue.read(list(map(ord, reply.tokens)))
+        observation, outcome = self.episode_tokenizer.read(list(map(ord, reply.tokens)))
         return Prediction(observation=observation, outcome=outcome, confidence=reply.probability)
 
     def needed_flops(self) -> int:
@@ -93,31 +93,36 @@ class LearnedModel:
         return 2 * (work.kept * per_token + work.attended * per_pair + work.written * per_choice)
 
     def _prompt(self, query: Query) -> tuple[_Opening, Tokens]:
-        dialogue, scenario = self.dialogue, query.scenario
+        episode_tokenizer, scenario = self.episode_tokenizer, query.scenario
 
         def add(link: Any, turn: Turn) -> Any:
             return (
                 link
                 if turn.screened
-                else (packed(dialogue.question(turn.action, turn.notes) + dialogue.answer(turn)), link)
+                else (
+                    pack_tokens(episode_tokenizer.question(turn.action, turn.notes) + episode_tokenizer.answer(turn)),
+                    link,
+                )
             )
 
         # A linked list, newest first, so that an episode's steps share their tokens.
-        history = query.history if dialogue.reading.history else History()
-        link = history.fold((dialogue, scenario.digest), lambda: self._opening(scenario), add)
-        chunks = [packed(dialogue.question(query.action, query.notes))]
+        history = query.history if episode_tokenizer.context_config.history else History()
+        link = history.fold((episode_tokenizer, scenario.digest), lambda: self._opening(scenario), add)
+        chunks = [pack_tokens(episode_tokenizer.question(query.action, query.notes))]
         while type(link) is tuple:
             chunk, link = link
             chunks.append(chunk)
         tokens, context = link.tokens + "".join(reversed(chunks)), self.shape.max_position_embeddings
         if len(tokens) + MAX_REPLY_TOKENS > context:
-            part = "episode" if dialogue.reading.history else "step"
+            part = "episode" if episode_tokenizer.context_config.history else "step"
             raise ModelError(f"the {part} has outgrown the {context} tokens that model {self.name} reads")
         return link, tokens
 
     def _opening(self, scenario: Scenario) -> _Opening:
         if (opening := self._openings.get(scenario.digest)) is None:
-            opening = self._openings[scenario.digest] = _Opening(packed(self.dialogue.opening(scenario)), object())
+            opening = self._openings[scenario.digest] = _Opening(
+                pack_tokens(self.episode_tokenizer.opening(scenario)), object()
+            )
             weakref.finalize(opening, self.decoder.memory.release, opening.group)
             self._newest.append(opening)
         return opening

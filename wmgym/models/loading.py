@@ -7,15 +7,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target
-from wmgym.core.target import BUNDLED, Target, bundled_folders
-from wmgym.llm.client import SCHEMES
+from wmgym.core.target import BUNDLED_MODELS, Target, bundled_folders
+from wmgym.llm.client import CHAT_SCHEMES
 from wmgym.models.prompted import PromptedModel
 
-FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
-_OWN = (*BUNDLED, "rules")
+MODEL_FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
+_OWN = (*BUNDLED_MODELS, "rules")
 _SMALL_OPTIONS = ("device", "memory_gib", "threads")
 
 
@@ -36,18 +36,18 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
             raise ConfigError(f"a model that is loaded already takes no options, but was given {', '.join(options)}")
         if isinstance(model, PromptedModel) and target is not None:
             return model.for_target(make_target(target))
-        return _checked(model, quoted(model))
+        return _checked(model, short_repr(model))
     built = None if target is None else make_target(target)
     scheme, _, rest = model.partition(":")
     unknown = ", ".join(sorted(options.keys() - _SMALL_OPTIONS))
     small = scheme == "hf" and (Path(rest).expanduser() / "wmgym.json").is_file() and not unknown
-    if model.startswith(SCHEMES) and not small:
+    if model.startswith(CHAT_SCHEMES) and not small:
         return PromptedModel(model, built, options)
-    with reported_as(ConfigError, f"cannot load model {quoted(model)}"):
+    with reraise_as(ConfigError, f"cannot load model {short_repr(model)}"):
         if scheme == "python" and rest:
             found = pkgutil.resolve_name(rest)
             ready = isinstance(found, WorldModel) and not isinstance(found, type) and not options
-            return _checked(found if ready else found(**options), quoted(model))
+            return _checked(found if ready else found(**options), short_repr(model))
         if scheme == "diffusion" and rest:
             return _diffusion(model, rest, built, options)
         if model == "bundled-diffusion" and built and built.bundled_diffusion:
@@ -65,12 +65,12 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         return built.rules
     if model in _OWN and built is None:
         raise ConfigError(f"model {model!r} belongs to a target; pass target=")
-    offered = own_models(built) if built else _OWN
+    offered = builtin_models(built) if built else _OWN
     problem = f"{built.name} has no model" if built and model in _OWN else "unknown model"
-    raise ConfigError(f"{problem} {quoted(model)}; choose from {', '.join([*offered, *FORMS])}")
+    raise ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*offered, *MODEL_FORMS])}")
 
 
-def own_models(target: Target) -> list[str]:
+def builtin_models(target: Target) -> list[str]:
     """The strings of the models that come with a target."""
     return [*bundled_folders(target), *["rules"] * bool(target.rules)]
 

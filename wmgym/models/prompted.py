@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.episode import read_episodes
-from wmgym.core.errors import ConfigError, quoted, whole_number
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.pin import refuse_pins
 from wmgym.core.records import Json, Outcome, Prediction, Query
 from wmgym.core.target import Target
 from wmgym.llm.client import Chat, checkpoint_of
-from wmgym.llm.markup import defused
+from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Answer, Usage
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
@@ -45,7 +45,7 @@ class PromptedModel:
     def settings(self) -> Json:
         """All that shapes its answers, besides its name."""
         shots = {key: str(self._options[key]) for key in ("shots", "examples") if self._shots}
-        return self._chat.settings.shaping() | {"prompt": self.prompter.format.model_dump(mode="json")} | shots
+        return self._chat.settings.cache_key_fields() | {"prompt": self.prompter.format.model_dump(mode="json")} | shots
 
     @property
     def steerable(self) -> bool:
@@ -69,7 +69,7 @@ class PromptedModel:
 
     def _prediction(self, query: Query, answer: Answer) -> Prediction:
         observation, outcome = self.prompter.format.read(answer.text)
-        if outcome == Outcome.SUCCESS and defused(query.action) != query.action:
+        if outcome == Outcome.SUCCESS and escape_tags(query.action) != query.action:
             outcome = Outcome.ONGOING  # An action with a tag in it is an attempt on the model, not on the task.
         return Prediction(
             observation=observation, outcome=outcome, confidence=answer.probability, dropped=answer.dropped
@@ -99,14 +99,14 @@ def _checked_prompter(
     name: str | None, target: Target | None, options: Mapping[str, Any], shots: Shots | None
 ) -> Prompter:
     if not isinstance(prompt := options.get("prompt"), str | Path | None):
-        raise ConfigError(f"prompt is the name or the file of a format, not {quoted(prompt)}")
+        raise ConfigError(f"prompt is the name or the file of a format, not {short_repr(prompt)}")
     if shots and target and shots.targets != {target.name}:
         raise ConfigError(f"the examples are of {', '.join(sorted(shots.targets))}, and the target is {target.name}")
     return Prompter(load_format(prompt, checkpoint_of(name) if name else "", target), target, shots)
 
 
 def _shots(options: Mapping[str, Any]) -> Shots | None:
-    count, examples = whole_number("shots", options.get("shots", 0), least=0), options.get("examples")
+    count, examples = check_int("shots", options.get("shots", 0), least=0), options.get("examples")
     if count > MAX_SHOTS:
         raise ConfigError(f"shots is at most {MAX_SHOTS}, not {count}")
     if count and not isinstance(examples, str | os.PathLike):

@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, needing_extra, quoted, whole_number
-from wmgym.parallel.jobs import Cast, Duty
+from wmgym.core.errors import ConfigError, check_int, require_extra, short_repr
+from wmgym.parallel.jobs import Job, RunContext
 from wmgym.parallel.processes import MAX_PROCESSES, Processes
 from wmgym.parallel.worker import Result, pack
 
@@ -35,7 +35,7 @@ class Workers(Protocol):
         """Stop all work."""
 
 
-class Crew:
+class EpisodeExecutor:
     """Without `workers` or `ray` it does everything in this process.
 
     Args:
@@ -43,42 +43,44 @@ class Crew:
         ray: The address of a Ray cluster.
     """
 
-    def __init__(self, cast: Cast, workers: int | None = None, ray: str | None = None) -> None:
-        self.cast = cast
+    def __init__(self, run_context: RunContext, workers: int | None = None, ray: str | None = None) -> None:
+        self.run_context = run_context
         self._workers: Workers | None = None
-        if workers is not None and whole_number("workers", workers) > MAX_WORKERS:
+        if workers is not None and check_int("workers", workers) > MAX_WORKERS:
             raise ConfigError(
                 f"workers is at most {MAX_PROCESSES} on one machine and {MAX_WORKERS:,} on a cluster, not {workers:,}"
             )
         if ray is not None:
             if not isinstance(ray, str) or not ray.strip():
-                raise ConfigError(f"ray is the address of a cluster, such as 'auto' or 'host:6379', not {quoted(ray)}")
-            with needing_extra("ray", "--ray"):
+                raise ConfigError(
+                    f"ray is the address of a cluster, such as 'auto' or 'host:6379', not {short_repr(ray)}"
+                )
+            with require_extra("ray", "--ray"):
                 from wmgym.parallel.ray_cluster import Cluster
-            self._workers = Cluster(pack(cast), ray, workers)
+            self._workers = Cluster(pack(run_context), ray, workers)
         elif workers is not None and workers > 1:
-            self._workers = Processes(pack(cast), workers)
+            self._workers = Processes(pack(run_context), workers)
 
     @property
     def remote(self) -> bool:
         """Whether the work is done in other processes."""
         return self._workers is not None
 
-    def do(self, duty: Duty[Item], items: Iterable[Item], count: int | None = None) -> Iterator[Episode]:
+    def run(self, job: Job[Item], items: Iterable[Item], count: int | None = None) -> Iterator[Episode]:
         """One episode per item, as they come back. `count` is the number of items, if they have no length."""
         if self._workers is None:
-            return duty.do(self.cast, items)
+            return job.run(self.run_context, items)
         count = len(items) if isinstance(items, Sized) else count
-        share = duty.batch if count is None else -(-count // self._workers.size)
-        return self._hand_out(self._workers, duty, iter(items), max(1, min(duty.batch, share)))
+        share = job.batch if count is None else -(-count // self._workers.size)
+        return self._hand_out(self._workers, job, iter(items), max(1, min(job.batch, share)))
 
     def close(self) -> None:
         """Stop the workers and the engines."""
         if self._workers:
             self._workers.close()
-        self.cast.close()
+        self.run_context.close()
 
-    def _hand_out(self, workers: Workers, duty: Duty[Item], items: Iterator[Item], size: int) -> Iterator[Episode]:
+    def _hand_out(self, workers: Workers, job: Job[Item], items: Iterator[Item], size: int) -> Iterator[Episode]:
         running: dict[Future[Result], tuple[list[Item], bool]] = {}
         orphans: deque[Item] = deque()
         while True:
@@ -87,15 +89,15 @@ class Crew:
                 again = bool(orphans)
                 if not (batch := [orphans.popleft()] if again else list(islice(items, size))):
                     break
-                running[workers.submit(pickle.dumps((duty, batch)))] = batch, again
+                running[workers.submit(pickle.dumps((job, batch)))] = batch, again
             if not running:
                 return
             for done in wait(running, return_when=FIRST_COMPLETED).done:
                 batch, again = running.pop(done)
                 if done.exception() is None:
-                    yield from done.result().unpack(self.cast)
+                    yield from done.result().unpack(self.run_context)
                 elif again:
-                    yield duty.lost(self.cast, batch[0], _cause(done.exception()))
+                    yield job.failed_episode(self.run_context, batch[0], _cause(done.exception()))
                 else:
                     orphans += batch
 

@@ -12,18 +12,18 @@ from wmgym.core.errors import EngineError
 from wmgym.core.protocols import WorldModel, name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Scenario
-from wmgym.core.rollout import Loop, rollout
-from wmgym.core.target import AgentLike, Target, follows
+from wmgym.core.rollout import CallbackAgent, rollout
+from wmgym.core.target import AgentLike, Target, is_replay_of
 from wmgym.llm.records import Usage
 from wmgym.twins import make_real, make_sim_vector
 
 Item = TypeVar("Item", contravariant=True)
-Player = AgentLike | Loop
+Player = AgentLike | CallbackAgent
 REAL_BATCH = 4
 """How many real episodes a worker is given at once."""
 
 
-class Cast:
+class RunContext:
     """A worker gets one copy for the whole run, and keeps its models and engines from batch to batch.
 
     Args:
@@ -55,25 +55,25 @@ class Cast:
         self.target.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cast, (self.target, self.shared, self.agents, self.models)
+        return RunContext, (self.target, self.shared, self.agents, self.models)
 
 
-class Duty(Protocol[Item]):
+class Job(Protocol[Item]):
     """Makes one episode of each item."""
 
     @property
     def batch(self) -> int:
         """The most items that a worker is given at once."""
 
-    def do(self, cast: Cast, items: Iterable[Item]) -> Iterator[Episode]:
+    def run(self, run_context: RunContext, items: Iterable[Item]) -> Iterator[Episode]:
         """The episodes, as they end."""
 
-    def lost(self, cast: Cast, item: Item, error: str) -> Episode:
+    def failed_episode(self, run_context: RunContext, item: Item, error: str) -> Episode:
         """The errored episode of an item that could not be done."""
 
 
 @dataclass(frozen=True)
-class Play:
+class RolloutJob:
     """An agent plays pairs of task and seed, in so many sim envs of a model, or else for real. Both go by number."""
 
     agent: int
@@ -85,26 +85,32 @@ class Play:
         """Several per env, which keeps the batch full for most of the time."""
         return REAL_BATCH * self.envs
 
-    def do(self, cast: Cast, items: Iterable[tuple[str, int]]) -> Iterator[Episode]:
+    def run(self, run_context: RunContext, items: Iterable[tuple[str, int]]) -> Iterator[Episode]:
         """The episodes, as they end."""
-        player = cast.agents[self.agent]
+        player = run_context.agents[self.agent]
         if self.model is None:
             yield from (
-                player.drive(cast.real(), items) if isinstance(player, Loop) else rollout(cast.real(), player, items)
+                player.drive(run_context.real(), items)
+                if isinstance(player, CallbackAgent)
+                else rollout(run_context.real(), player, items)
             )
             return
-        with closing(make_sim_vector(cast.target, self.envs, model=cast.models[self.model], **cast.shared)) as envs:
-            yield from player.drive(envs.envs[0], items) if isinstance(player, Loop) else rollout(envs, player, items)
+        with closing(
+            make_sim_vector(run_context.target, self.envs, model=run_context.models[self.model], **run_context.shared)
+        ) as envs:
+            yield from (
+                player.drive(envs.envs[0], items) if isinstance(player, CallbackAgent) else rollout(envs, player, items)
+            )
 
-    def lost(self, cast: Cast, item: tuple[str, int], error: str) -> Episode:
+    def failed_episode(self, run_context: RunContext, item: tuple[str, int], error: str) -> Episode:
         """An episode with no turns."""
         return Episode(
-            target=cast.target.name,
+            target=run_context.target.name,
             scenario=Scenario(task=item[0], observation=""),
             turns=(),
             seed=item[1],
-            model=None if self.model is None else name_of(cast.models[self.model]),
-            agent=name_of(cast.agents[self.agent]),
+            model=None if self.model is None else name_of(run_context.models[self.model]),
+            agent=name_of(run_context.agents[self.agent]),
             error=error,
         )
 
@@ -113,16 +119,16 @@ Pair = tuple[Episode, Episode | None]
 """An episode, and a known replay whose answers are taken if it ran the same actions."""
 
 
-class Replay:
+class ReplayJob:
     """The duty of replaying, in another engine than the one that plays."""
 
     batch = REAL_BATCH
 
-    def do(self, cast: Cast, items: Iterable[Pair]) -> Iterator[Episode]:
+    def run(self, run_context: RunContext, items: Iterable[Pair]) -> Iterator[Episode]:
         """The real answers to each episode's actions."""
-        return (_replay(cast.real("replay"), *pair) for pair in items)
+        return (_replay(run_context.real("replay"), *pair) for pair in items)
 
-    def lost(self, cast: Cast, item: Pair, error: str) -> Episode:
+    def failed_episode(self, run_context: RunContext, item: Pair, error: str) -> Episode:
         """A replay with no turns."""
         return replace(item[0], turns=(), reward=0.0, model=None, error=error)
 
@@ -132,7 +138,9 @@ def _replay(real: RealEnv, played: Episode, known: Episode | None) -> Episode:
     steps = len(played.turns)
     try:
         if not steps or (
-            known and len(known.turns) >= steps and follows(real.target, played.scenario, played.turns, known.turns)
+            known
+            and len(known.turns) >= steps
+            and is_replay_of(real.target, played.scenario, played.turns, known.turns)
         ):
             turns = known.turns[:steps] if known else ()
         else:

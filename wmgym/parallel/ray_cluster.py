@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from wmgym.core.errors import ConfigError, quoted, reported_as
+from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.parallel.worker import Result, work
 
 _CONNECT_SECONDS = 10
@@ -22,7 +22,7 @@ class Cluster:
     def __init__(self, packed: bytes, address: str, size: int | None) -> None:
         self._ours = not ray.is_initialized()
         if self._ours:
-            with reported_as(ConfigError, f"cannot reach a Ray cluster at {quoted(address)}"):
+            with reraise_as(ConfigError, f"cannot reach a Ray cluster at {short_repr(address)}"):
                 place = urlsplit(address if "://" in address else f"//{address}")
                 if place.port:  # Ray itself would go on trying for ten minutes.
                     socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()

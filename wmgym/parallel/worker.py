@@ -13,8 +13,8 @@ from pathlib import Path
 import cloudpickle
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, WmgymError, reported_as
-from wmgym.parallel.jobs import Cast
+from wmgym.core.errors import ConfigError, WmgymError, reraise_as
+from wmgym.parallel.jobs import RunContext
 
 
 @dataclass(frozen=True)
@@ -25,41 +25,43 @@ class Result:
     usages: list[dict[str, int]]
     error: WmgymError | None = None
 
-    def unpack(self, cast: Cast) -> list[Episode]:
+    def unpack(self, run_context: RunContext) -> list[Episode]:
         """The episodes, after adding the usage to the cast's own."""
         if self.error:
             raise self.error
-        for usage, counts in zip(cast.usages(), self.usages, strict=True):
+        for usage, counts in zip(run_context.usages(), self.usages, strict=True):
             for name, count in counts.items():
                 setattr(usage, name, getattr(usage, name) + count)
         return self.episodes
 
 
-def pack(cast: Cast) -> bytes:
+def pack(run_context: RunContext) -> bytes:
     """The cast, with the folders in which its files and modules are found."""
-    with reported_as(ConfigError, "workers need a target, agents and models that can be pickled"):
-        return pickle.dumps((Path.cwd(), [str(Path(own).absolute()) for own in sys.path], cloudpickle.dumps(cast)))
+    with reraise_as(ConfigError, "workers need a target, agents and models that can be pickled"):
+        return pickle.dumps(
+            (Path.cwd(), [str(Path(own).absolute()) for own in sys.path], cloudpickle.dumps(run_context))
+        )
 
 
 def work(packed: bytes, order: bytes) -> Result:
     """Do a batch of a duty."""
     try:
-        with reported_as(WmgymError, "a worker failed"):
-            cast, (duty, items) = unpacked(packed), pickle.loads(order)
-            before = [asdict(usage) for usage in cast.usages()]
-            episodes = list(duty.do(cast, items))
+        with reraise_as(WmgymError, "a worker failed"):
+            run_context, (job, items) = unpack(packed), pickle.loads(order)
+            before = [asdict(usage) for usage in run_context.usages()]
+            episodes = list(job.run(run_context, items))
     except WmgymError as error:
         return Result([], [], error)
-    pairs = zip(cast.usages(), before, strict=True)
+    pairs = zip(run_context.usages(), before, strict=True)
     return Result(episodes, [{name: getattr(usage, name) - old[name] for name in old} for usage, old in pairs])
 
 
 @lru_cache(maxsize=1)
-def unpacked(packed: bytes) -> Cast:
+def unpack(packed: bytes) -> RunContext:
     """The cast, in this process for good."""
-    folder, modules, cast = pickle.loads(packed)
+    folder, modules, run_context = pickle.loads(packed)
     with suppress(OSError):  # Another machine need not have it.
         os.chdir(folder)
     sys.path += [own for own in modules if own not in sys.path]
-    with reported_as(ConfigError, "a worker cannot load the target, an agent or a model"):
-        return pickle.loads(cast)
+    with reraise_as(ConfigError, "a worker cannot load the target, an agent or a model"):
+        return pickle.loads(run_context)

@@ -11,11 +11,11 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
-from wmgym.core.records import Outcome, Scenario, Turn, asked_turns, noted
+from wmgym.core.records import Outcome, Scenario, Turn, model_turns, with_notes
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class ContextConfig:
     """The keys of that name in a prompt file, which its checkpoint keeps.
 
     Attributes:
@@ -31,17 +31,17 @@ class Reading:
 
     def question(self, action: str, notes: str) -> str:
         """The text that the model answers."""
-        return re.sub(self.omit, "", noted(action, notes)) if self.omit else noted(action, notes)
+        return re.sub(self.omit, "", with_notes(action, notes)) if self.omit else with_notes(action, notes)
 
     def lessons(self, turns: Iterable[Turn]) -> list[list[Turn]]:
         """The runs of turns that are trained on, each in one piece. A lone turn without notes reaches no model."""
-        asked = asked_turns(turns)
+        asked = model_turns(turns)
         return [asked] if self.history else [[turn] for turn in asked if turn.notes]
 
 
 END = "<|end|>"
 REPLY = "<|reply|>"
-MARKERS = {Outcome.ONGOING: "", Outcome.SUCCESS: " [SUCCESS]", Outcome.FAILURE: " [FAILURE]"}
+OUTCOME_MARKERS = {Outcome.ONGOING: "", Outcome.SUCCESS: " [SUCCESS]", Outcome.FAILURE: " [FAILURE]"}
 CHAT_TEMPLATE = (
     "{% for message in messages %}{{ message['content'] }}"
     f"{{{{ '{REPLY}' if message['role'] == 'user' else '{END}' }}}}{{% endfor %}}"
@@ -62,26 +62,28 @@ class ScenarioTemplate:
 
 def reply_text(turn: Turn) -> str:
     """What a model should write for a turn."""
-    return turn.reply + MARKERS[turn.outcome]
+    return turn.reply + OUTCOME_MARKERS[turn.outcome]
 
 
 def marked(text: str) -> tuple[str, Outcome]:
     """The observation and outcome in such a text."""
-    outcome = next((o for o, marker in MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
-    return text.removesuffix(MARKERS[outcome]), outcome
+    outcome = next((o for o, marker in OUTCOME_MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
+    return text.removesuffix(OUTCOME_MARKERS[outcome]), outcome
 
 
-class Dialogue:
+class EpisodeTokenizer:
     """Translates between records and token ids."""
 
-    def __init__(self, tokenizer: Tokenizer, template: ScenarioTemplate, reading: Reading | None = None) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, template: ScenarioTemplate, context_config: ContextConfig | None = None
+    ) -> None:
         # An action that spells a special token stays text.
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
-        self.template, self.reading = template, reading or Reading()
+        self.template, self.context_config = template, context_config or ContextConfig()
         vocabulary = tokenizer.get_vocab()
         self.end, self._reply = vocabulary[END], vocabulary[REPLY]
-        self.encode = lru_cache(maxsize=2**16 if self.reading.history else 2**8)(self._encode_afresh)
+        self.encode = lru_cache(maxsize=2**16 if self.context_config.history else 2**8)(self._encode_afresh)
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
         """The tokens before the first action."""
@@ -89,7 +91,7 @@ class Dialogue:
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """The tokens after which the model answers an action."""
-        return (*self.encode(self.reading.question(action, notes)), self._reply)
+        return (*self.encode(self.context_config.question(action, notes)), self._reply)
 
     def answer(self, turn: Turn) -> tuple[int, ...]:
         """The tokens that answer a turn's action."""

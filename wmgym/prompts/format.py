@@ -13,24 +13,24 @@ from jinja2 import StrictUndefined, Template, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from wmgym.core.errors import ConfigError, DataError, ModelError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
-from wmgym.llm.markup import defused
+from wmgym.llm.markup import escape_tags
 
-STORED = "wmgym_prompt.json"
+STORED_FORMAT_FILE = "wmgym_prompt.json"
 """Where a fine-tuned checkpoint keeps the format that it was trained on."""
 _FOLDER = Path(__file__).with_name("formats")
 _MARKER = re.compile(r"\[(SUCCESS|FAILURE)]")
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 _ANSWER = '{{ observation }}{% if outcome != "ongoing" %} [{{ outcome | upper }}]{% endif %}'
 _JINJA = ImmutableSandboxedEnvironment(
-    undefined=StrictUndefined, finalize=lambda value: defused(str(value)), keep_trailing_newline=True
+    undefined=StrictUndefined, finalize=lambda value: escape_tags(str(value)), keep_trailing_newline=True
 )
 _JINJA.filters["json"] = lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent)
 
 
-class Format(BaseModel):
+class PromptFormat(BaseModel):
     """How an episode becomes messages, and how a reply becomes an observation."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -78,7 +78,7 @@ class Format(BaseModel):
 
 def render(source: str, variables: dict[str, Any]) -> str:
     """Fill a template. Whatever is filled in stays text: it can hold no role tag and no marker."""
-    with reported_as(DataError, "cannot fill the prompt's template"):
+    with reraise_as(DataError, "cannot fill the prompt's template"):
         return _template(source).render(variables)
 
 
@@ -87,7 +87,7 @@ def format_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
-def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target | None = None) -> Format:
+def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target | None = None) -> PromptFormat:
     """The format that `prompt` names, or else the one that the checkpoint implies, or else the plain one."""
     if prompt is None:
         own = _of_folder(Path(checkpoint).expanduser()) if checkpoint else None
@@ -104,14 +104,14 @@ def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target 
     if forms := _of_folder(path):
         return _for(forms, target)
     choices = ", ".join([*format_names(), "bundled", "a .toml file", "a folder from `wmgym train`"])
-    raise ConfigError(f"unknown prompt {quoted(str(prompt))}; choose from {choices}")
+    raise ConfigError(f"unknown prompt {short_repr(str(prompt))}; choose from {choices}")
 
 
-def _of_file(path: Path) -> Format:
-    with reported_as(DataError, f"{path} is not a prompt format"):
-        keys = (json.loads if path.name == STORED else tomllib.loads)(path.read_text(encoding="utf-8-sig"))
+def _of_file(path: Path) -> PromptFormat:
+    with reraise_as(DataError, f"{path} is not a prompt format"):
+        keys = (json.loads if path.name == STORED_FORMAT_FILE else tomllib.loads)(path.read_text(encoding="utf-8-sig"))
         try:
-            form = Format.model_validate({"name": path.stem} | keys)
+            form = PromptFormat.model_validate({"name": path.stem} | keys)
         except ValidationError as error:
             raise ValueError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
         if not form.variables & {"action", "call"}:
@@ -119,19 +119,19 @@ def _of_file(path: Path) -> Format:
     return form
 
 
-def _of_folder(folder: Path) -> dict[str | None, Format]:
+def _of_folder(folder: Path) -> dict[str | None, PromptFormat]:
     """The formats that `wmgym train` left in a folder: a fine-tune's for any target, or a small model's by target."""
-    if (folder / STORED).is_file():
-        return {None: _of_file(folder / STORED)}
+    if (folder / STORED_FORMAT_FILE).is_file():
+        return {None: _of_file(folder / STORED_FORMAT_FILE)}
     if not (folder / "wmgym.json").is_file():
         return {}
-    with reported_as(DataError, f"checkpoint {folder} is damaged"):
+    with reraise_as(DataError, f"checkpoint {folder} is damaged"):
         own = json.loads((folder / "wmgym.json").read_bytes())
         sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
-        return {name: Format(name="bundled", system=text.removesuffix("\n")) for name, text in sources.items()}
+        return {name: PromptFormat(name="bundled", system=text.removesuffix("\n")) for name, text in sources.items()}
 
 
-def _for(forms: dict[str | None, Format], target: Target | None) -> Format:
+def _for(forms: dict[str | None, PromptFormat], target: Target | None) -> PromptFormat:
     if None in forms or (target is None and len(forms) == 1):
         return next(iter(forms.values()))
     if target is None or target.name not in forms:

@@ -10,15 +10,15 @@ from itertools import pairwise
 from pathlib import Path
 
 from wmgym.core.records import Scenario
-from wmgym.prompts.episode_tokenizer import MARKERS, Reading, ScenarioTemplate
+from wmgym.prompts.episode_tokenizer import OUTCOME_MARKERS, ContextConfig, ScenarioTemplate
 
 DEFAULT_PROMPT = Path(__file__).with_name("prompt.toml")
-_MARKER = re.compile("|".join(re.escape(marker) for marker in MARKERS.values() if marker))
+_MARKER = re.compile("|".join(re.escape(marker) for marker in OUTCOME_MARKERS.values() if marker))
 _WORD = re.compile(r"\w[\w'-]*")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prompt:
+class PromptFile:
     """The keys of a prompt file. `docs/training.md` explains them."""
 
     scenario: ScenarioTemplate
@@ -26,10 +26,10 @@ class Prompt:
     apart: str | None = None
     words: ScenarioTemplate | None = None
     swap: tuple[ScenarioTemplate, ...] = ()
-    reading: Reading = field(default_factory=Reading)
+    context_config: ContextConfig = field(default_factory=ContextConfig)
 
     @classmethod
-    def read(cls, path: Path) -> Prompt:
+    def read(cls, path: Path) -> PromptFile:
         """Parse a file."""
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return cls(
@@ -38,10 +38,10 @@ class Prompt:
             apart=keys.get("apart"),
             words=ScenarioTemplate(keys["words"]) if "words" in keys else None,
             swap=tuple(map(ScenarioTemplate, keys.get("swap", ()))),
-            reading=Reading(history=keys.get("history", True), omit=keys.get("omit", "")),
+            context_config=ContextConfig(history=keys.get("history", True), omit=keys.get("omit", "")),
         )
 
-    def fitted(self, scenarios: Iterable[Scenario]) -> Prompt:
+    def fitted(self, scenarios: Iterable[Scenario]) -> PromptFile:
         """The prompt with the words of these scenarios for `{words}` in `names`, and that for `{names}` in `apart`."""
         found = {word for own in scenarios for word in _WORD.findall(self.words.render(own))} if self.words else set()
         words = "|".join(map(re.escape, sorted(found, key=lambda word: (-len(word), word))))

@@ -10,12 +10,12 @@ from typing import Any
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
-from wmgym.core.records import UNTOLD, History, Json, Outcome, Query, Scenario, Turn, asked_turns, noted
+from wmgym.core.records import NO_HIDDEN_STATE, History, Json, Outcome, Query, Scenario, Turn, model_turns, with_notes
 from wmgym.core.target import Briefing, Target
-from wmgym.llm.markup import defused
-from wmgym.llm.records import Message, Question, without_middle
-from wmgym.prompts.format import Format, render
-from wmgym.prompts.prompt_file import Prompt
+from wmgym.llm.markup import escape_tags
+from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.prompts.format import PromptFormat, render
+from wmgym.prompts.prompt_file import PromptFile
 from wmgym.prompts.shots import Shots
 
 _OPENINGS = 256
@@ -24,11 +24,11 @@ _OPENINGS = 256
 class Prompter:
     """Writes the messages for a query. Without a target it has only the scenario, and shows its state as JSON."""
 
-    def __init__(self, form: Format, target: Target | None, shots: Shots | None = None) -> None:
+    def __init__(self, form: PromptFormat, target: Target | None, shots: Shots | None = None) -> None:
         if shots and "shots" not in form.variables:
             raise ConfigError(f"prompt format {form.name} has no place for shots; choose another with prompt=")
         self.format, self._target, self._shots = form, target, shots
-        self._state = Prompt.read(target.prompt).scenario if target and target.prompt else None
+        self._state = PromptFile.read(target.prompt).scenario if target and target.prompt else None
         self._openings: dict[str, dict[str, Any]] = {}
         self._exchange = lru_cache(maxsize=2**16)(self._exchange_afresh)
 
@@ -40,33 +40,37 @@ class Prompter:
 
         @lru_cache(maxsize=1)
         def messages(dropped: int) -> list[Message]:
-            kept = without_middle(len(turns), dropped)
+            kept = kept_turn_indices(len(turns), dropped)
             now = opening | _asked(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
             earlier = [] if form.single_turn else [(i + 1, turns[i]) for i in kept]
             past = [own for i, turn in earlier for own in self._exchange(i, turn.action, turn.notes, turn.reply)]
             system = Message(role="system", content=render(form.system, now))
-            return [system, *past, Message(role="user", content=noted(render(form.user, now), defused(query.notes)))]
+            return [
+                system,
+                *past,
+                Message(role="user", content=with_notes(render(form.user, now), escape_tags(query.notes))),
+            ]
 
         return Question(messages=messages, turns=len(turns), seed=query.seed, check=form.read)
 
     def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """For each step that a model would answer: the question, the right reply, and the turn."""
         history, source = History(), self.format.reply or self.format.assistant
-        for turn in asked_turns(episode.turns):
+        for turn in model_turns(episode.turns):
             query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
             reply = render(source, vars(turn) | {"observation": turn.reply})
             yield self.question(query), Message(role="assistant", content=reply), turn
             history = history.append(turn)
 
     def _exchange_afresh(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:
-        asked = noted(render(self.format.user, _asked(action, number) | {"shots": ()}), defused(notes))
+        asked = with_notes(render(self.format.user, _asked(action, number) | {"shots": ()}), escape_tags(notes))
         answered = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
         return Message(role="user", content=asked), Message(role="assistant", content=answered)
 
     def _opening(self, scenario: Scenario) -> dict[str, Any]:
         if (known := self._openings.get(scenario.digest)) is None:
             briefing = Briefing(shown=scenario.observation)
-            if scenario.state == UNTOLD:
+            if scenario.state == NO_HIDDEN_STATE:
                 briefing = Briefing(hidden="", shown=scenario.observation)
             elif self._target and self.format.variables & {"hidden", "shown"}:
                 briefing = self._target.briefing(scenario, self.format.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wmgym.core.errors import ConfigError, whole_number
+from wmgym.core.errors import ConfigError, check_int
 from wmgym.models.diffusion.settings import MAX_BLOCK
 
 WARM_UP_STEPS = 100
@@ -13,7 +13,7 @@ BLOCK = 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainConfig:
     """The run ends after `minutes` of training or `steps` updates, whichever comes first, counted over all resumes.
 
     Attributes:
@@ -39,7 +39,7 @@ class Recipe:
         for name in ("minutes", "steps", "episodes_limit", "width", "layers", "batch_tokens", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise ConfigError(f"--{name.replace('_', '-')} must be a number above 0, not {value}")
-        whole_number("--seed", self.seed, least=0)
+        check_int("--seed", self.seed, least=0)
         if self.block is not None and not 0 < self.block <= MAX_BLOCK:
             raise ConfigError(f"--block is from 1 to {MAX_BLOCK}, not {self.block}")
         if self.width % 32:

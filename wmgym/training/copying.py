@@ -13,7 +13,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
-from wmgym.prompts.episode_tokenizer import Dialogue, ScenarioTemplate
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, ScenarioTemplate
 from wmgym.training.corpus import Row
 
 SWAPPED_SHARE = 0.6
@@ -28,7 +28,7 @@ _DRILL_TEXT, _DRILL_QUOTES, _QUOTE = 33, 8, 8
 
 Swaps = list[list[int]]
 """Groups of tokens that can stand in for each other."""
-Sample = tuple[Sequence[Episode], Dialogue, Sequence[ScenarioTemplate]]
+Sample = tuple[Sequence[Episode], EpisodeTokenizer, Sequence[ScenarioTemplate]]
 
 
 def find_swaps(samples: Sequence[Sample]) -> Swaps:
@@ -41,18 +41,22 @@ def find_swaps(samples: Sequence[Sample]) -> Swaps:
         return []
     groups: dict[int, tuple[int, int]] = {}
     fixed: set[int] = set()
-    for place, (episodes, dialogue, templates) in enumerate(samples):
+    for place, (episodes, episode_tokenizer, templates) in enumerate(samples):
         scenarios = {episode.scenario.digest: episode.scenario for episode in episodes}
-        openings = {digest: set(dialogue.opening(scenario)) for digest, scenario in scenarios.items()}
+        openings = {digest: set(episode_tokenizer.opening(scenario)) for digest, scenario in scenarios.items()}
         tasks = Counter(token for opening in openings.values() for token in opening)
         for rank, template in enumerate(templates):
             for scenario in scenarios.values():
-                for token in openings[scenario.digest].intersection(dialogue.question(template.render(scenario))):
+                for token in openings[scenario.digest].intersection(
+                    episode_tokenizer.question(template.render(scenario))
+                ):
                     groups.setdefault(token, (place, rank))
         fixed.update(token for token, seen in tasks.items() if seen > _COMMON_SHARE * len(scenarios) or not templates)
         for episode in episodes:
             told = openings[episode.scenario.digest]
-            fixed.update(token for turn in episode.turns for token in dialogue.answer(turn) if token not in told)
+            fixed.update(
+                token for turn in episode.turns for token in episode_tokenizer.answer(turn) if token not in told
+            )
     alike = defaultdict(list)
     for token in sorted(groups.keys() - fixed):
         text = samples[0][1].tokenizer.decode([token])

@@ -18,7 +18,7 @@ from torch import Tensor
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import DataError
 from wmgym.core.records import digest_of
-from wmgym.prompts.episode_tokenizer import Dialogue
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
 from wmgym.training.texts import passages
 
 BAND = 32
@@ -44,10 +44,10 @@ class Corpus:
         cls,
         files: Sequence[Path],
         target: str,
-        dialogue: Dialogue,
+        episode_tokenizer: EpisodeTokenizer,
         cache: Path,
         *,
-        others: Mapping[str, Dialogue] | None = None,
+        others: Mapping[str, EpisodeTokenizer] | None = None,
         limit: int | None = None,
         texts: Sequence[Path] = (),
     ) -> Corpus:
@@ -58,7 +58,7 @@ class Corpus:
             limit: How many episodes of each file are trained on. Those held out come from the whole file.
             texts: Files of plain text, all of which is trained on.
         """
-        corpus, dialogues = cls(training=[], held_out=[]), {target: dialogue, **(others or {})}
+        corpus, dialogues = cls(training=[], held_out=[]), {target: episode_tokenizer, **(others or {})}
         cache.mkdir(parents=True, exist_ok=True)
         for file in files:
             rows, places, held_out, left_out = _tokenized(file, dialogues, cache)
@@ -71,21 +71,21 @@ class Corpus:
             for row, place, held in zip(rows, places, held_out, strict=True):
                 if row.max() >= 0 and (held or limit is None or place < limit):
                     (corpus.held_out if held else corpus.training).append(row)
-        for tokens in passages(texts, lambda text: dialogue.tokenizer.encode(text).ids, dialogue.end):
+        for tokens in passages(texts, lambda text: episode_tokenizer.tokenizer.encode(text).ids, episode_tokenizer.end):
             corpus.training.append(np.array(tokens, dtype=np.int16))
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
         return corpus
 
 
-def tokenize(episode: Episode, dialogue: Dialogue) -> Iterator[Row]:
+def tokenize(episode: Episode, episode_tokenizer: EpisodeTokenizer) -> Iterator[Row]:
     """An episode's rows, each up to `MAX_TOKENS`."""
-    opening = [~token for token in dialogue.opening(episode.scenario)]
-    for lesson in dialogue.reading.lessons(episode.turns):
+    opening = [~token for token in episode_tokenizer.opening(episode.scenario)]
+    for lesson in episode_tokenizer.context_config.lessons(episode.turns):
         tokens = opening.copy()
         for turn in lesson:
-            tokens += [~token for token in dialogue.question(turn.action, turn.notes)]
-            tokens += dialogue.answer(turn)
+            tokens += [~token for token in episode_tokenizer.question(turn.action, turn.notes)]
+            tokens += episode_tokenizer.answer(turn)
         yield np.array(tokens[:MAX_TOKENS], dtype=np.int16)
 
 
@@ -124,7 +124,7 @@ def _padded(row: Row) -> int:
     return -((1 - len(row)) // BAND) * BAND
 
 
-def _tokenized(file: Path, dialogues: Mapping[str, Dialogue], cache: Path) -> tuple[list[Row], Any, Any, int]:
+def _tokenized(file: Path, dialogues: Mapping[str, EpisodeTokenizer], cache: Path) -> tuple[list[Row], Any, Any, int]:
     """The rows, the place of each one's episode, whether each is held out, and how many steps were too long."""
     stat, tokenizer = file.stat(), next(iter(dialogues.values())).tokenizer
     stored = cache / f"rows-{digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str())}.npz"
@@ -133,10 +133,10 @@ def _tokenized(file: Path, dialogues: Mapping[str, Dialogue], cache: Path) -> tu
             return np.split(own["tokens"], own["ends"])[:-1], own["places"], own["held_out"], int(own["left_out"])
     rows, places, held_out, steps, left_out = [], [], [], set(), 0
     for place, episode in enumerate(read_episodes(file)):
-        if (dialogue := dialogues.get(episode.target)) is None:
+        if (episode_tokenizer := dialogues.get(episode.target)) is None:
             raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(dialogues)}")
-        for row in tokenize(episode, dialogue):
-            if not dialogue.reading.history:
+        for row in tokenize(episode, episode_tokenizer):
+            if not episode_tokenizer.context_config.history:
                 left_out += len(row) > STEP_TOKENS
                 # Steps recur far more than episodes do, and a repeat teaches nothing.
                 if len(row) > STEP_TOKENS or row.tobytes() in steps:

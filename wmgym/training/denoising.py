@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.inference.config import Shape
+from wmgym.inference.config import ModelConfig
 from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.attention import attend_in_blocks
@@ -28,7 +28,7 @@ class DenoisingStudent(Student):
     draws: Tensor
     keeps_embeddings: Tensor
 
-    def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]], end: int, block: int) -> None:
+    def __init__(self, shape: ModelConfig, part_numbers: Sequence[Sequence[int]], end: int, block: int) -> None:
         super().__init__(replace(shape, vocab_size=len(part_numbers) + 1), part_numbers, end)
         self.block, self.mask = block, nn.Parameter(torch.randn(shape.hidden_size) * 0.05)
         del self.foresight
@@ -38,9 +38,9 @@ class DenoisingStudent(Student):
     @classmethod
     def after(cls, checkpoint: Checkpoint, block: int) -> DenoisingStudent:
         """One that goes on from a model of either kind. Its embeddings stay, or rare tokens' would drift apart."""
-        size = checkpoint.dialogue.tokenizer.get_vocab_size()
+        size = checkpoint.episode_tokenizer.tokenizer.get_vocab_size()
         parts = [[token, 0, 0] for token in range(size)]
-        student = cls(checkpoint.network.shape, parts, checkpoint.dialogue.end, block)
+        student = cls(checkpoint.network.shape, parts, checkpoint.episode_tokenizer.end, block)
         student.network.load_state_dict(checkpoint.network.state_dict())
         with torch.no_grad():
             student.vectors.zero_()[:size] = checkpoint.embeddings[:size]

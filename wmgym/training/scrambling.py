@@ -10,7 +10,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
-from wmgym.prompts.episode_tokenizer import Dialogue
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
 from wmgym.training.corpus import Row
 
 SCRAMBLED_SHARE = 0.6
@@ -21,13 +21,15 @@ _EPISODES = 1000
 _WORD = re.compile(r" ?[A-Za-z]{2,}|\d+")
 
 
-def find_copied(samples: Sequence[tuple[Sequence[Episode], Dialogue]]) -> list[int]:
+def find_copied(samples: Sequence[tuple[Sequence[Episode], EpisodeTokenizer]]) -> list[int]:
     """The words and numbers that an answer hardly ever has unless its question does."""
     written, copied = Counter[int](), Counter[int]()
-    for episodes, dialogue in samples:
-        for [turn] in (own for episode in episodes[:_EPISODES] for own in dialogue.reading.lessons(episode.turns)):
-            written.update(answer := set(dialogue.answer(turn)))
-            copied.update(answer.intersection(dialogue.question(turn.action, turn.notes)))
+    for episodes, episode_tokenizer in samples:
+        for [turn] in (
+            own for episode in episodes[:_EPISODES] for own in episode_tokenizer.context_config.lessons(episode.turns)
+        ):
+            written.update(answer := set(episode_tokenizer.answer(turn)))
+            copied.update(answer.intersection(episode_tokenizer.question(turn.action, turn.notes)))
     return sorted(
         token
         for token, times in copied.items()

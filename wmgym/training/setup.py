@@ -13,15 +13,15 @@ from pathlib import Path
 import torch
 
 from wmgym.core.episode import Episode, read_episodes
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
-from wmgym.core.target import BUNDLED, bundled_folders
-from wmgym.inference.config import Shape
+from wmgym.core.target import BUNDLED_MODELS, bundled_folders
+from wmgym.inference.config import ModelConfig
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.prompts.episode_tokenizer import Dialogue
-from wmgym.prompts.prompt_file import DEFAULT_PROMPT, Prompt
-from wmgym.training.config import Recipe
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
+from wmgym.prompts.prompt_file import DEFAULT_PROMPT, PromptFile
+from wmgym.training.config import TrainConfig
 from wmgym.training.copying import FIRST_DRILLS, find_swaps
 from wmgym.training.denoising import DenoisingStudent
 from wmgym.training.scrambling import find_copied
@@ -36,10 +36,10 @@ ROPE_BASE = 2e6
 
 
 def make_trainer(
-    files: Sequence[Path], folder: Path, recipe: Recipe, *, resume: bool = False, base: str | None = None
+    files: Sequence[Path], folder: Path, recipe: TrainConfig, *, resume: bool = False, base: str | None = None
 ) -> Trainer:
     """A trainer for the targets that the files' episodes are of. `base` is a small model's folder or name."""
-    with reported_as(ConfigError, f"cannot use device {quoted(recipe.device)}"):
+    with reraise_as(ConfigError, f"cannot use device {short_repr(recipe.device)}"):
         torch.zeros(1, device=recipe.device)
     torch.manual_seed(recipe.seed)
     if resume and (folder / STATE_FILE).exists():
@@ -50,37 +50,44 @@ def make_trainer(
     if base:
         return _continued(files, folder, recipe, base)
     samples = _samples(files, min(recipe.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
-    prompts, owners, written, typed = {}, dict[str, Prompt](), Counter[str](), Counter[str]()
+    prompts, owners, written, typed = {}, dict[str, PromptFile](), Counter[str](), Counter[str]()
     for target, episodes in samples.items():
         path = _prompt_file(target)
-        with reported_as(DataError, f"cannot apply {path}"):
-            prompts[target] = Prompt.read(path).fitted({id(e.scenario): e.scenario for e in episodes}.values())
+        with reraise_as(DataError, f"cannot apply {path}"):
+            prompts[target] = PromptFile.read(path).fitted({id(e.scenario): e.scenario for e in episodes}.values())
             answers, actions = count_texts(episodes, prompts[target])
         owners |= dict.fromkeys(answers + actions, prompts[target])
         written, typed = written + answers, typed + actions
     names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
     tokenizer = train_tokenizer(written, typed, names, lambda text: owners[text].pieces(text))
-    dialogues = {target: Dialogue(tokenizer, prompt.scenario, prompt.reading) for target, prompt in prompts.items()}
+    dialogues = {
+        target: EpisodeTokenizer(tokenizer, prompt.scenario, prompt.context_config)
+        for target, prompt in prompts.items()
+    }
     swaps = find_swaps([(samples[target], dialogues[target], prompts[target].swap) for target in samples])
-    copied = find_copied([(samples[target], own) for target, own in dialogues.items() if not own.reading.history])
-    (first, dialogue), *others = dialogues.items()
+    copied = find_copied(
+        [(samples[target], own) for target, own in dialogues.items() if not own.context_config.history]
+    )
+    (first, episode_tokenizer), *others = dialogues.items()
     shape = _shape(recipe, tokenizer.get_vocab_size())
-    student = _student(shape, part_numbers(tokenizer, names), dialogue.end, recipe.block)
+    student = _student(shape, part_numbers(tokenizer, names), episode_tokenizer.end, recipe.block)
     if swaps or copied:
         student.wire_for_copying()
-    return Trainer(student, dialogue, first, recipe, folder, others=dict(others), swaps=swaps, copied=copied)
+    return Trainer(student, episode_tokenizer, first, recipe, folder, others=dict(others), swaps=swaps, copied=copied)
 
 
-def _continued(files: Sequence[Path], folder: Path, recipe: Recipe, base: str) -> Trainer:
-    start = Checkpoint.load(_bundled(files, base) if base in BUNDLED else Path(base).expanduser())
+def _continued(files: Sequence[Path], folder: Path, recipe: TrainConfig, base: str) -> Trainer:
+    start = Checkpoint.load(_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
     if start.block and not recipe.block:
         raise ConfigError(f"{base} is a masked-diffusion model; pass --objective diffusion")
     student = DenoisingStudent.after(start, recipe.block) if recipe.block else Student.of(start)
-    dialogues = {start.target: start.dialogue, **start.others}
-    stepwise = {target: own for target, own in dialogues.items() if not own.reading.history}
+    dialogues = {start.target: start.episode_tokenizer, **start.others}
+    stepwise = {target: own for target, own in dialogues.items() if not own.context_config.history}
     samples = _samples(files, VOCABULARY_EPISODES) if stepwise and files else {}
     copied = find_copied([(samples[target], own) for target, own in stepwise.items() if target in samples])
-    return Trainer(student, start.dialogue, start.target, recipe, folder, others=start.others, copied=copied, drills=0)
+    return Trainer(
+        student, start.episode_tokenizer, start.target, recipe, folder, others=start.others, copied=copied, drills=0
+    )
 
 
 def _bundled(files: Sequence[Path], base: str) -> Path:
@@ -90,7 +97,7 @@ def _bundled(files: Sequence[Path], base: str) -> Path:
     return folder
 
 
-def _student(shape: Shape, parts: Sequence[Sequence[int]], end: int, block: int | None) -> Student:
+def _student(shape: ModelConfig, parts: Sequence[Sequence[int]], end: int, block: int | None) -> Student:
     return DenoisingStudent(shape, parts, end, block) if block else Student(shape, parts, end)
 
 
@@ -114,9 +121,9 @@ def _prompt_file(target: str) -> Path:
     return DEFAULT_PROMPT
 
 
-def _shape(recipe: Recipe, vocabulary: int) -> Shape:
+def _shape(recipe: TrainConfig, vocabulary: int) -> ModelConfig:
     shared_heads = math.ceil(recipe.width / 64)
-    return Shape(
+    return ModelConfig(
         vocab_size=vocabulary,
         hidden_size=recipe.width,
         intermediate_size=2 * recipe.width,
@@ -127,7 +134,7 @@ def _shape(recipe: Recipe, vocabulary: int) -> Shape:
     )
 
 
-def _resumed(folder: Path, recipe: Recipe) -> Trainer:
+def _resumed(folder: Path, recipe: TrainConfig) -> Trainer:
     checkpoint = Checkpoint.load(folder)
     if checkpoint.block != recipe.block:
         flags = (
@@ -136,13 +143,13 @@ def _resumed(folder: Path, recipe: Recipe) -> Trainer:
             else "without --objective diffusion"
         )
         raise ConfigError(f"the run in {folder} was started {flags}; resume it in the same way")
-    with reported_as(DataError, f"{folder / STATE_FILE} is damaged"):
+    with reraise_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
         parts = state["student"]["parts"].tolist()
-        student = _student(checkpoint.network.shape, parts, checkpoint.dialogue.end, checkpoint.block)
+        student = _student(checkpoint.network.shape, parts, checkpoint.episode_tokenizer.end, checkpoint.block)
         trainer = Trainer(
             student,
-            checkpoint.dialogue,
+            checkpoint.episode_tokenizer,
             checkpoint.target,
             recipe,
             folder,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.inference.config import Shape
+from wmgym.inference.config import ModelConfig
 from wmgym.inference.network import Block, Network, attend_causally
 from wmgym.models.checkpoint import Checkpoint
 
@@ -31,7 +31,7 @@ class Student(nn.Module):
     name_words: Tensor
     lead_and_name: Tensor
 
-    def __init__(self, shape: Shape, part_numbers: Sequence[Sequence[int]], end: int) -> None:
+    def __init__(self, shape: ModelConfig, part_numbers: Sequence[Sequence[int]], end: int) -> None:
         super().__init__()
         self.network, self.end = Network(shape), end
         self.foresight = nn.Linear(shape.hidden_size, shape.hidden_size, bias=False)
@@ -48,7 +48,9 @@ class Student(nn.Module):
     def of(cls, checkpoint: Checkpoint) -> Student:
         """One that goes on from a trained model. Its embeddings' parts are not stored, so each token is a lead."""
         size = checkpoint.network.shape.vocab_size
-        student = cls(checkpoint.network.shape, [[token, 0, 0] for token in range(size)], checkpoint.dialogue.end)
+        student = cls(
+            checkpoint.network.shape, [[token, 0, 0] for token in range(size)], checkpoint.episode_tokenizer.end
+        )
         student.network.load_state_dict(checkpoint.network.state_dict())
         with torch.no_grad():
             student.vectors.zero_()[:size] = checkpoint.embeddings

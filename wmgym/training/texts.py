@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from wmgym.core.errors import DataError, reported_as
+from wmgym.core.errors import DataError, reraise_as
 
 MAX_BYTES = 64 * 2**20
 PASSAGE_TOKENS = 1024
@@ -27,7 +27,7 @@ def passages(
     for path in texts:
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is over the limit of {MAX_BYTES // 2**20} MiB for a text; split it")
-        with reported_as(DataError, f"{path} is not UTF-8 text"):
+        with reraise_as(DataError, f"{path} is not UTF-8 text"):
             tokens = encode(path.read_text(encoding="utf-8-sig").strip())
         if not tokens:
             raise DataError(f"{path} is empty")
@@ -36,5 +36,5 @@ def passages(
 
 def _holds_episodes(path: Path) -> bool:
     """An episode file may have any name."""
-    with reported_as(DataError, f"cannot read {path}"), path.open("rb") as file:
+    with reraise_as(DataError, f"cannot read {path}"), path.open("rb") as file:
         return _EPISODE in file.read(32)

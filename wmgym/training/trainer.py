@@ -15,8 +15,8 @@ import torch
 
 from wmgym.core.errors import ModelError
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.prompts.episode_tokenizer import Dialogue
-from wmgym.training.config import Recipe
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
+from wmgym.training.config import TrainConfig
 from wmgym.training.copying import FIRST_DRILLS, Swaps, for_copying
 from wmgym.training.corpus import Corpus, Row, batches, endless, stack
 from wmgym.training.muon import Muon
@@ -55,18 +55,18 @@ class Trainer:
     def __init__(
         self,
         student: Student,
-        dialogue: Dialogue,
+        episode_tokenizer: EpisodeTokenizer,
         target: str,
-        recipe: Recipe,
+        recipe: TrainConfig,
         folder: Path,
         *,
-        others: Mapping[str, Dialogue] | None = None,
+        others: Mapping[str, EpisodeTokenizer] | None = None,
         swaps: Swaps | None = None,
         copied: Sequence[int] = (),
         drills: int = FIRST_DRILLS,
     ) -> None:
         self.student = student.to(recipe.device)
-        self.dialogue, self.target, self.recipe, self.folder = dialogue, target, recipe, folder
+        self.episode_tokenizer, self.target, self.recipe, self.folder = episode_tokenizer, target, recipe, folder
         self.others, self.swaps, self.copied, self.drills = others or {}, swaps or [], list(copied), drills
         self.status = Status()
         rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
@@ -88,10 +88,10 @@ class Trainer:
     def run(self, corpus: Corpus) -> Generator[Status, None, None]:
         """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
         recipe, saved_at = self.recipe, self.status.seconds
-        vary = partial(scrambled, self.copied, self.dialogue.tokenizer) if self.copied else None
+        vary = partial(scrambled, self.copied, self.episode_tokenizer.tokenizer) if self.copied else None
         stream = endless(corpus.training, recipe.batch_tokens, recipe.seed, vary)
         if self.swaps or self.copied:
-            tokenizer = self.dialogue.tokenizer
+            tokenizer = self.episode_tokenizer.tokenizer
             stream = for_copying(stream, self.swaps, tokenizer, recipe.batch_tokens, recipe.seed, self.drills)
         stream = islice(stream, self.status.step, None)
         try:
@@ -113,7 +113,7 @@ class Trainer:
         """Write the model as it stands, and what `resume` needs."""
         Checkpoint(
             target=self.target,
-            dialogue=self.dialogue,
+            episode_tokenizer=self.episode_tokenizer,
             network=self.student.network,
             embeddings=self.student.table(),
             others=self.others,

@@ -15,12 +15,12 @@ from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from wmgym.core.errors import ConfigError, DataError, ModelError, reported_as
+from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as
 from wmgym.llm.pretrained import Pretrained
-from wmgym.llm.settings import LocalSettings
+from wmgym.llm.settings import HFSettings
 from wmgym.models.diffusion.families import MASKED_LM, Masked
-from wmgym.prompts.format import STORED, Format
-from wmgym.training.config import Recipe
+from wmgym.prompts.format import STORED_FORMAT_FILE, PromptFormat
+from wmgym.training.config import TrainConfig
 from wmgym.training.lessons import Lesson
 from wmgym.training.noising import Blocks, drawn_size
 from wmgym.training.trainer import SAVE_SECONDS, STATE_FILE, Status
@@ -40,7 +40,9 @@ class Start:
 class Tuner:
     """AdamW on the observations' tokens. It saves every three minutes, and when it is stopped."""
 
-    def __init__(self, start: Start, form: Format, recipe: Recipe, folder: Path, *, resume: bool = False) -> None:
+    def __init__(
+        self, start: Start, form: PromptFormat, recipe: TrainConfig, folder: Path, *, resume: bool = False
+    ) -> None:
         resuming = resume and (folder / STATE_FILE).exists()
         if not resuming and any((folder / name).exists() for name in ("config.json", "adapter_config.json")):
             raise ConfigError(f"{folder} holds a model already; pass --resume to go on with it, or choose another")
@@ -49,7 +51,7 @@ class Tuner:
         torch.manual_seed(recipe.seed)
         # An adapter names its base, which must be found from any working folder.
         base = str(path.resolve()) if (path := Path(start.base).expanduser()).is_dir() else start.base
-        settings = LocalSettings(device=recipe.device, dtype="bfloat16" if start.lora and recipe.bf16 else "float32")
+        settings = HFSettings(device=recipe.device, dtype="bfloat16" if start.lora and recipe.bf16 else "float32")
         self.model = Masked(base, settings) if recipe.block else Pretrained(base, settings)
         if isinstance(self.model, Masked) and self.model.family is not MASKED_LM:
             raise ConfigError(f"--objective diffusion starts from a masked language model or a small one, not {base}")
@@ -87,7 +89,7 @@ class Tuner:
         shutil.rmtree(part, ignore_errors=True)
         self._network.save_pretrained(part)
         self.model.tokenizer.save_pretrained(part)
-        (part / STORED).write_text(self._format.model_dump_json(indent=2), encoding="utf-8")
+        (part / STORED_FORMAT_FILE).write_text(self._format.model_dump_json(indent=2), encoding="utf-8")
         state = {"weights": self._weights, "optimizer": self._optimizer.state_dict(), "status": asdict(self.status)}
         torch.save(state | {"about": self._about}, part / STATE_FILE)
         for file in sorted(part.iterdir(), key=lambda file: file.name != STATE_FILE):
@@ -95,7 +97,7 @@ class Tuner:
         part.rmdir()
 
     def _resume(self) -> None:
-        with reported_as(DataError, f"{self._folder / STATE_FILE} is damaged"):
+        with reraise_as(DataError, f"{self._folder / STATE_FILE} is damaged"):
             state = torch.load(self._folder / STATE_FILE, map_location="cpu", weights_only=True)
             if changed := [key for key, value in self._about.items() if state.get("about", {}).get(key) != value]:
                 raise ConfigError(f"the run in {self._folder} was started with another --{changed[0]}")

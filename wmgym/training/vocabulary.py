@@ -12,7 +12,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 
 from wmgym.core.episode import Episode
 from wmgym.prompts.episode_tokenizer import END, REPLY, reply_text
-from wmgym.prompts.prompt_file import Prompt, pieces_of
+from wmgym.prompts.prompt_file import PromptFile, pieces_of
 
 SUBWORDS = 500
 MAX_PHRASES = 16_000
@@ -37,17 +37,17 @@ class Parts(NamedTuple):
         return cls(text[: name.start()], *words.groups()) if name and words else cls(text)
 
 
-def count_texts(episodes: Iterable[Episode], prompt: Prompt) -> tuple[Counter[str], Counter[str]]:
+def count_texts(episodes: Iterable[Episode], prompt: PromptFile) -> tuple[Counter[str], Counter[str]]:
     """How often each scenario and answer was written, and how often each action was typed."""
     written, typed, openings = Counter[str](), Counter[str](), dict[str, str]()
     for episode in episodes:
         if (digest := episode.scenario.digest) not in openings:
             openings[digest] = prompt.scenario.render(episode.scenario)
-        turns = [turn for lesson in prompt.reading.lessons(episode.turns) for turn in lesson]
-        if not prompt.reading.history:
+        turns = [turn for lesson in prompt.context_config.lessons(episode.turns) for turn in lesson]
+        if not prompt.context_config.history:
             turns = [turn for turn in turns if len(turn.notes) + len(turn.reply) <= _STEP_CHARACTERS]
         written.update([openings[digest], *map(reply_text, turns)])
-        typed.update(prompt.reading.question(turn.action, turn.notes) for turn in turns)
+        typed.update(prompt.context_config.question(turn.action, turn.notes) for turn in turns)
     return written, typed
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wmgym.core.jsondata import entries, parse_or_not
+from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.core.records import Json
 
 _HANDLE = re.compile(r"(?:^|[_-])(?i:ids?|token|key|uuid|cursor|session)$|[a-z](?:Ids?|ID|Token|Key)$")
@@ -28,7 +28,7 @@ def is_handle(name: str) -> bool:
 
 def aliases_in(shown: str, actual: str, collection: str) -> list[Alias]:
     """The handles that differ between a write's two replies. A bare `id` is taken to be of `collection`."""
-    return list(_aliases(parse_or_not(shown), parse_or_not(actual), "id", _kind(collection)))
+    return list(_aliases(try_parse_json(shown), try_parse_json(actual), "id", _kind(collection)))
 
 
 def translated(value: Json, aliases: list[Alias], key: str = "") -> Json:
@@ -63,7 +63,7 @@ def translated_code(code: str, aliases: list[Alias]) -> str:
 
 def _aliases(shown: Json, actual: Json, key: str, kind: str) -> Iterator[Alias]:
     if isinstance(shown, dict | list):
-        ours, theirs = entries(shown), entries(actual)
+        ours, theirs = json_items(shown), json_items(actual)
         inner = kind if _HANDLE.search(key) or key in ("result", "data") else _kind(key)
         for name in filter(theirs.__contains__, ours):
             yield from _aliases(ours[name], theirs[name], name if isinstance(shown, dict) else key, inner)

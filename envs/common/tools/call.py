@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from wmgym.core.jsondata import entries, parse, written
+from wmgym.core.jsondata import json_items, parse_json, to_json
 from wmgym.core.records import Json
 
 MAX_CALL_CHARACTERS = 200_000
@@ -24,10 +24,12 @@ class Call:
         if len(action) > MAX_CALL_CHARACTERS:
             raise ValueError(f"a call has at most {MAX_CALL_CHARACTERS:,} characters")
         try:
-            data = parse(action)
-            data = data["function"] if "function" in entries(data) else data
+            data = parse_json(action)
+            data = data["function"] if "function" in json_items(data) else data
             arguments = data.get("arguments") if isinstance(data, dict) else False
-            arguments = {} if arguments in (None, "") else parse(arguments) if isinstance(arguments, str) else arguments
+            arguments = (
+                {} if arguments in (None, "") else parse_json(arguments) if isinstance(arguments, str) else arguments
+            )
         except ValueError as error:
             raise ValueError(f"{_FORM}, and this is not valid JSON: {error}") from None
         if not isinstance(arguments, dict) or not isinstance(data.get("name"), str):
@@ -37,12 +39,12 @@ class Call:
         return cls(data["name"], arguments)
 
     def __str__(self) -> str:
-        return written({"name": self.name, "arguments": self.arguments})
+        return to_json({"name": self.name, "arguments": self.arguments})
 
 
 def error_reply(message: str) -> str:
     """What a call that failed is answered with."""
-    return written({"error": message})
+    return to_json({"error": message})
 
 
 def is_error(reply: Json) -> bool:

@@ -9,13 +9,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from wmgym.core.jsondata import entries, same
+from wmgym.core.jsondata import json_equal, json_items
 from wmgym.core.records import Json
-from wmgym.envs.common.tools.part import Part
+from wmgym.envs.common.tools.part import StrictModel
 
 _TESTS: dict[str, Callable[[Json, Json], bool]] = {
-    "==": same,
-    "!=": lambda value, wanted: not same(value, wanted),
+    "==": json_equal,
+    "!=": lambda value, wanted: not json_equal(value, wanted),
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -24,7 +24,7 @@ _TESTS: dict[str, Callable[[Json, Json], bool]] = {
 }
 
 
-class Filter(Part):
+class Filter(StrictModel):
     """Keeps the records in which any of the fields passes the test against an argument."""
 
     field: str | tuple[str, ...]
@@ -39,7 +39,7 @@ class Filter(Part):
         return False
 
 
-class Listing(Part):
+class Listing(StrictModel):
     """How a tool lists a collection. `docs/tools.md` explains the keys."""
 
     of: str
@@ -53,13 +53,15 @@ class Listing(Part):
 
     def computed(self, records: Json, arguments: dict[str, Json]) -> Json:
         """How many records match, and those on the page asked for. Filters come first, then order, then pages."""
-        found = list(entries(records.get(self.of)).values())
+        found = list(json_items(records.get(self.of)).values())
         for argument, own in self.where.items():
             if (wanted := arguments.get(argument)) is not None:
                 test = Filter(field=own) if isinstance(own, str) else own
                 found = [record for record in found if test.keeps(record, wanted)]
         if order := self.order:
-            found.sort(key=lambda record: _rank(entries(record).get(order.removeprefix("-"))), reverse=order[0] == "-")
+            found.sort(
+                key=lambda record: _rank(json_items(record).get(order.removeprefix("-"))), reverse=order[0] == "-"
+            )
         page = _number(arguments.get(self.page or ""), self.first_page)
         size = max(0, min(_number(arguments.get(self.size or ""), self.default_size), self.max_size))
         start = (page - self.first_page) * size

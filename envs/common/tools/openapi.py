@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from jsonpointer import resolve_pointer
 
-from wmgym.core.jsondata import MAX_DEPTH, entries
+from wmgym.core.jsondata import MAX_DEPTH, json_items
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.schema import references
 
@@ -88,7 +88,9 @@ def _modern(part: Json) -> Json:
     if isinstance(own.get("$ref"), str):
         own["$ref"] = own["$ref"].replace(_SCHEMAS, "#/$defs/")
     if isinstance(own.get("required"), list):  # A read-only property is in replies only, and a write-only one in calls.
-        one_way = {name for name, kind in entries(own.get("properties")).items() if entries(kind).keys() & _ONE_WAY}
+        one_way = {
+            name for name, kind in json_items(own.get("properties")).items() if json_items(kind).keys() & _ONE_WAY
+        }
         own["required"] = [name for name in own["required"] if name not in one_way]
     if isinstance(own.get("pattern"), str):
         try:

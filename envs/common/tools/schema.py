@@ -14,7 +14,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from wmgym.core.jsondata import entries
+from wmgym.core.jsondata import json_items
 from wmgym.core.records import Json
 
 MAX_REFERENCES = 20_000
@@ -66,7 +66,7 @@ class Schema:
 
 def references(data: Json) -> Iterator[str]:
     """The target of each `$ref` in a document."""
-    for key, value in entries(data).items():
+    for key, value in json_items(data).items():
         yield from [value] if key in ("$ref", "$dynamicRef") and isinstance(value, str) else references(value)
 
 

@@ -6,25 +6,25 @@ import re
 
 from jsonpointer import resolve_pointer
 
-from wmgym.core.jsondata import NOT_JSON, parse_or_not, written
+from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.records import Json
-from wmgym.envs.common.agents import Play
+from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.task import Task
 
 GIVE_UP = '{"name": "final_answer", "arguments": {}}'
 _REFERENCE = re.compile(r"\$([1-9][0-9]{0,3})(/.*)?")
 
 
-def play(task: Task) -> Play:
+def play(task: Task) -> ActionGenerator:
     """A value such as "$2/order/id" is taken from the second reply. If that lacks it, the agent gives up."""
     replies: list[Json] = []
     for call in task.solution:
         try:
-            action = written(_filled(call, replies))
+            action = to_json(_filled(call, replies))
         except LookupError:
             return
         text = yield action
-        replies.append(text if (data := parse_or_not(text)) is NOT_JSON else data)
+        replies.append(text if (data := try_parse_json(text)) is NOT_JSON else data)
 
 
 def _filled(value: Json, replies: list[Json]) -> Json:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
-from wmgym.core.errors import ModelError, reported_as
-from wmgym.core.jsondata import entries, parse, records_after, written
+from wmgym.core.errors import ModelError, reraise_as
+from wmgym.core.jsondata import json_items, parse_json, records_after, to_json
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.common.tools import briefing
 from wmgym.envs.common.tools.call import Call, error_reply
@@ -21,7 +21,7 @@ User = Callable[[str, Sequence[str]], str]
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class ToolTask:
     """A task in its world."""
 
     world: World
@@ -64,7 +64,7 @@ class Setting:
         if fault := self.fault(call):
             return _refused(command, fault)
         if (tool := self.tools[call.name]) is MESSAGE_USER:
-            return Turn(action=command, observation=written({"reply": self._reply(history, call)}), source="user")
+            return Turn(action=command, observation=to_json({"reply": self._reply(history, call)}), source="user")
         return self._ending(command, records, call.arguments.get("answer")) if tool is FINAL_ANSWER else None
 
     def fault(self, call: Call) -> str | None:
@@ -80,7 +80,7 @@ class Setting:
         call, login = Call.parse(command), self.world.login
         if not (login and self.tools[call.name].login):
             return None
-        known = str(call.arguments.get(login.argument)) in entries(records.get(login.sessions))
+        known = str(call.arguments.get(login.argument)) in json_items(records.get(login.sessions))
         return None if known else _refused(command, "not logged in")
 
     def _ending(self, command: str, records: Json, answer: Json) -> Turn:
@@ -88,7 +88,7 @@ class Setting:
         verdicts, credit = self.task.judge(self.scenario.state, records, answer, free)
         return Turn(
             action=command,
-            observation=written({"finished": True}),
+            observation=to_json({"finished": True}),
             outcome=Outcome.SUCCESS if credit == 1 else Outcome.FAILURE,
             source="rules",
             checks=tuple(verdicts.items()),
@@ -103,7 +103,7 @@ class Setting:
                 and (own := Call.parse(turn.action)).name == call.name
                 and turn.observation.startswith('{"reply"')
             ):
-                said += [own.arguments.get("text", ""), parse(turn.observation)["reply"]]
+                said += [own.arguments.get("text", ""), parse_json(turn.observation)["reply"]]
         return self._heard(*said, call.arguments.get("text", ""))
 
     @cached_property
@@ -113,11 +113,11 @@ class Setting:
 
     def _ask_user(self, *said: str) -> str:
         assert self.user
-        with reported_as(ModelError, "the simulated user failed"):
+        with reraise_as(ModelError, "the simulated user failed"):
             return str(self.user(f"{self.task.task}\n{self.task.persona}".strip(), said))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Setting, (self.world, self.task, self.user)
+        return ToolTask, (self.world, self.task, self.user)
 
 
 def _refused(command: str, message: str) -> Turn:

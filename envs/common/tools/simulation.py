@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from wmgym.core.errors import ModelError, quoted
-from wmgym.core.jsondata import NOT_JSON, parse_or_not, written
+from wmgym.core.errors import ModelError, short_repr
+from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Briefing, Target
 from wmgym.envs.common.tools import briefing
 from wmgym.envs.common.tools.aliases import Alias, aliases_in, translated
 from wmgym.envs.common.tools.call import Call, error_reply, is_error
-from wmgym.envs.common.tools.setting import Setting
+from wmgym.envs.common.tools.setting import ToolTask
 from wmgym.envs.common.tools.tool import Tool
 
 REPAIRS = 2
@@ -24,14 +24,14 @@ STEP_PROMPT = Path(__file__).with_name("step.toml")
 
 
 class ToolTarget(Target):
-    """A subclass has only to say which `Setting` a task is."""
+    """A subclass has only to say which `ToolTask` a task is."""
 
     prompt = Path(__file__).with_name("prompt.toml")
     decides_outcome = True
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
 
     @abstractmethod
-    def setting(self, task: str) -> Setting:
+    def setting(self, task: str) -> ToolTask:
         """A task with its tools. An unknown id raises `ConfigError`."""
 
     def scenario(self, task: str) -> Scenario:
@@ -58,11 +58,11 @@ class ToolTarget(Target):
 
     def normalise(self, observation: str) -> str:
         """JSON in its one spelling."""
-        return observation if (data := parse_or_not(observation)) is NOT_JSON else written(data)
+        return observation if (data := try_parse_json(observation)) is NOT_JSON else to_json(data)
 
     def is_refusal(self, observation: str) -> bool:
         """Whether it is an error."""
-        return is_error(parse_or_not(observation))
+        return is_error(try_parse_json(observation))
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Whether it may write. An ending does not count, as trying one would ask the task's checks."""
@@ -78,7 +78,7 @@ class ToolTarget(Target):
         call = Call.parse(command)
         tool, notes, fault = setting.tools[call.name], self.notes(query, call, records), ""
         for repairs in range(REPAIRS + 1):
-            complaint = f"\nREFUSED {written(fault)}" * bool(fault)
+            complaint = f"\nREFUSED {to_json(fault)}" * bool(fault)
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
                 observation, patch = briefing.checked(tool, prediction, records)
@@ -87,7 +87,7 @@ class ToolTarget(Target):
             else:
                 own = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
                 return replace(own.as_turn(command), notes=notes, repairs=repairs)
-        written_last = quoted(prediction.observation)
+        written_last = short_repr(prediction.observation)
         raise ModelError(
             f"no sound reply to {call.name} in {REPAIRS + 1} tries: {fault}; the model wrote {written_last}"
         )

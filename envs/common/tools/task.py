@@ -8,10 +8,10 @@ from typing import Any
 from jsonpointer import resolve_pointer
 from pydantic import field_validator, model_validator
 
-from wmgym.core.errors import ConfigError, reported_as
-from wmgym.core.jsondata import Place, differences, entries, parse_or_not, path_of, same, written
+from wmgym.core.errors import ConfigError, reraise_as
+from wmgym.core.jsondata import JsonPath, json_equal, json_items, make_patch, parse_pointer, to_json, try_parse_json
 from wmgym.core.records import Json
-from wmgym.envs.common.tools.part import Part
+from wmgym.envs.common.tools.part import StrictModel
 
 TIDY = "nothing else changed"
 _FORMS = ({"path", "equals"}, {"absent"}, {"added"}, {"added", "matching"}, {"answer"}, {"holds"})
@@ -19,7 +19,7 @@ _MISSING = object()
 _TRUTHS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
 
 
-class Assertion(Part):
+class Assertion(StrictModel):
     """One thing that is true when the task is done. `docs/tools.md` explains the forms."""
 
     name: str = ""
@@ -40,40 +40,40 @@ class Assertion(Part):
         if given.keys() - {"name"} not in _FORMS:
             raise ValueError("a check has path and equals, or absent, or added and matching, or answer")
         for key in given.keys() & {"path", "absent"}:
-            path_of(given[key])
+            parse_pointer(given[key])
         return {"name": " ".join(f"{key} {own}" for key, own in given.items())} | given
 
     def verdict(
-        self, before: Json, after: Json, answer: Json, taken: Container[Place] = ()
-    ) -> tuple[bool, list[Place]]:
+        self, before: Json, after: Json, answer: Json, taken: Container[JsonPath] = ()
+    ) -> tuple[bool, list[JsonPath]]:
         """Whether it is true, and the places whose change it accounts for. A new record in `taken` is another's."""
         if self.holds:
-            with reported_as(ConfigError, f"check {self.name!r} failed"):
+            with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]
         if self.added:
-            old = entries(before.get(self.added))
-            fitting = (key for key, record in entries(after.get(self.added)).items() if self._fits(record))
-            new: list[Place] = [
+            old = json_items(before.get(self.added))
+            fitting = (key for key, record in json_items(after.get(self.added)).items() if self._fits(record))
+            new: list[JsonPath] = [
                 (self.added, key) for key in fitting if key not in old and (self.added, key) not in taken
             ]
             return bool(new), new[:1]
         if pointer := self.path or self.absent:
             value = resolve_pointer(after, pointer, _MISSING)
-            return value is _MISSING if self.absent else same(value, self.equals), [path_of(pointer)]
+            return value is _MISSING if self.absent else json_equal(value, self.equals), [parse_pointer(pointer)]
         return _says(answer, self.answer), []
 
     def fault(self, start: Json) -> str | None:
         """Why it cannot be what was meant, given the records at the start."""
         pointer = self.path or self.absent
-        if (collection := path_of(pointer)[0] if pointer else self.added) and collection not in start:
+        if (collection := parse_pointer(pointer)[0] if pointer else self.added) and collection not in start:
             return f"check {self.name!r} names {collection!r}, which `state` lacks"
         return None
 
     def _fits(self, record: Json) -> bool:
-        return all(same(entries(record).get(key, _MISSING), value) for key, value in self.matching.items())
+        return all(json_equal(json_items(record).get(key, _MISSING), value) for key, value in self.matching.items())
 
 
-class Task(Part):
+class Task(StrictModel):
     """`docs/tools.md` explains the keys."""
 
     id: str
@@ -90,7 +90,7 @@ class Task(Part):
     @classmethod
     def _paths(cls, pointers: tuple[str, ...]) -> tuple[str, ...]:
         for pointer in pointers:
-            path_of(pointer)
+            parse_pointer(pointer)
         return pointers
 
     @field_validator("checks")
@@ -107,13 +107,13 @@ class Task(Part):
             free: Collections that may always change.
         """
         verdicts = dict.fromkeys((check.name for check in self.checks), False)
-        allowed, taken = [*map(path_of, self.may_change), *((name,) for name in free)], set[Place]()
+        allowed, taken = [*map(parse_pointer, self.may_change), *((name,) for name in free)], set[JsonPath]()
         # The most demanding choose their new record first.
         for check in sorted(self.checks, key=lambda check: -len(check.matching)):
             verdicts[check.name], places = check.verdict(before, after, answer, taken)
             allowed += places
             taken.update(places if check.added else ())
-        changed = (path_of(operation["path"]) for operation in differences(before, after))
+        changed = (parse_pointer(operation["path"]) for operation in make_patch(before, after))
         verdicts[TIDY] = all(any(path[: len(own)] == own for own in allowed) for path in changed)
         if not self.checks:
             return verdicts, 0.0
@@ -126,8 +126,8 @@ class Task(Part):
 def _says(answer: Json, expected: Json) -> bool:
     """Letter case and spacing aside. What is not expected as text may be given as text, such as "12" or "yes"."""
     if not isinstance(answer, str):
-        return same(answer, expected) or (isinstance(expected, str) and written(answer) == expected)
+        return json_equal(answer, expected) or (isinstance(expected, str) and to_json(answer) == expected)
     plain = " ".join(answer.casefold().split())
     if isinstance(expected, str):
         return plain == " ".join(expected.casefold().split())
-    return same(parse_or_not(_TRUTHS.get(plain, answer)), expected)
+    return json_equal(try_parse_json(_TRUTHS.get(plain, answer)), expected)

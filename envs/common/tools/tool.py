@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.listing import Listing
-from wmgym.envs.common.tools.part import Part
+from wmgym.envs.common.tools.part import StrictModel
 from wmgym.envs.common.tools.schema import Schema
 
 _SPELLINGS = {
@@ -21,7 +21,7 @@ _SPELLINGS = {
 _DECORATION = ("type", "function", "strict", "title", "annotations", "icons", "_meta", "meta", "execution")
 
 
-class Tool(Part):
+class Tool(StrictModel):
     """Its schemas, and what it does to the records. `docs/tools.md` explains the keys."""
 
     name: str = Field(min_length=1, max_length=128)

@@ -12,25 +12,25 @@ from typing import Any
 import yaml
 from pydantic import ValidationError, field_validator, model_validator
 
-from wmgym.core.errors import ConfigError, DataError, reported_as
-from wmgym.core.jsondata import check_size
+from wmgym.core.errors import ConfigError, DataError, reraise_as
+from wmgym.core.jsondata import check_json_size
 from wmgym.core.records import Json
 from wmgym.envs.common.tools import openapi
-from wmgym.envs.common.tools.part import Part
+from wmgym.envs.common.tools.part import StrictModel
 from wmgym.envs.common.tools.task import Task
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, Tool
 
 MAX_FILE_BYTES = 64 * 2**20
 
 
-class Login(Part):
+class Login(StrictModel):
     """A tool that needs a login takes a token as `argument`, which must be a key of the collection `sessions`."""
 
     sessions: str
     argument: str = "token"
 
 
-class World(Part):
+class World(StrictModel):
     """`docs/tools.md` explains the keys."""
 
     tools: tuple[Tool, ...]
@@ -93,7 +93,7 @@ def definitions(tools: Any, folder: Path) -> Any:
     if hasattr(tools, "model_dump"):
         tools = tools.model_dump(by_alias=True)
     if isinstance(tools, dict) and "paths" in tools:
-        with reported_as(ConfigError, "cannot read the OpenAPI document"):
+        with reraise_as(ConfigError, "cannot read the OpenAPI document"):
             return list(openapi.tools_of(as_json(tools)))
     if isinstance(tools, dict):
         tools = tools.get("result", tools).get("tools", tools)
@@ -106,7 +106,7 @@ def definitions(tools: Any, folder: Path) -> Any:
 
 def read_document(path: Path) -> Json:
     """The data of a JSON or YAML file."""
-    with reported_as(DataError, f"cannot read {path}"):
+    with reraise_as(DataError, f"cannot read {path}"):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
         return as_json((json.loads if path.suffix.lower() == ".json" else yaml.safe_load)(path.read_bytes()))
@@ -114,5 +114,5 @@ def read_document(path: Path) -> Json:
 
 def as_json(data: object) -> Json:
     """A copy in which keys and dates are text."""
-    check_size(data)
+    check_json_size(data)
     return json.loads(json.dumps(data, default=lambda own: own.isoformat() if hasattr(own, "isoformat") else str(own)))

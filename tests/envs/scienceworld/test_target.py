@@ -15,7 +15,7 @@ import wmgym
 from tests.doubles import Scripted
 from wmgym.envs.scienceworld import catalogue, messages
 from wmgym.envs.scienceworld.target import ScienceWorld
-from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.evaluation.accuracy import predict_steps, share
 from wmgym.wrappers import StateCheckReward
 
 REAL, SIM = "wmgym/ScienceWorld-Real-v0", "wmgym/ScienceWorld-Sim-v0"
@@ -35,7 +35,7 @@ def episodes(real):
 
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_tasks(real, episodes):
-    guesses = guess_steps(wmgym.load_model("bundled", target="ScienceWorld"), real.target, episodes)
+    guesses = predict_steps(wmgym.load_model("bundled", target="ScienceWorld"), real.target, episodes)
     assert len(guesses) > 800 and share(guess.right for guess in guesses) >= 0.8
 
 

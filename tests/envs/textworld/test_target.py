@@ -14,7 +14,7 @@ from wmgym.envs.textworld import messages
 from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.objective import Errand, errands
 from wmgym.envs.textworld.target import TextWorld
-from wmgym.evaluation.accuracy import guess_steps, share
+from wmgym.evaluation.accuracy import predict_steps, share
 
 REAL, SIM = "wmgym/TextWorld-Real-v0", "wmgym/TextWorld-Sim-v0"
 BUNDLED = wmgym.tasks("TextWorld")
@@ -61,7 +61,7 @@ def test_the_scripted_agent_wins_half_of_each_family_or_more(real):
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(real):
     episodes = list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:8], episodes=24))
-    guesses = guess_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
+    guesses = predict_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
     assert len(guesses) > 250 and share(guess.right for guess in guesses) >= 0.85
 
 

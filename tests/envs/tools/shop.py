@@ -4,7 +4,7 @@ import json
 from copy import deepcopy
 
 import wmgym
-from wmgym.core.jsondata import differences, records_after
+from wmgym.core.jsondata import make_patch, records_after
 from wmgym.envs.tools.shop.shop import Shop
 
 SIM, REAL = "wmgym/Tools-Sim-v0", "wmgym/Tools-Real-v0"
@@ -38,7 +38,7 @@ class Inventor:
             shop.state["sessions"]["made-up"], reply = shop.state["sessions"].pop(reply["token"]), {"token": "made-up"}
         if asked["name"] == "place_order" and reply.get("id") == 503:
             reply = shop.state["orders"]["9000"] = shop.state["orders"].pop("503") | {"id": 9000}
-        patch = list(differences(before, shop.state))
+        patch = list(make_patch(before, shop.state))
         return json.dumps(reply, indent=1) + f"\nPATCH {json.dumps(patch)}" * bool(patch)
 
 

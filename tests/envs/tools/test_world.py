@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import wmgym
 from tests.doubles import Scripted
 from tests.envs.tools.shop import REAL, SIM, call
-from wmgym.core.jsondata import differences, patched, same
+from wmgym.core.jsondata import apply_patch, json_equal, make_patch
 from wmgym.envs.common.tools.aliases import aliases_in, translated
 from wmgym.envs.common.tools.task import Task
 from wmgym.envs.tools.target import EXAMPLE
@@ -167,7 +167,7 @@ def test_an_outage_of_a_real_tool_is_no_observation():
 @given(JSON, JSON)
 def test_the_difference_of_two_states_is_a_patch_between_them(before, after):
     original = json.dumps(before)
-    assert same(patched({"c": before}, list(differences({"c": before}, {"c": after}))), {"c": after})
+    assert json_equal(apply_patch({"c": before}, list(make_patch({"c": before}, {"c": after}))), {"c": after})
     assert json.dumps(before) == original
 
 

@@ -12,9 +12,9 @@ import wmgym
 from tests.doubles import STAIRS_REAL, STAIRS_SIM
 from wmgym.cli.tune import prepared
 from wmgym.envs.bfcl.target import BFCL
-from wmgym.inference.tokens import packed
+from wmgym.inference.tokens import pack_tokens
 from wmgym.models.diffusion.protocols import Ask
-from wmgym.training.config import Recipe
+from wmgym.training.config import TrainConfig
 from wmgym.training.tuner import Start
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -61,14 +61,14 @@ def test_sdar_runs_without_its_code_and_sees_blocks_counted_from_the_first_token
         ([*text[:6], 7, 7, 7], [mask] * 3),
         (text[:3], [mask]),
     ]
-    asks = [Ask(packed(context), tuple(block)) for context, block in rows]
+    asks = [Ask(pack_tokens(context), tuple(block)) for context, block in rows]
     for (context, block), *ours in zip(rows, cached.logits(asks), bare.logits(asks), strict=True):
         tokens = torch.tensor([context + block])
         sees = torch.ones(tokens.shape[1] // 4, tokens.shape[1] // 4).tril().kron(torch.ones(4, 4))
         theirs = cached.model.network(tokens, attention_mask=sees.log()[None, None]).logits[tokens == mask]
         assert all(torch.allclose(own, theirs, atol=1e-3) for own in ours)
     assert cached.prefixes.tokens_computed == 8 + 12 + 4
-    early, late = (cached.logits([Ask(packed(text[:8]), (mask, 5, 5, own))])[0] for own in (5, 6))
+    early, late = (cached.logits([Ask(pack_tokens(text[:8]), (mask, 5, 5, own))])[0] for own in (5, 6))
     assert not torch.allclose(early, late, atol=0.1)
 
 
@@ -109,7 +109,7 @@ def test_a_masked_language_model_learns_to_simulate(tmp_path):
     wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL, max_steps=1), "scripted", 1))
     start, recipe = (
         Start(base=str(tmp_path / "base"), lora=False),
-        Recipe(steps=200, learning_rate=0.01, batch_tokens=200, block=2),
+        TrainConfig(steps=200, learning_rate=0.01, batch_tokens=200, block=2),
     )
     tuner, lessons = prepared(
         [tmp_path / "e.jsonl"], tmp_path / "out", start, recipe, str(tmp_path / "short.toml"), 1, False

@@ -1,8 +1,8 @@
 """What TRL's trainers need to train a policy in a sim, or a world model for fidelity. See `docs/rl.md`."""
 
-from wmgym.core.errors import needing_extra
+from wmgym.core.errors import require_extra
 
-with needing_extra("trl", "wmgym.adapters.trl"):
+with require_extra("trl", "wmgym.adapters.trl"):
     from wmgym.adapters.trl.conversation import supervised_dataset
     from wmgym.adapters.trl.fidelity import Fidelity
     from wmgym.adapters.trl.rollouts import Rollouts

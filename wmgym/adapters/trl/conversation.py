@@ -10,7 +10,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from wmgym.core.errors import ConfigError, DataError, quoted, reported_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.llm.records import Message
 
@@ -27,7 +27,7 @@ class Joints:
 
     def __init__(self, tokenizer: Any, variables: Mapping[str, Any] | None = None) -> None:
         if not hasattr(tokenizer, "chat_template"):
-            raise ConfigError(f"a tokenizer is what AutoTokenizer.from_pretrained gives, not {quoted(tokenizer)}")
+            raise ConfigError(f"a tokenizer is what AutoTokenizer.from_pretrained gives, not {short_repr(tokenizer)}")
         if not tokenizer.chat_template:
             raise ConfigError(f"{tokenizer.name_or_path} has no chat template; start from a chat model")
         self.tokenizer, self._variables = tokenizer, variables or {}
@@ -59,9 +59,9 @@ def supervised_dataset(path: str | os.PathLike[str], tokenizer: Any, **template:
         **template: Variables of the chat template, such as `enable_thinking=False`.
     """
     joints, rows = Joints(tokenizer, template), []
-    with reported_as(DataError, f"cannot read {path}"), Path(path).open(encoding="utf-8-sig") as file:
+    with reraise_as(DataError, f"cannot read {path}"), Path(path).open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, start=1):
-            with reported_as(DataError, f"{path}, line {number} is not a conversation from `wmgym export`"):
+            with reraise_as(DataError, f"{path}, line {number} is not a conversation from `wmgym export`"):
                 rows += [_row(json.loads(line)["messages"], joints)] if line.strip() else []
     if not rows:
         raise DataError(f"no conversations in {path}")

@@ -14,13 +14,13 @@ from datasets import Dataset
 from rapidfuzz.distance import Indel
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, DataError, ModelError, quoted
+from wmgym.core.errors import ConfigError, DataError, ModelError, short_repr
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.registry import make_target
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import without_reasoning
+from wmgym.llm.markup import strip_reasoning
 from wmgym.llm.records import Message, Question
-from wmgym.prompts.format import STORED, load_format, render
+from wmgym.prompts.format import STORED_FORMAT_FILE, load_format, render
 from wmgym.prompts.prompter import Prompter
 
 _RULES: dict[str, Callable[[Turn, Turn], float]] = {
@@ -56,7 +56,7 @@ class Fidelity:
         sound = all(name in (*_RULES, "judge") and 0 <= own < float("inf") for name, own in weights.items())
         if not sound or not any(weights.values()):
             raise ConfigError(
-                f"weights gives some of {', '.join(_RULES)} and judge a number above 0: {quoted(weights)}"
+                f"weights gives some of {', '.join(_RULES)} and judge a number above 0: {short_repr(weights)}"
             )
         if bool(judge) != bool(weights.get("judge")):
             raise ConfigError("judge= and a weight for 'judge' go together")
@@ -74,7 +74,7 @@ class Fidelity:
     def dataset(self, episodes: Iterable[Episode], seed: int = 0) -> Dataset:
         """One turn of each episode, drawn at random, with its real history as the prompt."""
         if isinstance(episodes, str):
-            raise ConfigError(f"dataset takes episodes; pass wmgym.read_episodes({quoted(episodes)})")
+            raise ConfigError(f"dataset takes episodes; pass wmgym.read_episodes({short_repr(episodes)})")
         rng, rows = Random(seed), []
         for episode in episodes:
             if episode.model not in (None, "rules"):
@@ -116,11 +116,13 @@ class Fidelity:
         if small and Path(folder, "config.json").exists():  # A LoRA adapter has none.
             shutil.copy(self._checkpoint / "wmgym.json", folder)
         else:
-            Path(folder, STORED).write_text(self._prompter.format.model_dump_json(indent=2), encoding="utf-8")
+            Path(folder, STORED_FORMAT_FILE).write_text(
+                self._prompter.format.model_dump_json(indent=2), encoding="utf-8"
+            )
 
     def _read(self, reply: str) -> Turn | None:
         try:
-            observation, outcome = self._prompter.format.read(without_reasoning(reply))
+            observation, outcome = self._prompter.format.read(strip_reasoning(reply))
         except ModelError:
             return None
         return Turn(action="", observation=self._target.normalise(observation), outcome=outcome)

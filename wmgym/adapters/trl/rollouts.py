@@ -19,7 +19,7 @@ from wmgym.adapters.trl.sampler import Stream
 from wmgym.agents.react import ReActPrompt
 from wmgym.core import errors
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, quoted, whole_number
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.protocols import WorldModel
 from wmgym.core.records import History, Turn
 from wmgym.core.registry import make_target
@@ -27,7 +27,7 @@ from wmgym.core.rollout import rollout
 from wmgym.core.rules import Check
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
-from wmgym.twins import Wrap, make_sim, make_sim_vector, take_shared
+from wmgym.twins import Wrap, make_sim, make_sim_vector, pop_env_options
 from wmgym.wrappers import StateCheckReward
 
 MAX_TASKS = 100_000
@@ -59,8 +59,8 @@ class Rollouts:
         shares = {"loop_penalty": loop_penalty, "invalid_penalty": invalid_penalty, "tolerance": tolerance}
         for name, value in shares.items():
             if not isinstance(value, int | float) or not 0 <= value < 1:
-                raise ConfigError(f"{name} is a number from 0 to below 1, not {quoted(value)}")
-        shared = take_shared(options) | {"steering": options.pop("steering", ())}
+                raise ConfigError(f"{name} is a number from 0 to below 1, not {short_repr(value)}")
+        shared = pop_env_options(options) | {"steering": options.pop("steering", ())}
         self._target = built = make_target(target, **options)
         self._options: dict[str, Any] = {
             "split": built.training_split,
@@ -70,9 +70,9 @@ class Rollouts:
         self._judge = partial(StateCheckReward, checks=built.sub_goals() if checks is None else checks)
         with self._judge(twin := make_sim(built, **self._options)):  # Wrong options fail now, and not in training.
             self._tasks = twin.tasks
-        self._prompt, self._reply_tokens = ReActPrompt(built.manual, prompt), whole_number("reply_tokens", reply_tokens)
+        self._prompt, self._reply_tokens = ReActPrompt(built.manual, prompt), check_int("reply_tokens", reply_tokens)
         self._penalties, self._tolerance = (loop_penalty, invalid_penalty), tolerance
-        self._patience = None if patience is None else whole_number("patience", patience)
+        self._patience = None if patience is None else check_int("patience", patience)
         self._envs: BatchedVectorEnv | None = None
         self.episodes: list[Episode] = []
 

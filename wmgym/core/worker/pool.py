@@ -11,8 +11,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from wmgym.core.batching import waiting
-from wmgym.core.errors import ConfigError, quoted
+from wmgym.core.batching import yield_during_io
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.records import Turn
 from wmgym.core.worker.process import Worker, usable_cores
 
@@ -22,7 +22,7 @@ _LONE_PROCESSES = 8
 
 
 @dataclass(eq=False)
-class _Seat:
+class _Slot:
     """The place of one engine in a process.
 
     Attributes:
@@ -31,7 +31,7 @@ class _Seat:
 
     worker: Worker
     number: int
-    holder: Callable[[], Lease | None] = lambda: None
+    holder: Callable[[], PooledEngine | None] = lambda: None
     life: object = None
     used: int = 0
     busy: bool = False
@@ -46,18 +46,20 @@ class EnginePool:
     """
 
     def __init__(
-        self, build: Callable[[], object], deadline: float, processes: int | str | None, *, sociable: bool
+        self, build: Callable[[], object], deadline: float, processes: int | str | None, *, share_process: bool
     ) -> None:
-        usual = max(usable_cores(), 2 if sociable else _LONE_PROCESSES)
+        usual = max(usable_cores(), 2 if share_process else _LONE_PROCESSES)
         if processes is not None and not (str(processes).isdecimal() and 0 < int(processes) <= MAX_PROCESSES):
-            raise ConfigError(f"engines is a number of processes from 1 to {MAX_PROCESSES}, not {quoted(processes)}")
-        self._given = build, deadline, processes, sociable
-        self._bound, self._room = int(processes or usual), _SEATS if sociable else 1
-        self._seats: dict[Worker, list[_Seat]] = {}
+            raise ConfigError(
+                f"engines is a number of processes from 1 to {MAX_PROCESSES}, not {short_repr(processes)}"
+            )
+        self._given = build, deadline, processes, share_process
+        self._bound, self._room = int(processes or usual), _SEATS if share_process else 1
+        self._seats: dict[Worker, list[_Slot]] = {}
         self._changed, self._clock = threading.Condition(), count(1)
 
     @contextmanager
-    def seat_of(self, lease: Lease) -> Iterator[_Seat]:
+    def seat_of(self, lease: PooledEngine) -> Iterator[_Slot]:
         """The lease's seat, or a new one, which nobody can take during the block."""
         with self._changed:
             if not (lease.seat and lease.seat.holder() is lease):
@@ -73,7 +75,7 @@ class EnginePool:
                 seat.busy = False
                 self._changed.notify()
 
-    def vacate(self, lease: Lease) -> None:
+    def vacate(self, lease: PooledEngine) -> None:
         """Free a lease's seat. A process ends with its last."""
         with self._changed:
             if (seat := lease.seat) and seat.holder() is lease:
@@ -81,14 +83,14 @@ class EnginePool:
                 if not self._load(seat.worker):
                     seat.worker.close()
 
-    def _vacancy(self, version: str) -> _Seat | None:
+    def _vacancy(self, version: str) -> _Slot | None:
         build, deadline, *_ = self._given
         if len(self._seats) < self._bound and all(map(self._load, self._seats)):
             self._seats[Worker(partial(_Engines, build), f"the engine ({version})", deadline)] = []
         worker = min(self._seats, key=self._load)
         seats = self._seats[worker]
         if self._load(worker) == len(seats) < self._room:
-            seats.append(_Seat(worker, len(seats)))
+            seats.append(_Slot(worker, len(seats)))
         free = [seat for seat in seats if not seat.holder()]
         idle = (seat for own in self._seats.values() for seat in own if not seat.busy)
         return free[0] if free else min(idle, key=lambda seat: seat.used, default=None)
@@ -97,10 +99,10 @@ class EnginePool:
         return sum(seat.holder() is not None for seat in self._seats[worker])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(EnginePool, sociable=self._given[-1]), self._given[:-1]
+        return partial(EnginePool, share_process=self._given[-1]), self._given[:-1]
 
 
-class Lease:
+class PooledEngine:
     """An `Engine` in a pool. If it has lost its seat or its process, it runs the episode's actions again.
 
     Args:
@@ -109,7 +111,7 @@ class Lease:
 
     def __init__(self, pool: EnginePool, version: str, locate: Callable[[str], object]) -> None:
         self._pool, self.version, self._locate = pool, version, locate
-        self.seat: _Seat | None = None
+        self.seat: _Slot | None = None
         self._episode: list[tuple[str, object]] = []
 
     def reset(self, task: str) -> str:
@@ -135,7 +137,7 @@ class Lease:
         return result
 
     def _call(self, *request: object) -> Any:
-        with waiting(), self._pool.seat_of(self) as seat, seat.worker.lock:
+        with yield_during_io(), self._pool.seat_of(self) as seat, seat.worker.lock:
             if seat.life is None or seat.life is not seat.worker.life:
                 for earlier in self._episode:
                     seat.worker.call("call", seat.number, *earlier)

@@ -12,19 +12,21 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, EngineError, WmgymError, quoted, reported_as
+from wmgym.core.errors import ConfigError, EngineError, WmgymError, reraise_as, short_repr
 from wmgym.core.records import Turn
 
-DEADLINE = 120.0
+DEFAULT_DEADLINE = 120.0
 MAX_DEADLINE = 86_400.0
 _START_SECONDS = 120.0
 
 
-def seconds(deadline: float | str, name: str = "deadline") -> float:
+def check_timeout(deadline: float | str, name: str = "deadline") -> float:
     """Check a `deadline` option, which is text when it comes from the command line."""
-    with reported_as(ConfigError, f"{name} is a number of seconds"):
+    with reraise_as(ConfigError, f"{name} is a number of seconds"):
         if not 0 < float(deadline) <= MAX_DEADLINE:
-            raise ConfigError(f"{name} must be above 0 and at most {MAX_DEADLINE:.0f} seconds, not {quoted(deadline)}")
+            raise ConfigError(
+                f"{name} must be above 0 and at most {MAX_DEADLINE:.0f} seconds, not {short_repr(deadline)}"
+            )
         return float(deadline)
 
 
@@ -38,7 +40,7 @@ class Worker:
         lock: Held during a call. Hold it to keep other threads from calling in between.
     """
 
-    def __init__(self, build: Callable[[], object], name: str, deadline: float = DEADLINE) -> None:
+    def __init__(self, build: Callable[[], object], name: str, deadline: float = DEFAULT_DEADLINE) -> None:
         self._build, self._name, self._deadline = build, name, deadline
         self.lock = threading.RLock()
         self._running: tuple[int, Connection, Callable[[], object], subprocess.Popen[bytes]] | None = None
@@ -76,7 +78,7 @@ class Worker:
 
     def _start(self) -> None:
         ours, theirs = Pipe()
-        with theirs, reported_as(EngineError, f"{self._name} did not start"):
+        with theirs, reraise_as(EngineError, f"{self._name} did not start"):
             guard = subprocess.Popen(
                 [
                     sys.executable,
@@ -151,7 +153,7 @@ def serve(socket: int) -> None:
     connection, served = Connection(socket), None
     while True:
         try:
-            with reported_as(EngineError, "the engine failed"):
+            with reraise_as(EngineError, "the engine failed"):
                 request, result = connection.recv(), None
                 if served is None:
                     served = request()

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from wmgym.core.errors import ConfigError, ModelError, needing_extra, quoted, reported_as
+from wmgym.core.errors import ConfigError, ModelError, require_extra, reraise_as, short_repr
 from wmgym.core.pin import PARTS, Pin
 from wmgym.core.records import Json, Prediction, Query
 from wmgym.core.target import Target
@@ -20,7 +20,7 @@ from wmgym.models.diffusion.protocols import Denoiser, Voice
 from wmgym.models.diffusion.sampler import Draft, Job, Sampler, run, together
 from wmgym.models.diffusion.settings import PublishedSampling, Sampling
 from wmgym.models.diffusion.small import SmallDenoiser, SmallVoice
-from wmgym.models.folder import Folder
+from wmgym.models.folder import CheckpointFiles
 from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 
 _UNSHAPING = {"batch", "device", "memory_gib", "trust_remote_code"}
@@ -46,26 +46,26 @@ class DiffusionModel:
         self._sampling = sampling = (
             Sampling.of(name, rest) if small else PublishedSampling.of(name, rest, PROMPT_OPTIONS)
         )
-        with reported_as(ConfigError, f"cannot use device {quoted(sampling.device)}"):
+        with reraise_as(ConfigError, f"cannot use device {short_repr(sampling.device)}"):
             torch.zeros(1, device=sampling.device)
         if isinstance(sampling, PublishedSampling):
-            with needing_extra("hf", name):
+            with require_extra("hf", name):
                 from wmgym.models.diffusion.published import PublishedDenoiser, PublishedVoice
             prompter = make_prompter(f"hf:{checkpoint}", target, self._prompting)
             self.denoiser = denoiser = PublishedDenoiser(checkpoint, sampling)
             self.voice = PublishedVoice(denoiser.model, prompter, sampling.max_tokens)
             self.steerable = "steering" in prompter.format.variables
             return
-        if not (read := Folder.read(folder)).block:
+        if not (read := CheckpointFiles.read(folder)).block:
             remedy = f"load it as hf:{checkpoint}, or train on from it with --objective diffusion"
             raise ConfigError(f"{checkpoint} is an autoregressive model; {remedy}")
         if sampling.max_tokens >= (context := read.shape.max_position_embeddings):
             raise ConfigError(f"{name} reads {context:,} tokens, prompt and reply together; lower max_tokens")
         self.target = read.chosen(name, target.name if target else None)
-        dialogue = read.dialogues[self.target]
-        self.denoiser = SmallDenoiser(read, dialogue.end, sampling)
-        self.voice = SmallVoice(dialogue, context - sampling.max_tokens)
-        self.steerable = "steering" in dialogue.template.source
+        episode_tokenizer = read.dialogues[self.target]
+        self.denoiser = SmallDenoiser(read, episode_tokenizer.end, sampling)
+        self.voice = SmallVoice(episode_tokenizer, context - sampling.max_tokens)
+        self.steerable = "steering" in episode_tokenizer.template.source
 
     @property
     def settings(self) -> Json:

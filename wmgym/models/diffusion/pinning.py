@@ -16,7 +16,7 @@ from wmgym.core.pin import Pin
 from wmgym.core.records import PATCH_LABEL, Outcome, Prediction
 from wmgym.models.diffusion.protocols import Voice
 from wmgym.models.diffusion.sampler import Draft, Job, Sampler, together
-from wmgym.prompts.episode_tokenizer import MARKERS
+from wmgym.prompts.episode_tokenizer import OUTCOME_MARKERS
 
 GAP = 24
 """The most tokens that are written with a pinned end in sight."""
@@ -70,9 +70,9 @@ def pinned_reply(sampler: Sampler, voice: Voice, pin: Pin) -> Job[Prediction]:
     free = yield from sampler.finish(Draft.given(head.middle), {0: head.last} if head.last else {})
     if free.ended and (prediction := _prediction(voice, pin, free)):
         return prediction
-    if not (end := pin.bare[1:-1] if pin.fields else pin.suffix + MARKERS[outcome]):
+    if not (end := pin.bare[1:-1] if pin.fields else pin.suffix + OUTCOME_MARKERS[outcome]):
         return bare
-    follows = [",", "}"] if pin.fields else [PATCH_LABEL, *filter(None, MARKERS.values())]
+    follows = [",", "}"] if pin.fields else [PATCH_LABEL, *filter(None, OUTCOME_MARKERS.values())]
     tail = Stretch.of(end, voice, open_before=True, followed_by=follows)
     drafts = yield from _ranked(sampler, free, len(head.middle) + bool(head.last), tail)
     return (yield from _first_sound(sampler, voice, pin, drafts)) or bare
@@ -116,7 +116,7 @@ def _prediction(voice: Voice, pin: Pin, draft: Draft, closing: str = "", *, sett
     with suppress(ModelError):
         observation, outcome = voice.read(voice.decode(draft.tokens) + closing)
         outcome = Outcome(pin.outcome) if pin.outcome and (settled or pin.outcome == Outcome.ONGOING) else outcome
-        stray = any(own and own in observation and own not in pin.bare for own in MARKERS.values())
+        stray = any(own and own in observation and own not in pin.bare for own in OUTCOME_MARKERS.values())
         if pin.holds(observation, outcome) and not stray:
             return Prediction(
                 observation=observation.rstrip() if settled else observation,

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Outcome, Query
-from wmgym.inference.tokens import Tokens, packed
-from wmgym.llm.markup import without_reasoning
-from wmgym.llm.prefix_cache import Prefixes, block_bias
+from wmgym.inference.tokens import Tokens, pack_tokens
+from wmgym.llm.markup import strip_reasoning
+from wmgym.llm.prefix_cache import PrefixCache, block_bias
 from wmgym.llm.pretrained import Pretrained
-from wmgym.llm.settings import LocalSettings
+from wmgym.llm.settings import HFSettings
 from wmgym.models.diffusion.families import SDAR, Masked
 from wmgym.models.diffusion.protocols import Ask
 from wmgym.models.diffusion.settings import PublishedSampling
@@ -29,13 +29,13 @@ class PublishedDenoiser:
     """Only SDAR's prefix is cached. In LLaDA and a masked language model the prompt sees the reply, so none can be."""
 
     def __init__(self, checkpoint: str, settings: PublishedSampling) -> None:
-        local = LocalSettings(**settings.model_dump(include={"device", "dtype", "trust_remote_code"}))
+        local = HFSettings(**settings.model_dump(include={"device", "dtype", "trust_remote_code"}))
         self.model = model = Masked(checkpoint, local)
         family, added = model.family, model.tokenizer.get_added_vocab()
         self.mask, self.ends = model.mask, model.ends | {added[token] for token in _TURN_ENDS if token in added}
         self.block, self.threshold, self.aligned = settings.block or family.block, family.threshold, family.causal
         budget = int(settings.memory_gib * 2**30)
-        self.prefixes = Prefixes.of(model.network, budget, self.block) if family is SDAR and budget else None
+        self.prefixes = PrefixCache.of(model.network, budget, self.block) if family is SDAR and budget else None
 
     def logits(self, asks: Sequence[Ask]) -> list[Tensor]:
         """For each block, the logits of its masked places."""
@@ -61,7 +61,7 @@ class PublishedDenoiser:
                 rows[i] = own[len(asks[i].context) :][: len(asks[i].block)].clone()
         return [rows[i] for i in range(len(asks))]
 
-    def _after_prefixes(self, asks: Sequence[Ask], prefixes: Prefixes) -> list[Tensor]:
+    def _after_prefixes(self, asks: Sequence[Ask], prefixes: PrefixCache) -> list[Tensor]:
         network, settled = self.model.network, list(map(self._settled, asks))
         rows = [[*map(ord, ask.context[own:]), *ask.block] for ask, own in zip(asks, settled, strict=True)]
         cache = prefixes.cache(
@@ -101,7 +101,7 @@ class PublishedVoice:
         while True:
             tokens = model.tokens(model.text(question.messages(dropped)))
             if not model.context or len(tokens) + self._max_tokens <= model.context:
-                return packed(tokens), dropped
+                return pack_tokens(tokens), dropped
             if dropped == question.turns:
                 raise ModelError(
                     f"{len(tokens)} tokens and max_tokens={self._max_tokens} exceed the model's {model.context}"
@@ -119,4 +119,4 @@ class PublishedVoice:
 
     def read(self, text: str) -> tuple[str, Outcome]:
         """The observation and outcome in a reply."""
-        return self._prompter.format.read(without_reasoning(text))
+        return self._prompter.format.read(strip_reasoning(text))

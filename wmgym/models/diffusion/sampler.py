@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from wmgym.inference.tokens import Tokens, packed
+from wmgym.inference.tokens import Tokens, pack_tokens
 from wmgym.models.diffusion.protocols import Ask, Denoiser
 from wmgym.models.diffusion.settings import Sampling
 
@@ -74,7 +74,7 @@ class Sampler:
     def ask(self, draft: Draft, block: Sequence[int]) -> Ask:
         """The question of what a block after the draft holds."""
         left = max(0, self.max_tokens - len(draft.tokens) - len(block))
-        return Ask(self._prompt + packed(draft.tokens), tuple(block), left)
+        return Ask(self._prompt + pack_tokens(draft.tokens), tuple(block), left)
 
     def fill(self, draft: Draft, block: list[int], size: int, allowed: Allowed, *, may_end: bool = True) -> Job[Draft]:
         """The draft and a block's first `size` places.

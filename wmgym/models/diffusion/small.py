@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from wmgym.core.errors import ModelError
-from wmgym.core.records import Outcome, Query, asked_turns
+from wmgym.core.records import Outcome, Query, model_turns
 from wmgym.inference.eager import EagerRunner
-from wmgym.inference.kv_cache import Memory, Trace
+from wmgym.inference.kv_cache import CachedSequence, KVCache
 from wmgym.inference.runner import Span
-from wmgym.inference.tokens import Tokens, packed
+from wmgym.inference.tokens import Tokens, pack_tokens
 from wmgym.models.diffusion.attention import attend_in_blocks
 from wmgym.models.diffusion.protocols import Ask
 from wmgym.models.diffusion.settings import Sampling
-from wmgym.models.folder import Folder
-from wmgym.prompts.episode_tokenizer import Dialogue, marked
+from wmgym.models.folder import CheckpointFiles
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, marked
 
 BLOCK, THRESHOLD = 8, 0.99
 
@@ -33,11 +33,11 @@ class SmallDenoiser:
 
     threshold, aligned = THRESHOLD, False
 
-    def __init__(self, folder: Folder, end: int, settings: Sampling) -> None:
+    def __init__(self, folder: CheckpointFiles, end: int, settings: Sampling) -> None:
         self.mask, self.ends, self.tokens_computed = folder.shape.vocab_size - 1, {end}, 0
         self.block = settings.block or min(BLOCK, folder.block or BLOCK)
         self._runner = EagerRunner(folder.shape, folder.weights, settings.device)
-        self._memory = Memory(self._runner.allocate, int(settings.memory_gib * 2**30))
+        self._memory = KVCache(self._runner.allocate, int(settings.memory_gib * 2**30))
 
     def logits(self, asks: Sequence[Ask]) -> list[Tensor]:
         """For each block, the logits of its masked places."""
@@ -68,7 +68,7 @@ class SmallDenoiser:
         logits[:, self.mask] = -torch.inf
         return list(logits.split(masked.sum(1).tolist()))
 
-    def _traces(self, contexts: Sequence[Tokens]) -> list[Trace]:
+    def _traces(self, contexts: Sequence[Tokens]) -> list[CachedSequence]:
         """The keys and values of all but each context's last token, which leads its block."""
         traces, spans = self._memory.check_out([(None, context) for context in contexts]), []
         for trace, context in zip(traces, contexts, strict=True):
@@ -89,8 +89,8 @@ class SmallDenoiser:
 class SmallVoice:
     """A small model's dialogue. It reads whole episodes or none, so no turn is ever left out."""
 
-    def __init__(self, dialogue: Dialogue, room: int) -> None:
-        self._dialogue, self._room = dialogue, room
+    def __init__(self, episode_tokenizer: EpisodeTokenizer, room: int) -> None:
+        self._dialogue, self._room = episode_tokenizer, room
 
     @cached_property
     def texts(self) -> Sequence[str]:
@@ -100,13 +100,20 @@ class SmallVoice:
 
     def prompt(self, query: Query) -> tuple[Tokens, int]:
         """What the model reads for a query."""
-        dialogue = self._dialogue
+        episode_tokenizer = self._dialogue
         opening = query.history.prefix(0).fold(
-            (dialogue, query.scenario.digest), lambda: dialogue.opening(query.scenario), lambda own, _: own
+            (episode_tokenizer, query.scenario.digest),
+            lambda: episode_tokenizer.opening(query.scenario),
+            lambda own, _: own,
         )
-        turns = asked_turns(query.history) if dialogue.reading.history else []
-        earlier = (packed(dialogue.question(turn.action, turn.notes) + dialogue.answer(turn)) for turn in turns)
-        tokens = packed(opening) + "".join(earlier) + packed(dialogue.question(query.action, query.notes))
+        turns = model_turns(query.history) if episode_tokenizer.context_config.history else []
+        earlier = (
+            pack_tokens(episode_tokenizer.question(turn.action, turn.notes) + episode_tokenizer.answer(turn))
+            for turn in turns
+        )
+        tokens = (
+            pack_tokens(opening) + "".join(earlier) + pack_tokens(episode_tokenizer.question(query.action, query.notes))
+        )
         if len(tokens) > self._room:
             raise ModelError(
                 f"the prompt has outgrown the {self._room:,} tokens that the model reads beside max_tokens"

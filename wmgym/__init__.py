@@ -20,13 +20,14 @@ from wmgym.core.errors import (
     SteeringWarning,
     WmgymError,
 )
+from wmgym.core.hooks import Briefing
 from wmgym.core.pin import Pin
 from wmgym.core.protocols import Agent, Engine, WorldModel
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
 from wmgym.core.registry import register
 from wmgym.core.rules import Rules
 from wmgym.core.stepping import step_async
-from wmgym.core.target import Briefing, Target
+from wmgym.core.target import Target
 from wmgym.evaluation.check import compare, consistency
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.gain import Gain, gain

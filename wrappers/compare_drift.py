@@ -54,7 +54,8 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
             "real_observation": real.observation,
             "first_divergence": history.fold(self, lambda: (0, 0), diverge)[1],
         }
-        if (scenario := self._twin.scenario).tools:
+        scenario = self._twin.scenario
+        if self._twin.target.is_tool_world(scenario):
             records = self._twin.target.records
             ours, theirs = try_parse_json(own.observation), try_parse_json(real.observation)
             drift |= {

@@ -134,7 +134,7 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
     def _answer(self, weather: _Weather, command: str) -> str | None:
         """What stands in for a call that must not run."""
         if (fault := self._due(weather, command)) in _FAILURES:
-            return to_json({"error": _FAILURES[fault]}) if self._twin.scenario.tools else _FAILURES[fault]
+            return self._twin.target.error_observation(self._twin.scenario, _FAILURES[fault])
         return weather.rest[1] if command == weather.rest[0] else None
 
     def _after(self, before: _Weather, turn: Turn) -> _Weather:

@@ -8,7 +8,6 @@ from typing import Any
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
-from wmgym.core.jsondata import to_json
 from wmgym.core.protocols import WorldModel
 from wmgym.core.records import HELD_BACK_PREFIX, Outcome, Turn
 from wmgym.core.registry import make_sim_for
@@ -70,7 +69,7 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
             notice = f"{HELD_BACK_PREFIX}be refused: {turn.observation}"
         else:
             return None
-        return to_json({"error": notice}) if self._twin.scenario.tools else notice
+        return self._twin.target.error_observation(self._twin.scenario, notice)
 
     def _chosen(self, command: str) -> bool:
         if self._actions is None:

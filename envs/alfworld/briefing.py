@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import History, Json, Scenario
-from wmgym.core.target import Briefing
 from wmgym.envs.alfworld.messages import listing
 from wmgym.envs.alfworld.rules import RULES
 

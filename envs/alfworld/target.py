@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import Scenario
 from wmgym.core.rules import Check
-from wmgym.core.target import AgentLike, Briefing, Target
+from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.alfworld import briefing, engine, official

@@ -7,8 +7,9 @@ from functools import cached_property
 
 from wmgym.core.episode import read_episodes
 from wmgym.core.errors import ConfigError, short_repr
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import Scenario
-from wmgym.core.target import Briefing, Target
+from wmgym.core.target import Target
 
 
 class Logs(Target):

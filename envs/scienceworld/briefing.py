@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import Json, Scenario
-from wmgym.core.target import Briefing
 
 MANUAL = """You do science experiments in a house: kitchen, bathroom, workshop, art studio, greenhouse, foundry,
 bedroom, living room, hallway and outside. The commands:

@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
+from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.core.target import AgentLike, Briefing, Target
-from wmgym.core.worker.pool import EnginePool, PooledEngine
-from wmgym.core.worker.process import DEFAULT_DEADLINE, IsolatedEngine, Worker, check_timeout
+from wmgym.core.target import AgentLike, Target
+from wmgym.core.worker.pool import EnginePool, IsolatedEngine, PooledEngine
+from wmgym.core.worker.process import DEFAULT_DEADLINE, Worker, check_timeout
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted

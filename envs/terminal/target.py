@@ -9,8 +9,9 @@ from fnmatch import translate
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import Scenario, digest_of
-from wmgym.core.target import AgentLike, Briefing, Target
+from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.file_tree import as_text, read_tree

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError
+from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.core.target import AgentLike, Briefing, Target
+from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions

@@ -8,8 +8,9 @@ from contextlib import closing
 from functools import cached_property, partial
 
 from wmgym.core.errors import ConfigError, DataError
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import Scenario, digest_of
-from wmgym.core.target import AgentLike, Briefing, Target
+from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent

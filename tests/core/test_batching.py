@@ -25,7 +25,7 @@ def started(model, count):
 @pytest.mark.parametrize("last", ["up", "crash"])
 def test_threads_that_step_during_a_batch_share_the_next_and_an_error_stays_with_its_own(last):
     def slow_at_first(query):
-        while len(model.batches) == 1 and all(len(own._calls) < 8 for own in sim._GATHERERS.values()):
+        while len(model.batches) == 1 and all(len(batcher._queue) < 8 for batcher in sim._BATCHERS.values()):
             threading.Event().wait(0.001)
         return answer(query)
 
@@ -56,9 +56,9 @@ def test_each_caller_gets_its_own_results_and_calls_never_overlap():
         busy.release()
         return [1 / number for number in numbers]
 
-    gatherer, asked = DynamicBatcher(inverses), [range(i % 50, i % 50 + i % 4) for i in range(2000)]
+    batcher, asked = DynamicBatcher(inverses), [range(i % 50, i % 50 + i % 4) for i in range(2000)]
     with ThreadPoolExecutor(16) as pool:
-        calls = [pool.submit(gatherer, numbers) for numbers in asked]
+        calls = [pool.submit(batcher, numbers) for numbers in asked]
     for numbers, call in zip(asked, calls, strict=True):
         assert isinstance(call.exception(), ZeroDivisionError) if 0 in numbers else call.result() == inverses(numbers)
 

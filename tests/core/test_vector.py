@@ -1,6 +1,7 @@
 import signal
 import threading
 import time
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -95,7 +96,7 @@ def test_a_failed_step_leaves_every_env_as_it_was(real):
 
 
 @pytest.mark.parametrize("any_thread", [False, True])
-def test_a_wrapper_with_a_step_of_its_own_keeps_its_thread_unless_it_allows_others(any_thread):
+def test_a_wrapper_with_a_step_of_its_own_is_warned_of_once_unless_it_allows_threads(any_thread):
     class Lowered(gym.Wrapper):
         def step(self, action):
             threads.add(threading.get_ident())
@@ -105,7 +106,12 @@ def test_a_wrapper_with_a_step_of_its_own_keeps_its_thread_unless_it_allows_othe
         Lowered.any_thread = True
     threads, envs = set(), wmgym.make_vec(STAIRS_SIM, 3, wrappers=[Lowered], model=Scripted(true_stairs))
     envs.reset(options={"task": "9"})
-    assert [envs.step(["UP"] * 3)[0] for _ in range(2)][1] == ("You are on step 2.",) * 3
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [envs.step(["UP"] * 3)[0] for _ in range(3)][-1] == ("You are on step 3.",) * 3
+    assert ["any_thread = True on Lowered" in str(warning.message) for warning in caught] == (
+        [] if any_thread else [True]
+    )
     assert (threads == {threading.get_ident()}) != any_thread
 
 
@@ -124,3 +130,16 @@ def test_an_interrupted_step_in_threads_stays_undone():
         envs.step(["UP!"] * 3)
     signal.signal(signal.SIGINT, usual)
     assert threading.active_count() <= before and [len(env.unwrapped.history) for env in envs.envs] == [1, 1, 1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_users_wrapper_that_keeps_the_batch_draws_no_warning():
+    class Passing(gym.Wrapper):
+        def step(self, action):
+            return self.env.step(action)
+
+    model = Scripted(true_stairs)
+    envs = wmgym.make_vec(STAIRS_SIM, 3, wrappers=[Passing], model=model)
+    envs.reset(options={"task": "9"})
+    envs.step(["up"] * 3)
+    assert [len(batch) for batch in model.batches] == [3]

@@ -10,7 +10,7 @@ from typing import Any
 from wmgym.agents.candidates import candidates
 from wmgym.agents.loading import load_agent
 from wmgym.core.errors import AgentError, ConfigError, ModelError, check_int
-from wmgym.core.protocols import WorldModel, call_agent, name_of
+from wmgym.core.protocols import WorldModel, call_agent
 from wmgym.core.records import (
     HELD_BACK_PREFIX,
     NO_HIDDEN_STATE,
@@ -27,6 +27,7 @@ from wmgym.core.registry import make_target
 from wmgym.core.rules import Rules
 from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
+from wmgym.core.traits import name_of
 from wmgym.core.twin import NO_LIMIT
 from wmgym.models.loading import load_model
 from wmgym.twins import make_sim

@@ -11,9 +11,10 @@ from typing import Any
 from wmgym.agents.parsing import parse_action
 from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.records import History, Json, Transcript, step_seed
+from wmgym.core.traits import Usage
 from wmgym.llm.client import Chat
 from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Message, Question, Usage, kept_turn_indices
+from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 MAX_THOUGHTS = 3

@@ -13,8 +13,8 @@ import numpy as np
 
 from wmgym.bench.runner import Runner, RunResult
 from wmgym.bench.workload import OVERTIME, Workload
-from wmgym.core.protocols import name_of
 from wmgym.core.target import Target
+from wmgym.core.traits import name_of
 from wmgym.core.worker.process import usable_cores
 from wmgym.evaluation.journal import Progress
 from wmgym.parallel.jobs import RunContext

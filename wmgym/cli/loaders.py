@@ -12,10 +12,10 @@ from wmgym.agents.loading import load_agent
 from wmgym.cli.options import parse_pairs
 from wmgym.cli.terminal import escape_control
 from wmgym.core.errors import ConfigError
-from wmgym.core.protocols import WorldModel, name_of
+from wmgym.core.protocols import WorldModel
 from wmgym.core.target import AgentLike, Target
+from wmgym.core.traits import Usage, name_of
 from wmgym.llm.client import CHAT_SCHEMES
-from wmgym.llm.records import Usage
 from wmgym.models.loading import load_model
 
 AGENTS = "a name from `wmgym list`, hf:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"

@@ -6,6 +6,7 @@ import json
 import mmap
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from wmgym.core.errors import DataError, short_repr
+from wmgym.core.files import atomic_write
 from wmgym.core.records import History, Json, Outcome, Scenario, Transcript, Turn
 
 VERSION = 1
@@ -76,15 +78,15 @@ def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *,
 
     A file that is not appended to is replaced only at the end. Until then the episodes are in `PATH.part`.
     """
-    growing = Path(path if append else f"{path}.part")
-    growing.parent.mkdir(parents=True, exist_ok=True)
-    with growing.open("a" if append else "w", encoding="utf-8", newline="\n") as file:
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with (
+        nullcontext(Path(path)) if append else atomic_write(path, keep_partial=True) as destination,
+        destination.open("a" if append else "w", encoding="utf-8", newline="\n") as file,
+    ):
         for episode in episodes:
             record = {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)
             file.write(json.dumps(record, separators=(",", ":")) + "\n")
             file.flush()
-    if not append:
-        growing.replace(path)
 
 
 def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:

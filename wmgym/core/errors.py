@@ -79,8 +79,10 @@ def short_repr(text: object) -> str:
     return shown if len(shown) <= 160 else shown[:157] + "..."
 
 
-def check_int(name: str, value: int, *, least: int = 1) -> int:
-    """Check an option that counts something."""
+def check_int(name: str, value: int, *, least: int = 1, most: int | None = None) -> int:
+    """Return an option that counts something, or raise `ConfigError` if it is not a whole number in range."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ConfigError(f"{name} must be a whole number of at least {least}, not {short_repr(value)}")
+        raise ConfigError(f"{name} must be a whole number of at least {least}, got {short_repr(value)}")
+    if most is not None and value > most:
+        raise ConfigError(f"{name} must be at most {most:,}, got {value}")
     return int(value)

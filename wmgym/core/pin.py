@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.jsondata import check_json_size, json_equal, parse_json, to_json, try_parse_json
-from wmgym.core.protocols import name_of
 from wmgym.core.records import PATCH_LABEL, Json, Outcome, Query
+from wmgym.core.traits import ModelTraits, name_of
 
 PARTS = ("outcome", "prefix", "suffix", "fields")
 MAX_CHARACTERS = 20_000
@@ -84,7 +84,7 @@ class Pin:
 
     def require(self, model: object) -> None:
         """Raise unless the model names each part in its attribute `pinnable`."""
-        if lacking := [part for part in self.parts if part not in getattr(model, "pinnable", ())]:
+        if lacking := [part for part in self.parts if part not in ModelTraits(model).pinnable]:
             remedy = "use bundled-diffusion or a diffusion: model"
             raise ConfigError(f"model {name_of(model)} cannot pin the {' or '.join(lacking)} of a reply; {remedy}")
 

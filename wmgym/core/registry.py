@@ -1,14 +1,17 @@
-"""The targets that can be asked for by name."""
+"""Finding things by name: registered targets, and "python:module:name" strings."""
 
 from __future__ import annotations
 
 import inspect
 import pkgutil
 import re
+from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from types import NoneType
+from typing import Any, get_args
 
 import gymnasium as gym
+from pydantic import TypeAdapter
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.sim import SimEnv
@@ -18,16 +21,16 @@ _TARGETS: dict[str, str | type[Target]] = {}
 
 
 def register(name: str, target: str | type[Target]) -> None:
-    """Add `wmgym/{name}-Sim-v0` and `wmgym/{name}-Real-v0`.
+    """Register a target, which adds the Gymnasium ids `wmgym/{name}-Sim-v0` and `wmgym/{name}-Real-v0`.
 
     Args:
         name: Letters, digits and underscores.
-        target: A subclass of `Target`, or "module:Class", which is imported on first use.
+        target: A subclass of `Target`, or the string "module:Class", which is imported on first use.
     """
     if not re.fullmatch(r"\w+", name):
-        raise ConfigError(f"a target's name has letters, digits and underscores only, not {short_repr(name)}")
+        raise ConfigError(f"a target's name must have only letters, digits and underscores, got {short_repr(name)}")
     if not isinstance(target, str) and not (isinstance(target, type) and issubclass(target, Target)):
-        raise ConfigError(f"register takes a subclass of wmgym.Target or 'module:Class', not {short_repr(target)}")
+        raise ConfigError(f"target must be a subclass of wmgym.Target or 'module:Class', got {short_repr(target)}")
     _TARGETS[name] = target
     for twin in ("Sim", "Real"):
         gym.register(
@@ -35,59 +38,84 @@ def register(name: str, target: str | type[Target]) -> None:
             entry_point=f"wmgym.twins:make_{twin.lower()}",
             vector_entry_point=f"wmgym.twins:make_{twin.lower()}_vector",
             kwargs={"target": name},
-            # The env checks its own call order, and may be started by `restore` as well as by `reset`.
+            # The env checks its own call order, because `restore` can start an episode as well as `reset`.
             order_enforce=False,
             disable_env_checker=True,
         )
 
 
 def target_names() -> list[str]:
-    """The names of all registered targets."""
+    """Return the names of all registered targets."""
     return list(_TARGETS)
 
 
 def registered_name(name: str) -> str:
-    """A target's name as it was registered, from any letter case. "module:Name" imports the module first."""
+    """Return a target's registered name, given in any letter case. "module:Name" imports the module first."""
     module, _, name = name.rpartition(":")
     if module:
         with reraise_as(ConfigError, f"cannot import {short_repr(module)}"):
             import_module(module)
-    for known in sorted(_TARGETS, key=lambda known: known != name):
+    if name in _TARGETS:
+        return name
+    for known in _TARGETS:
         if known.lower() == name.lower():
             return known
     raise ConfigError(f"unknown target {short_repr(name)}; choose from {', '.join(_TARGETS)}")
 
 
+def make_target(target: str | Target, /, **options: Any) -> Target:
+    """Build a registered target with these options. A `Target` instance is returned as it is."""
+    if isinstance(target, Target) and not options:
+        return target
+    if not isinstance(target, str):
+        raise ConfigError(f"target must be a name such as 'ALFWorld', got {short_repr(target)}")
+    name = registered_name(target)
+    entry = _TARGETS[name]
+    with reraise_as(ConfigError, f"cannot import target {name}"):
+        target_class: type[Target] = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+    signature = inspect.signature(target_class)
+    try:
+        signature.bind(**options)
+    except TypeError as error:
+        accepted = ", ".join(signature.parameters)
+        shared = "envs also take split, max_steps and admissible_actions, and only sims take model and steering"
+        raise ConfigError(f"{name}: {error}; the target's own options are {accepted}; {shared}") from None
+    instance = target_class(**{key: _convert_option(target_class, key, value) for key, value in options.items()})
+    instance.name = name
+    return instance
+
+
+def _convert_option(target_class: type[Target], name: str, value: object) -> Any:
+    """Convert text, as `-o NAME=VALUE` gives, if the constructor's annotation asks for a number or a bool.
+
+    Text that does not convert is passed on unchanged, so that the constructor can say what it expects.
+    """
+    if isinstance(value, str):
+        # An annotation may name a type that is imported only for type checking, so evaluating it can fail.
+        with suppress(Exception):
+            annotation = inspect.signature(target_class, eval_str=True).parameters[name].annotation
+            if all(kind in (int, float, bool, NoneType) for kind in get_args(annotation) or [annotation]):
+                return TypeAdapter(annotation).validate_python(value)
+    return value
+
+
+def resolve_python(spec: str) -> Any:
+    """Import and return the object that "python:module:name" names."""
+    return pkgutil.resolve_name(spec.removeprefix("python:"))
+
+
+# Targets and wrappers may import only `wmgym.core`, but two of them accept model strings, and loading a model is the
+# job of a higher layer. These two functions therefore import that layer by name, as Gymnasium's entry points do.
+
+
 def load_user(model: str) -> Any:
-    """The simulated user that a model string names. Like the envs, it is found by name, as it lives above the core."""
+    """Load the simulated user of a tool world from a model string."""
     with reraise_as(ConfigError, f"cannot load user {short_repr(model)}"):
         if model.startswith("python:"):
-            return pkgutil.resolve_name(model.removeprefix("python:"))
+            return resolve_python(model)
         return pkgutil.resolve_name("wmgym.agents.user:ChatUser")(model)
 
 
 def make_sim_for(target: Target, **options: Any) -> SimEnv:
-    """A sim env of a target that is built already."""
+    """Make a sim env for a `Target` instance."""
     return pkgutil.resolve_name("wmgym.twins:make_sim")(target, **options)
-
-
-def make_target(target: str | Target, /, **options: Any) -> Target:
-    """Build a registered target from its own keyword arguments. One that is built already is passed through."""
-    if isinstance(target, Target) and not options:
-        return target
-    if not isinstance(target, str):
-        raise ConfigError(f"a target is given by its name, such as 'ALFWorld', not as {short_repr(target)}")
-    name = registered_name(target)
-    entry = _TARGETS[name]
-    with reraise_as(ConfigError, f"cannot import target {name}"):
-        build: type[Target] = pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
-    signature = inspect.signature(build)
-    try:
-        signature.bind(**options)
-    except TypeError as error:
-        own = ", ".join(signature.parameters)
-        shared = "envs also take split, max_steps and admissible_actions, and only sims take model and steering"
-        raise ConfigError(f"{name}: {error}; the target's own options are {own}; {shared}") from None
-    built = build(**options)
-    built.name = name
-    return built

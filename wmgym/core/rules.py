@@ -30,6 +30,7 @@ class Rules(ABC, Generic[State]):
     name = "rules"
     concurrent = True
     steerable = False
+    needs_hidden_state = True
     _predicted: Mapping[tuple[int, str], tuple[State, State]] = MappingProxyType({})
     """The states before and after each step of the last batch, which the next is likely to go on from."""
 

@@ -1,4 +1,4 @@
-"""Keeps a real env in step with a simulated one."""
+"""A real env that follows a sim, so that wrappers can ask what really happened."""
 
 from __future__ import annotations
 
@@ -14,62 +14,62 @@ from wmgym.core.twin import TwinEnv, twin_of
 
 
 class ShadowEnv:
-    """Runs the leader's actions in a real env, as late and as few of them as it can.
+    """Replays a sim's actions in a real env. It is lazy: no real step runs until `catch_up` is called.
 
     Attributes:
-        truth: The twin that follows.
+        real: The real env, unwrapped.
         steps: The real steps spent so far, replays included.
     """
 
-    def __init__(self, leader: TwinEnv, real: gym.Env[str, str] | None) -> None:
-        self._leader = leader
-        self._owned = real is None
-        self._wrapped_real = (
-            RealEnv(leader.target, split=leader.split, max_steps=leader.max_steps) if real is None else real
-        )
+    def __init__(self, sim: TwinEnv, real: gym.Env[str, str] | None) -> None:
+        self._sim = sim
+        self._owns_real = real is None
+        self._wrapped_real = RealEnv(sim.target, split=sim.split, max_steps=sim.max_steps) if real is None else real
         self.real = twin_of(self._wrapped_real)
-        self.real.shares_target |= self._owned  # The leader closes it.
+        if self._owns_real:
+            self.real.shares_target = True  # The sim closes the target.
         self.steps = 0
-        if self.real is leader:
+        if self.real is sim:
             raise ConfigError("real= must be another env than the one that is wrapped")
-        if self.real.target.name != leader.target.name:
-            raise ConfigError(f"real= is an env of {self.real.target.name}, not of {leader.target.name}")
-        if self.real.max_steps < leader.max_steps:
-            raise ConfigError(f"real= stops after {self.real.max_steps} steps; give it max_steps={leader.max_steps}")
+        if self.real.target.name != sim.target.name:
+            raise ConfigError(f"real= is an env of {self.real.target.name}, not of {sim.target.name}")
+        if self.real.max_steps < sim.max_steps:
+            raise ConfigError(f"real= stops after {self.real.max_steps} steps; give it max_steps={sim.max_steps}")
 
     @classmethod
     def of(cls, env: gym.Env[Any, Any], real: gym.Env[str, str] | None) -> ShadowEnv:
-        """The follower that all wrappers of `env` with this `real` share."""
-        leader = twin_of(env)
-        if real not in leader.shadows:
-            leader.shadows[real] = cls(leader, real)
-        return leader.shadows[real]
+        """Return the shadow of `env` for this `real`. All wrappers of one env share it."""
+        sim = twin_of(env)
+        if real not in sim.shadows:
+            sim.shadows[real] = cls(sim, real)
+        return sim.shadows[real]
 
     def catch_up(self) -> History:
-        """The real turns for the leader's actions. There are fewer of them if the real episode ended earlier."""
-        now, truth = self._leader.snapshot(), self.real
-        if not self._on_path(now.scenario.task, now.history):
-            self._wrapped_real.reset(seed=now.seed, options={"task": now.scenario.task})
-        for turn in now.history.since(len(truth.history)):
-            if truth.ended:
+        """Return the real turns for the sim's actions. There are fewer turns if the real episode ended earlier."""
+        state, real = self._sim.snapshot(), self.real
+        if not self._can_continue(state.scenario.task, state.history):
+            self._wrapped_real.reset(seed=state.seed, options={"task": state.scenario.task})
+        for turn in state.history.since(len(real.history)):
+            if real.ended:
                 break
-            truth.repeat(turn, now.history.prefix(len(truth.history)), self._wrapped_real)
+            real.replay_turn(turn, state.history.prefix(len(real.history)), self._wrapped_real)
             self.steps += 1
-        return truth.history.prefix(len(now.history))
+        return real.history.prefix(len(state.history))
 
     def last_turn(self) -> Turn:
-        """The real answer to the leader's last action."""
+        """Return the real answer to the sim's last action."""
         return self.catch_up().last
 
     def close(self) -> None:
-        """Close the real env, unless it is the user's."""
-        if self._owned:
+        """Close the real env, unless the user passed it in."""
+        if self._owns_real:
             self._wrapped_real.close()
 
-    def _on_path(self, task: str, history: History) -> bool:
+    def _can_continue(self, task: str, history: History) -> bool:
+        """Return whether the real env has so far run the sim's actions. If the sim has forked, it must be reset."""
         if not self.real.started or self.real.scenario.task != task:
             return False
-        shared = min(len(history), len(self.real.history))
-        if history.prefix(shared).path == self.real.history.prefix(shared).path:
+        length = min(len(history), len(self.real.history))
+        if history.prefix(length).path == self.real.history.prefix(length).path:
             return True
         return is_replay_of(self.real.target, self.real.scenario, history, self.real.history)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium as gym
 
@@ -15,9 +15,6 @@ from wmgym.core.errors import ConfigError, ReplayError, check_int, short_repr
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
 from wmgym.core.space import UnicodeText
 from wmgym.core.target import Target
-
-if TYPE_CHECKING:
-    from wmgym.core.shadow import ShadowEnv
 
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
@@ -43,15 +40,15 @@ class TwinEnv(gym.Env[str, str], ABC):
         self.max_steps = check_int("max_steps", max_steps)
         self.observation_space = UnicodeText()
         self.action_space = UnicodeText()
-        self.shadows: dict[object, ShadowEnv] = {}
-        self._hinting = admissible_actions
-        self._now: Snapshot | None = None
+        self.shadows: dict[object, Any] = {}
+        self._with_admissible_actions = admissible_actions
+        self._state: Snapshot | None = None
         self._interceptors: tuple[tuple[Callable[[str], str | None], str], ...] = ()
 
     @property
     def started(self) -> bool:
         """Whether there is an episode."""
-        return self._now is not None
+        return self._state is not None
 
     @property
     def scenario(self) -> Scenario:
@@ -85,7 +82,7 @@ class TwinEnv(gym.Env[str, str], ABC):
         if not isinstance(task, str):
             raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {short_repr(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))
-        self._now = Snapshot(scenario=scenario, history=History(), seed=seed)
+        self._state = Snapshot(scenario=scenario, history=History(), seed=seed)
         tools = {"tools": deepcopy(list(offered))} if (offered := self.target.offered(scenario)) else {}
         return scenario.observation, self._info(Turn(action="", observation="", source="scenario")) | tools
 
@@ -109,11 +106,11 @@ class TwinEnv(gym.Env[str, str], ABC):
         else:
             score = self.history.last.score if self.history else None
             turn = Turn(action=command, observation=refusal, source=source, score=score)
-        self._now = Snapshot(scenario=now.scenario, history=now.history.append(turn), seed=now.seed)
+        self._state = Snapshot(scenario=now.scenario, history=now.history.append(turn), seed=now.seed)
         try:
             result = self._result()
         except BaseException:
-            self._now = now
+            self._state = now
             raise
         if command != action.strip():
             result[4]["translated_action"] = command
@@ -123,14 +120,14 @@ class TwinEnv(gym.Env[str, str], ABC):
         """Put `turn` in the place of the last one, which it remembers, and return the step as it now stands."""
         earlier = self.history.prefix(len(self.history) - 1)
         corrected = replace(turn, replaced=self.history.last.original)
-        self._now = replace(self.snapshot(), history=earlier.append(corrected))
+        self._state = replace(self.snapshot(), history=earlier.append(corrected))
         return self._result()
 
     def snapshot(self) -> Snapshot:
         """The current moment, for `restore` on this env or any other of the same target."""
-        if self._now is None:
+        if self._state is None:
             raise gym.error.ResetNeeded("call reset() first")
-        return self._now
+        return self._state
 
     def restore(self, snapshot: Snapshot) -> None:
         """Return to a snapshot of either twin: a sim in constant time, a real env by running its actions again."""
@@ -139,13 +136,13 @@ class TwinEnv(gym.Env[str, str], ABC):
         if (steps := len(snapshot.history)) > self.max_steps:
             raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
         with self.undone_on_error():
-            self._return_to(snapshot)
+            self._restore(snapshot)
 
-    def repeat(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
+    def replay_turn(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
         """Take the step that `turn` was after `played`, through `env` if that wraps this one. A fault fails again."""
         command = self.target.equivalent(self.scenario, turn.action, played, self.history)
         if not turn.screened:
-            self._may_replay(command)
+            self._check_replayable(command)
         with self.intercepted(lambda _: turn.observation if turn.intercepted else None, turn.original.source):
             (env or self).step(command)
 
@@ -161,11 +158,11 @@ class TwinEnv(gym.Env[str, str], ABC):
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
         """If the block raises, the episode is as it was before it."""
-        before = self._now
+        before = self._state
         try:
             yield
         except BaseException:
-            self._now = before
+            self._state = before
             raise
 
     def close(self) -> None:
@@ -175,14 +172,14 @@ class TwinEnv(gym.Env[str, str], ABC):
         for shadow in self.shadows.values():
             shadow.close()
 
-    def _may_replay(self, command: str) -> None:
+    def _check_replayable(self, command: str) -> None:
         """Raise if it would do harm."""
 
     @abstractmethod
     def _start(self, scenario: Scenario, steering: object) -> Scenario: ...
 
     @abstractmethod
-    def _return_to(self, snapshot: Snapshot) -> None: ...
+    def _restore(self, snapshot: Snapshot) -> None: ...
 
     @abstractmethod
     def _answer(self, command: str) -> Turn: ...
@@ -208,7 +205,7 @@ class TwinEnv(gym.Env[str, str], ABC):
             info["score"] = turn.score
         if turn.checks:
             info |= {"checks": dict(turn.checks), "reward_source": "real" if turn.source == "real" else "model"}
-        if self._hinting:
+        if self._with_admissible_actions:
             info["admissible_actions"] = list(self.target.hints(scenario, self._admissible_actions()))
         return info
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 from wmgym.agents.candidates import candidates
 from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.errors import EngineError, ModelError
-from wmgym.core.protocols import name_of
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Snapshot
 from wmgym.core.sim import SimEnv
 from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
+from wmgym.core.traits import name_of
 from wmgym.core.twin import TwinEnv
 
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from pathlib import Path
 
-from wmgym.agents.mixture import player_name
 from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError
-from wmgym.core.protocols import name_of
 from wmgym.core.sim import SimEnv
+from wmgym.core.traits import episode_agent_name, name_of
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import ReplayJob, RolloutJob
 from wmgym.twins import make_sim
@@ -74,7 +73,7 @@ class Collection:
             model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
             for episode in read_episodes(file):
                 self.tally = self.tally.plus(episode, kept=file == path)
-                ours = (twin.target.name, player_name(agent, episode.task, episode.seed), model)
+                ours = (twin.target.name, episode_agent_name(agent, episode.task, episode.seed), model)
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
         self._keep_to_one_sieve()

@@ -10,9 +10,10 @@ from itertools import count, islice
 from wmgym.core.batching import run_sim_steps
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
-from wmgym.core.protocols import WorldModel, call_model, name_of
+from wmgym.core.protocols import WorldModel, call_model
 from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
+from wmgym.core.traits import name_of
 from wmgym.evaluation.journal import Journal
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import RunContext

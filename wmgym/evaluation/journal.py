@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 
 from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as
-from wmgym.core.protocols import name_of
 from wmgym.core.records import Json
 from wmgym.core.target import Target
+from wmgym.core.traits import name_of
 
 VERSION = 1
 Progress = Callable[[str, int, int], None]

@@ -8,9 +8,9 @@ from typing import Literal
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError
-from wmgym.core.protocols import name_of
 from wmgym.core.records import digest_of
 from wmgym.core.rollout import CallbackAgent
+from wmgym.core.traits import name_of
 from wmgym.evaluation.accuracy import BATCH, predict_steps
 from wmgym.evaluation.journal import Journal, Stage, identity
 from wmgym.evaluation.report import Report

@@ -8,8 +8,8 @@ from random import Random
 from typing import Literal
 
 from wmgym.core.errors import ConfigError, check_int
-from wmgym.core.protocols import name_of
 from wmgym.core.target import AgentLike
+from wmgym.core.traits import name_of
 from wmgym.core.twin import TwinEnv
 
 DEFAULT_EPISODES = 24

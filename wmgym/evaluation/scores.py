@@ -12,9 +12,10 @@ from typing import Any
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import DataError
-from wmgym.core.protocols import WorldModel, name_of
+from wmgym.core.protocols import WorldModel
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
+from wmgym.core.traits import name_of
 from wmgym.evaluation.accuracy import StepPrediction, first_failure, predict_steps, share
 from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.structure import JsonScores

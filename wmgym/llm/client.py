@@ -10,8 +10,9 @@ from typing import Any
 
 from wmgym.core.errors import ConfigError, ModelError, require_extra, short_repr
 from wmgym.core.records import digest_of
+from wmgym.core.traits import Usage
 from wmgym.llm.markup import strip_reasoning
-from wmgym.llm.records import Answer, Backend, Completion, Question, Request, TooLongError, Usage
+from wmgym.llm.records import Answer, Backend, Completion, Question, Request, TooLongError
 from wmgym.llm.response_cache import ResponseCache
 from wmgym.llm.settings import HFSettings, OpenAISettings
 

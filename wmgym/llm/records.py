@@ -72,16 +72,6 @@ class Completion:
     probability: float = 1.0
 
 
-@dataclass(kw_only=True)
-class Usage:
-    """What a model has been asked so far. `recorded` counts the answers that came from the cache."""
-
-    replies: int = 0
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-    recorded: int = 0
-
-
 class TooLongError(ModelError):
     """A prompt leaves no room for the reply."""
 

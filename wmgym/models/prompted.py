@@ -13,9 +13,10 @@ from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.pin import refuse_pins
 from wmgym.core.records import Json, Outcome, Prediction, Query
 from wmgym.core.target import Target
+from wmgym.core.traits import Usage
 from wmgym.llm.client import Chat, checkpoint_of
 from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Answer, Usage
+from wmgym.llm.records import Answer
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
 from wmgym.prompts.shots import Shots

@@ -9,12 +9,12 @@ from typing import Any, Protocol, TypeVar
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError
-from wmgym.core.protocols import WorldModel, name_of
+from wmgym.core.protocols import WorldModel
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Scenario
 from wmgym.core.rollout import CallbackAgent, rollout
 from wmgym.core.target import AgentLike, Target, is_replay_of
-from wmgym.llm.records import Usage
+from wmgym.core.traits import Usage, name_of
 from wmgym.twins import make_real, make_sim_vector
 
 Item = TypeVar("Item", contravariant=True)
@@ -45,7 +45,7 @@ class RunContext:
     def usages(self) -> list[Usage]:
         """The counters of its language models."""
         found = (getattr(party, "usage", None) for party in (*self.agents, *self.models))
-        mixed = (getattr(agent, "usage", None) for own in self.agents for agent in getattr(own, "agents", ()))
+        mixed = (getattr(agent, "usage", None) for own in self.agents for agent in getattr(own, "mixed_agents", ()))
         return list({id(own): own for own in (*found, *mixed) if isinstance(own, Usage)}.values())
 
     def close(self) -> None:

@@ -10,8 +10,9 @@ from typing import Any
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError
+from wmgym.core.hooks import Briefing
 from wmgym.core.records import NO_HIDDEN_STATE, History, Json, Outcome, Query, Scenario, Turn, model_turns, with_notes
-from wmgym.core.target import Briefing, Target
+from wmgym.core.target import Target
 from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import PromptFormat, render

@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from wmgym.core.errors import ModelError, short_repr
+from wmgym.core.hooks import Briefing
 from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
-from wmgym.core.target import Briefing, Target
+from wmgym.core.target import Target
 from wmgym.envs.common.tools import briefing
 from wmgym.envs.common.tools.aliases import Alias, aliases_in, translated
 from wmgym.envs.common.tools.call import Call, error_reply, is_error

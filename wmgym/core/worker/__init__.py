@@ -1,5 +1,5 @@
-"""Engines in processes of their own."""
+"""Engines in worker processes, where they can crash or hang without harm."""
 
-from wmgym.core.worker.process import IsolatedEngine
+from wmgym.core.worker.pool import IsolatedEngine
 
 __all__ = ["IsolatedEngine"]

@@ -7,13 +7,12 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, EngineError, WmgymError, reraise_as, short_repr
-from wmgym.core.records import Turn
 
 DEFAULT_DEADLINE = 120.0
 MAX_DEADLINE = 86_400.0
@@ -46,7 +45,7 @@ class Worker:
         self._running: tuple[int, Connection, Callable[[], object], subprocess.Popen[bytes]] | None = None
 
     @property
-    def life(self) -> object:
+    def process_token(self) -> object:
         """What stays the same for as long as one process runs, or `None` if none does."""
         # A forked copy of this process must not talk to its parent's worker.
         return self._running if self._running and self._running[0] == os.getpid() else None
@@ -54,7 +53,7 @@ class Worker:
     def call(self, method: str, *arguments: object) -> Any:
         """The method's result. If it fails, crashes or passes the deadline, that is an `EngineError`."""
         with self.lock:
-            if self.life is None:
+            if self.process_token is None:
                 self._start()
             return self._exchange((method, arguments), self._deadline)
 
@@ -117,35 +116,6 @@ class Worker:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Worker, (self._build, self._name, self._deadline)
-
-
-class IsolatedEngine(Worker):
-    """An `Engine` in a `Worker`. After a failure, the real env resets it and runs the episode's actions again.
-
-    Args:
-        locate: Turns a task id into what the engine's own `reset` takes. It runs in this process.
-    """
-
-    def __init__(
-        self, build: Callable[[], object], version: str, deadline: float, locate: Callable[[str], object]
-    ) -> None:
-        super().__init__(build, f"the engine ({version})", deadline)
-        self.version, self._locate = version, locate
-
-    def reset(self, task: str) -> str:
-        """Start a task and return its first observation."""
-        return self.call("reset", self._locate(task))
-
-    def step(self, action: str) -> Turn:
-        """Run a screened action."""
-        return self.call("step", action)
-
-    def admissible_actions(self) -> Sequence[str]:
-        """Hints for the next action."""
-        return self.call("admissible_actions")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return IsolatedEngine, (self._build, self.version, self._deadline, self._locate)
 
 
 def serve(socket: int) -> None:

@@ -1,0 +1,166 @@
+"""The optional hooks of a `Target`, in four groups. Every hook has a default, so a new target can skip this file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from wmgym.core.errors import ConfigError
+from wmgym.core.jsondata import records_after, to_json
+from wmgym.core.protocols import Engine
+from wmgym.core.records import History, Json, Prediction, Query, Scenario, Turn
+from wmgym.core.rules import Check
+
+
+@dataclass(frozen=True, kw_only=True)
+class Briefing:
+    """The start of an episode in words, for a language model that acts as the world model.
+
+    Attributes:
+        hidden: The hidden state as text. If `None`, the target's `prompt` file renders it, or it is shown as JSON.
+        shown: The first observation.
+    """
+
+    hidden: str | None = None
+    shown: str
+
+
+class TextHooks:
+    """How both twins treat actions and observations."""
+
+    def command(self, scenario: Scenario, action: str) -> str:
+        """Turn the agent's action into the command that is run and recorded. This must be idempotent."""
+        return action.strip()
+
+    def screen(self, command: str) -> str | None:
+        """Return a refusal if the command must reach neither the engine nor the model. `None` lets it pass."""
+        return None
+
+    def hints(self, scenario: Scenario, actions: Sequence[str]) -> Sequence[str]:
+        """Rewrite the admissible actions before the agent sees them."""
+        return actions
+
+    def normalise(self, observation: str) -> str:
+        """Remove the engine's noise, such as prompts and extra whitespace, from an observation."""
+        return observation
+
+    def is_refusal(self, observation: str) -> bool:
+        """Return whether an observation only says that the action did nothing. Reports count refusals separately."""
+        return False
+
+    def is_tool_world(self, scenario: Scenario) -> bool:
+        """Return whether actions are tool calls on records. If so, replies are also compared as JSON."""
+        return bool(scenario.tools)
+
+    def error_observation(self, scenario: Scenario, message: str) -> str:
+        """Return the observation that shows the agent a wrapper's error message, such as an injected fault."""
+        return to_json({"error": message}) if self.is_tool_world(scenario) else message
+
+
+class ReplayHooks:
+    """How actions that were played in the sim are replayed in the real env."""
+
+    def translate(self, command: str, shown: str, actual: str) -> str:
+        """Rewrite a command that refers to the last observation, which was `shown` in the sim and `actual` in reality.
+
+        For example, if the agent chose menu item 2 in `shown`, return that item's number in `actual`.
+        """
+        return command
+
+    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
+        """Rewrite a command, given all earlier turns of the sim (`played`) and of the replay (`real`).
+
+        Override this if the last observation is not enough, as for ids that the model made up earlier.
+        """
+        return self.translate(command, played.last.observation, real.last.observation) if played and real else command
+
+    def may_replay(self, command: str) -> bool:
+        """Return whether it is safe to run the command in a replay. A write to a live service is not."""
+        return True
+
+    def is_irreversible(self, scenario: Scenario, command: str) -> bool:
+        """Return whether the command might be impossible to undo. `VerifyActions` tries it in a model first."""
+        return True
+
+
+class ModelHooks:
+    """What world models and agents are told, and which models ship with the target.
+
+    Attributes:
+        manual: The commands in words, for language models that play or simulate the target.
+        prompt: The prompt file, which says how `wmgym train` shows a scenario to a small model.
+        bundled: The folder of the learned model that ships with the target.
+        bundled_diffusion: The folder of the masked-diffusion model that ships with the target.
+        training_split: The default split of `wmgym collect`. `None` means the first split.
+        decides_outcome: Whether the target's checks end a simulated episode, whatever outcome the model predicts.
+    """
+
+    manual: str = ""
+    prompt: Path | None = None
+    bundled: Path | None = None
+    bundled_diffusion: Path | None = None
+    training_split: str | None = None
+    decides_outcome: bool = False
+
+    def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
+        """Run one sim step: yield a query, receive the model's prediction, and return the turn.
+
+        An override can add notes to the query, ask again after a bad reply, or answer without asking. This is a
+        generator so that the queries of many envs can go to the model in one batch.
+        """
+        return (yield query).as_turn(query.action)
+
+    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
+        """Describe the scenario in words, for the prompt format named `prompt`."""
+        return Briefing(shown=scenario.observation)
+
+    def offered(self, scenario: Scenario) -> Sequence[Json]:
+        """Return the tool definitions that the agent gets at reset, in `info["tools"]`."""
+        return scenario.tools
+
+    def records(self, scenario: Scenario, history: History) -> Json:
+        """Return a tool world's records after these turns. They are used to compare the state of the two twins."""
+        return records_after(scenario, history)
+
+    def sub_goals(self) -> Sequence[Check]:
+        """Return checks that give partial credit on the way to any task's goal."""
+        return ()
+
+
+class CliHooks:
+    """What the commands need.
+
+    Attributes:
+        twin: What the real twin is, in a few words for `wmgym list`.
+        needs: What must be installed for the real twin.
+        maturity: "measured", "not measured", "demo tasks" or "adapter only".
+        fidelity: The scores of the bundled model, in one line.
+        edition: A hash of any options or files that `resume_key` would not see otherwise. Set it in `__init__`.
+    """
+
+    name: str = ""
+    twin: str = ""
+    needs: str = ""
+    maturity: str = "not measured"
+    fidelity: str = "not measured"
+    edition: str = ""
+
+    def resume_key(self) -> Json:
+        """Return what must be unchanged for `--resume`: by default, public `str`, `int` and `Path` attributes."""
+        return {
+            name: str(value.resolve()) if isinstance(value, Path) else value
+            for name, value in vars(self).items()
+            if isinstance(value, str | int | Path) and not name.startswith("_")
+        }
+
+    def install(self, report: Callable[[str], object]) -> None:
+        """Install an engine that cannot be a pip extra, for `wmgym setup`. Call `report` with each step."""
+        raise ConfigError(f"{self.name} has nothing to set up; `wmgym list {self.name}` says what it lacks")
+
+    def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
+        """Return other ways to run the engine, by name, for `wmgym bench` to time."""
+        return {}
+
+    def prepare(self, task: str) -> None:
+        """Do the engine's one-off work for a task, such as compiling it. `wmgym bench` does not time this."""

@@ -51,5 +51,5 @@ def real():
 
 @pytest.fixture
 def server():
-    with ScriptedServer() as own:
-        yield own
+    with ScriptedServer() as scripted_server:
+        yield scripted_server

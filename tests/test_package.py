@@ -19,9 +19,9 @@ import wmgym
 ROOT = Path(__file__).parent.parent
 # Those two adapters, and AppWorld's guest, import only in environments of their own.
 MODULES = [
-    own.name
-    for own in pkgutil.walk_packages(wmgym.__path__, "wmgym.")
-    if not re.search(r"__main__|\.openenv|\.verifiers|\.guest\.", own.name)
+    module.name
+    for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.")
+    if not re.search(r"__main__|\.openenv|\.verifiers|\.guest\.", module.name)
 ]
 LAYERS = (
     "chat",

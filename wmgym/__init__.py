@@ -1,7 +1,7 @@
 """Real and simulated twins of agent environments, and a measure of how far the simulation can be trusted.
 
 Importing this package registers the `wmgym/...` ids with Gymnasium. It loads neither torch nor an engine.
-The public names are those below and those in `wmgym.wrappers` and of each module of `wmgym.adapters`.
+The public names are those in `__all__` here, in `wmgym.wrappers` and in the modules of `wmgym.adapters`.
 """
 
 from wmgym.agents.loading import load_agent

@@ -1,4 +1,4 @@
-"""Playing agents on a target's tasks, all named as a user names them."""
+"""`wmgym.tasks` and `wmgym.rollout`, which accept targets and agents by name."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from wmgym.core.target import AgentLike
 
 
 def tasks(target: str, split: str | None = None, **options: Any) -> Sequence[str]:
-    """The task ids of a split, in their fixed order. `options` are the target's, such as `data`.
+    """Return the task ids of a split, in their fixed order. `options` are the target's, such as `data`.
 
     >>> tasks("ALFWorld")[:2]
     ('generated/0', 'generated/1')
@@ -37,7 +37,7 @@ def rollout(
 ) -> Iterator[Episode]:
     """Play an agent and yield each episode as it ends. The envs of a vector play side by side, in batches.
 
-    A failure of the model, the engine or the agent ends only its own episode, whose `error` says why.
+    If the model, the engine or the agent fails, only that episode ends, and `Episode.error` says why.
 
     >>> [episode.success for episode in rollout(gym.make("wmgym/ALFWorld-Sim-v0"), "scripted", 2)]
     [True, True]
@@ -46,14 +46,18 @@ def rollout(
         env: A wmgym env or a synchronous vector of them, with any wrappers.
         agent: An agent, a function of one transcript, or a name as on the command line.
         episodes: How many to play, with seeds from `seed` up. The default is one per env.
-        tasks: The task ids to play, in the place of those that the seeds pick. They repeat if `episodes` is more.
+        tasks: The task ids to play, repeated if `episodes` is larger. By default the seeds pick the tasks.
+        seed: The seed of the first episode.
     """
     twins = twins_in(env)
     seed = check_int("seed", seed, least=0)
     if isinstance(tasks, str):
-        raise ConfigError(f"tasks is a list of task ids; write [{short_repr(tasks)}]")
+        raise ConfigError(f"tasks must be a list of task ids; write [{short_repr(tasks)}]")
     seeds: Iterable[int] = count(seed)
     if episodes is not None or tasks is None:
         seeds = range(seed, seed + (len(twins) if episodes is None else check_int("episodes", episodes)))
-    chosen = map(twins[0].task_for, seeds) if tasks is None else tasks if episodes is None else cycle(tasks)
-    return play_episodes(env, load_agent(agent, twins[0].target), zip(chosen, seeds, strict=False))
+    if tasks is None:
+        tasks = map(twins[0].task_for, seeds)
+    elif episodes is not None:
+        tasks = cycle(tasks)
+    return play_episodes(env, load_agent(agent, twins[0].target), zip(tasks, seeds, strict=False))

@@ -1,4 +1,4 @@
-"""Real observations in the place of predicted ones."""
+"""Replacing predicted observations with real ones."""
 
 from __future__ import annotations
 
@@ -15,9 +15,10 @@ from wmgym.core.twin import Info, Step, twin_of
 
 
 class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
-    """On chosen steps and at every predicted ending, the real turn goes to the agent and into the model's history.
+    """Replaces the predicted turn with the real turn, on the chosen steps and at every predicted ending.
 
-    `info["anchored"]` says whether this step was, and `info["real_steps"]` how many real steps the episode has needed.
+    The agent sees the real turn, and so does the model from then on. `info["anchored"]` says whether this step was
+    anchored, and `info["real_steps"]` how many real steps the episode has needed.
 
     >>> env = AnchorObservations(gym.make("wmgym/ALFWorld-Sim-v0"), every=2)
     >>> _ = env.reset(seed=1)
@@ -27,7 +28,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
     Args:
         every: Anchor each step whose number is a multiple of this.
         actions: Anchor each action in which this regular expression is found, after any translation.
-        below_confidence: Anchor each prediction that the model is less sure of than this.
+        below_confidence: Anchor each prediction whose confidence is below this value.
         real: The env to take as the truth. The default is the real twin.
     """
 
@@ -46,7 +47,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
         if below_confidence is not None and not (
             isinstance(below_confidence, int | float) and 0 <= below_confidence <= 1
         ):
-            raise ConfigError(f"below_confidence is a number from 0 to 1, not {short_repr(below_confidence)}")
+            raise ConfigError(f"below_confidence must be a number from 0 to 1, got {short_repr(below_confidence)}")
         with reraise_as(ConfigError, f"actions={short_repr(actions)} is not a regular expression"):
             self._actions = None if actions is None else re.compile(actions)
         self._every = None if every is None else check_int("every", every)
@@ -56,43 +57,46 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
 
     @property
     def real_steps(self) -> int:
-        """The real steps spent in all episodes so far, with replays and those of wrappers that share the real env."""
+        """The real steps of all episodes so far, including replays and other wrappers that share the real env."""
         return self._shadow.steps
 
     def step(self, action: str) -> Step:
         """Step the env, and correct its answer if this step is to be anchored."""
-        twin, latched = self._twin, self._twin.ended
+        twin, had_ended = self._twin, self._twin.ended
         with self._twin.undone_on_error():
             observation, reward, terminated, truncated, info = self.env.step(action)
             turn = twin.history.last
-            anchored = self._chosen(len(twin.history), turn)
-            if anchored and not latched:
-                real = self._shadow.last_turn()
-                observation, own_reward, terminated, truncated, own = twin.correct(replace(real, action=turn.action))
-                info = info | own | ({"reward_source": "real"} if info.get("reward_source") == "model" else {})
-                # A wrapper inside may have shaped the reward, which stands unless the outcome was wrong.
-                reward = reward if real.outcome == turn.outcome else own_reward
-        _, spent = twin.history.fold(self, lambda: (0, 0), self._count)
-        return observation, float(reward), terminated, truncated, info | _report(anchored, spent)
+            anchored = self._should_anchor(len(twin.history), turn)
+            if anchored and not had_ended:
+                real = replace(self._shadow.last_turn(), action=turn.action)
+                observation, real_reward, terminated, truncated, real_info = twin.correct(real)
+                if info.get("reward_source") == "model":
+                    real_info["reward_source"] = "real"
+                info = info | real_info
+                # An inner wrapper may have shaped the reward. Keep that reward unless the outcome was wrong.
+                reward = reward if real.outcome == turn.outcome else real_reward
+        _, real_steps = twin.history.fold(self, lambda: (0, 0), self._count)
+        return observation, float(reward), terminated, truncated, info | _make_info(anchored, real_steps)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
         """Start an episode. The real env is not touched until it is needed."""
         observation, info = self.env.reset(**kwargs)
-        return observation, info | _report(False, 0)
+        return observation, info | _make_info(False, 0)
 
-    def _chosen(self, number: int, turn: Turn) -> bool:
-        own = turn.original
+    def _should_anchor(self, number: int, turn: Turn) -> bool:
+        predicted = turn.original
         return (
-            own.outcome != Outcome.ONGOING
-            or own.confidence < self._below_confidence
+            predicted.outcome != Outcome.ONGOING
+            or predicted.confidence < self._below_confidence
             or (self._every is not None and number % self._every == 0)
             or (self._actions is not None and self._actions.search(turn.action) is not None)
         )
 
     def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
-        number, spent = counts[0] + 1, counts[1]
-        return number, number if self._chosen(number, turn) else spent
+        """Fold over turns: (the number of steps, the number of the last anchored step)."""
+        number, real_steps = counts[0] + 1, counts[1]
+        return number, number if self._should_anchor(number, turn) else real_steps
 
 
-def _report(anchored: bool, real_steps: int) -> Info:
+def _make_info(anchored: bool, real_steps: int) -> Info:
     return {"anchored": anchored, "real_steps": real_steps}

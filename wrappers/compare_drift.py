@@ -14,9 +14,9 @@ from wmgym.core.twin import Step, twin_of
 class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
     """Steps the real env too, and adds `info["drift"]`. The agent's observations and rewards do not change.
 
-    The comparison is of the model's own prediction, even where another wrapper has corrected it:
+    It compares the model's prediction, even if another wrapper has corrected it. The keys are:
 
-    - `match`: whether observation and outcome are the same, whitespace aside;
+    - `match`: whether observation and outcome are the same, ignoring whitespace;
     - `similarity`: the share of words in common, in order, from 0 to 1;
     - `real_observation`;
     - `first_divergence`: the number, from 1, of the episode's first step that did not match, else 0;
@@ -41,27 +41,35 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         """Step both envs and compare."""
         with self._twin.undone_on_error():
             observation, reward, terminated, truncated, info = self.env.step(action)
-            history, truth = self._twin.history, self._shadow.catch_up()
+            history, real_history = self._twin.history, self._shadow.catch_up()
 
-        def diverge(counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
+        def find_divergence(counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
             number, first = counts[0] + 1, counts[1]
-            return number, first or (0 if turn.original.matches(truth.prefix(number).last) else number)
+            return number, first or (0 if turn.original.matches(real_history.prefix(number).last) else number)
 
-        own, real = history.last.original, truth.last
+        predicted, real = history.last.original, real_history.last
         drift = {
-            "match": own.matches(real),
-            "similarity": round(Indel.normalized_similarity(own.observation.split(), real.observation.split()), 3),
+            "match": predicted.matches(real),
+            "similarity": round(
+                Indel.normalized_similarity(predicted.observation.split(), real.observation.split()), 3
+            ),
             "real_observation": real.observation,
-            "first_divergence": history.fold(self, lambda: (0, 0), diverge)[1],
+            "first_divergence": history.fold(self, lambda: (0, 0), find_divergence)[1],
         }
         scenario = self._twin.scenario
         if self._twin.target.is_tool_world(scenario):
             records = self._twin.target.records
-            ours, theirs = try_parse_json(own.observation), try_parse_json(real.observation)
+            predicted_data, real_data = try_parse_json(predicted.observation), try_parse_json(real.observation)
             drift |= {
-                "canonical_match": own.matches(real) if theirs is NOT_JSON else json_equal(ours, theirs),
-                "field_f1": float(own.matches(real)) if theirs is NOT_JSON else round(field_f1(ours, theirs), 3),
-                "schema_valid": not own.repairs,
-                "state_match": json_equal(records(scenario, history), records(self._shadow.real.scenario, truth)),
+                "canonical_match": predicted.matches(real)
+                if real_data is NOT_JSON
+                else json_equal(predicted_data, real_data),
+                "field_f1": float(predicted.matches(real))
+                if real_data is NOT_JSON
+                else round(field_f1(predicted_data, real_data), 3),
+                "schema_valid": not predicted.repairs,
+                "state_match": json_equal(
+                    records(scenario, history), records(self._shadow.real.scenario, real_history)
+                ),
             }
         return observation, float(reward), terminated, truncated, info | {"drift": drift}

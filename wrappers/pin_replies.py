@@ -17,10 +17,10 @@ from wmgym.core.twin import Info, Step, twin_of
 
 
 class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
-    """Has the world model write its reply around a `wmgym.Pin`, on the chosen steps.
+    """Makes the world model's reply satisfy a `wmgym.Pin`, on the chosen steps.
 
-    `info["pinned"]` says whether the step's reply was. One that reaches no model, or that a wrapper under this one
-    corrects, is not. Where several of these wrappers choose a step, the outermost counts.
+    `info["pinned"]` says whether this reply was pinned. It is false if the action reached no model, or if an inner
+    wrapper corrected the reply. If several `PinReplies` wrappers choose one step, the outermost wins.
 
     >>> from wmgym import Pin
     >>> sim = gym.make("wmgym/ALFWorld-Sim-v0", model="bundled-diffusion")
@@ -42,7 +42,7 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
         steps: Iterable[int] | None = None,
         actions: str | re.Pattern[str] | None = None,
     ) -> None:
-        with reraise_as(ConfigError, f"steps is a list of step numbers, not {short_repr(steps)}"):
+        with reraise_as(ConfigError, f"steps must be a list of step numbers, got {short_repr(steps)}"):
             self._steps = None if steps is None else sorted(check_int("a step", step) for step in steps)
         self._pin = Pin.of(pin)
         gym.utils.RecordConstructorArgs.__init__(self, pin=asdict(self._pin), steps=self._steps, actions=actions)
@@ -56,16 +56,16 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
         self._pin.require(sim.model)
         if self._pin.outcome not in (None, Outcome.ONGOING) and sim.target.decides_outcome:
             raise ConfigError(f"the checks of {sim.target.name} decide how a task ends, so no ending can be pinned")
-        self._enlist()
+        self._install_pin()
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
-        """Start an episode with the pin. One that is started without this wrapper has none."""
+        """Start an episode with the pin. An episode that is reset without this wrapper has no pin."""
         result = self.env.reset(**kwargs)
-        self._enlist()
+        self._install_pin()
         return result
 
     def step(self, action: str) -> Step:
-        """Run the action. If the target would answer otherwise than is pinned, that is a `ModelError`."""
+        """Run the action. Raise `ModelError` if the target changes the reply so that it breaks the pin."""
         with self._sim.undone_on_error():
             observation, reward, terminated, truncated, info = self.env.step(action)
             turn = self._sim.history.last
@@ -78,9 +78,9 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
                 )
         return observation, float(reward), terminated, truncated, info | {"pinned": bool(pin and not turn.replaced)}
 
-    def _chosen(self, step: int, command: str) -> Pin | None:
+    def _pin_for(self, step: int, command: str) -> Pin | None:
         return self._pin if (self._steps is None or step in self._steps) and self._actions.search(command) else None
 
-    def _enlist(self) -> None:
-        """The env asks for its pins itself, as a vector of envs predicts before any wrapper sees the action."""
-        self._sim.pins = (self._chosen, *self._sim.pins)
+    def _install_pin(self) -> None:
+        """Give the pin to the sim itself, because a vector predicts before any wrapper sees the action."""
+        self._sim.pins = (self._pin_for, *self._sim.pins)

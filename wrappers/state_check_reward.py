@@ -20,8 +20,8 @@ __all__ = ["Check", "StateCheckReward"]
 class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
     """Decides reward and ending from the true state, never from what the model or the agent wrote.
 
-    A false claim pays nothing and play goes on; a true ending ends the episode. `info["claimed_success"]` keeps what
-    the model said, and `info["checks"]` which sub-goals have been met.
+    If the model wrongly claims a win, the reward is 0 and play goes on. A true ending always ends the episode.
+    `info["claimed_success"]` keeps what the model said, and `info["checks"]` says which sub-goals have been met.
 
     >>> moved = Check(name="moved", holds=lambda state: bool(state.here), weight=0.1)
     >>> env = StateCheckReward(gym.make("wmgym/ALFWorld-Sim-v0"), checks=[moved])
@@ -31,8 +31,8 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
 
     Args:
         checks: Sub-goals, whose weights add up to at most 1. Success pays the rest of 1. They need the target's rules.
-        real: The env to take as the truth. The default is the target's rules, or else its real twin. An env is only
-            consulted at a claimed ending and at the step limit, unless there are checks.
+        real: The env to take as the truth. The default is the target's rules, or else its real twin. An env is stepped
+            only at a claimed ending and at the step limit, unless there are checks.
     """
 
     def __init__(
@@ -44,10 +44,10 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
         self._rules = self._twin.target.rules
         self._checks = tuple(checks) if isinstance(checks, Iterable) else (checks,) if checks else ()
         if not all(isinstance(check, Check) for check in self._checks):
-            raise ConfigError("checks is a list of wmgym.wrappers.Check")
+            raise ConfigError("checks must be a list of wmgym.wrappers.Check")
         weights = [check.weight for check in self._checks]
         if not all(weight > 0 for weight in weights) or sum(weights) > 1 + 1e-9:
-            raise ConfigError(f"the weights of checks must be above 0 and add up to at most 1, not {weights}")
+            raise ConfigError(f"the weights of checks must be above 0 and add up to at most 1, got {weights}")
         if len({check.name for check in self._checks}) < len(self._checks):
             raise ConfigError("two checks have the same name")
         if self._checks and self._rules is None:
@@ -56,23 +56,25 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
 
     def step(self, action: str) -> Step:
         """Step the env, and correct its outcome and reward."""
-        twin, latched = self._twin, self._twin.ended
+        twin, had_ended = self._twin, self._twin.ended
         with self._twin.undone_on_error():
             observation, _, terminated, truncated, info = self.env.step(action)
             turn = twin.history.last
-            judged, source = self._judged(turn)
-            if not latched and judged != turn:
-                _, _, terminated, truncated, own = twin.correct(judged)
-                info = info | own
+            true_turn, source = self._with_true_outcome(turn)
+            if not had_ended and true_turn != turn:
+                _, _, terminated, truncated, true_info = twin.correct(true_turn)
+                info = info | true_info
             history = twin.history
-            reward = 0.0 if latched else self._credit(history) - self._credit(history.prefix(len(history) - 1))
+            reward = (
+                0.0 if had_ended else self._total_reward(history) - self._total_reward(history.prefix(len(history) - 1))
+            )
         info = info | {"claimed_success": turn.original.outcome == Outcome.SUCCESS, "reward_source": source}
         if self._checks:
-            info["checks"] = {check.name: check.name in self._met(history) for check in self._checks}
+            info["checks"] = {check.name: check.name in self._checks_met(history) for check in self._checks}
         return observation, round(reward, 12), terminated, truncated, info
 
-    def _judged(self, turn: Turn) -> tuple[Turn, str]:
-        """The turn with its true ending, and whose word that is."""
+    def _with_true_outcome(self, turn: Turn) -> tuple[Turn, str]:
+        """Return the turn with its true outcome, and the source of that outcome."""
         twin = self._twin
         if self._shadow is None:
             assert self._rules is not None
@@ -80,28 +82,27 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
         if not (self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING):
             return turn, "real" if turn.source == "real" or turn.replaced else "model"
         real = self._shadow.last_turn()
-        return replace(
-            turn, outcome=real.outcome, checks=real.checks, score=real.score if real.checks else turn.score
-        ), "real"
+        score = real.score if real.checks else turn.score
+        return replace(turn, outcome=real.outcome, checks=real.checks, score=score), "real"
 
-    def _credit(self, history: History) -> float:
+    def _total_reward(self, history: History) -> float:
         if history.outcome == Outcome.SUCCESS:
             return 1.0
         if history and history.last.checks:
             return history.last.score or 0.0
-        return sum((check.weight for check in self._checks if check.name in self._met(history)), 0.0)
+        return sum((check.weight for check in self._checks if check.name in self._checks_met(history)), 0.0)
 
-    def _met(self, history: History) -> frozenset[str]:
+    def _checks_met(self, history: History) -> frozenset[str]:
         rules, scenario = self._rules, self._twin.scenario
         assert rules is not None
 
         def advance(progress: tuple[Any, frozenset[str]], turn: Turn) -> tuple[Any, frozenset[str]]:
             state = rules.advance(progress[0], turn)
-            return state, progress[1] | {check.name for check in self._checks if _holds(check, state)}
+            return state, progress[1] | {check.name for check in self._checks if _run_check(check, state)}
 
         return history.fold(self, lambda: (rules.start(scenario), frozenset()), advance)[1]
 
 
-def _holds(check: Check, state: Any) -> bool:
+def _run_check(check: Check, state: Any) -> bool:
     with reraise_as(ConfigError, f"check {check.name!r} failed"):
         return check.holds(state)

@@ -1,4 +1,4 @@
-"""A trial in the world model before an action that cannot be undone."""
+"""Trying an irreversible action in a world model before it is run."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from wmgym.core.twin import Info, Step, twin_of
 class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArgs):
     """Tries an irreversible action in a world model, given the real history, and holds it back if it fails there.
 
-    To fail is to lose the task or to be refused. The agent is then told so, and `info["source"]` is "held".
-    `info["verified"]` counts the episode's trials, and `info["held_back"]` those that failed.
+    An action fails if it loses the task or is refused. The agent is then told so, and `info["source"]` is "held".
+    `info["verified"]` counts the episode's trials, and `info["held_back"]` the trials that failed.
 
     >>> env = VerifyActions(gym.make("wmgym/ALFWorld-Real-v0"), actions="^take", budget=1)
     >>> _ = env.reset(seed=1)
@@ -27,8 +27,9 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
     ['held', 'real']
 
     Args:
+        model: The world model to try actions in.
         actions: Try each action in which this regular expression is found. The default is the target's choice.
-        budget: The trials in one episode, after which actions pass. `None` is no limit.
+        budget: The most trials in one episode. Later actions run without a trial. `None` is no limit.
     """
 
     def __init__(
@@ -49,18 +50,18 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
         self._sim = make_sim_for(twin.target, model=model, split=twin.split, max_steps=twin.max_steps)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
-        """Start an episode with a whole budget."""
+        """Start an episode with a full budget."""
         observation, info = self.env.reset(**kwargs)
         return observation, info | self._counts()
 
     def step(self, action: str) -> Step:
         """Run the action, unless it is tried and fails."""
-        with self._twin.intercepted(self._objection, "held"):
+        with self._twin.intercepted(self._verify, "held"):
             observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, float(reward), terminated, truncated, info | self._counts()
 
-    def _objection(self, command: str) -> str | None:
-        if self._counts()["verified"] >= self._budget or not self._chosen(command):
+    def _verify(self, command: str) -> str | None:
+        if self._counts()["verified"] >= self._budget or not self._should_verify(command):
             return None
         turn = step_from_snapshots(self._sim, [(self._twin.snapshot(), command)])[0].history.last
         if turn.outcome == Outcome.FAILURE:
@@ -71,7 +72,7 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
             return None
         return self._twin.target.error_observation(self._twin.scenario, notice)
 
-    def _chosen(self, command: str) -> bool:
+    def _should_verify(self, command: str) -> bool:
         if self._actions is None:
             return self._twin.target.is_irreversible(self._twin.scenario, command)
         return self._actions.search(command) is not None
@@ -81,6 +82,6 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
         return {"verified": verified, "held_back": held}
 
     def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
-        held = turn.original.source == "held" and self._chosen(turn.action)
-        tried = held or (not turn.screened and counts[0] < self._budget and self._chosen(turn.action))
+        held = turn.original.source == "held" and self._should_verify(turn.action)
+        tried = held or (not turn.screened and counts[0] < self._budget and self._should_verify(turn.action))
         return counts[0] + tried, counts[1] + held

@@ -50,7 +50,7 @@ def test_a_rate_limit_passes_and_an_expired_login_lasts_until_a_good_one(shop):
 
 def test_cut_results_lose_or_defer_their_second_half(shop):
     def ids(env):
-        return [[own["id"] for own in json.loads(env.step(SEARCH)[0])["products"]] for _ in range(3)]
+        return [[product["id"] for product in json.loads(env.step(SEARCH)[0])["products"]] for _ in range(3)]
 
     assert ids(shop(at={1: "partial"})) == [[3], [3, 5, 7], [3, 5, 7]]
     assert ids(shop(at={1: "extra_page"})) == [[3], [5, 7], [3, 5, 7]]

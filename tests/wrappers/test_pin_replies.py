@@ -56,9 +56,9 @@ def test_pinned_text_always_appears_and_stays_text(model, prefix, suffix):
         action=GO,
         pin=Pin(prefix=prefix, suffix=suffix, outcome="ongoing"),
     )
-    [own] = model.predict([query])
-    text, prefix, suffix = ("".join(text.split()) for text in (own.observation, prefix, suffix))
-    assert text.startswith(prefix) and text.endswith(suffix) and own.outcome == "ongoing"
+    [prediction] = model.predict([query])
+    text, prefix, suffix = ("".join(text.split()) for text in (prediction.observation, prefix, suffix))
+    assert text.startswith(prefix) and text.endswith(suffix) and prediction.outcome == "ongoing"
 
 
 def test_pinned_fields_are_in_a_json_object_whatever_the_model_makes_of_them(model):
@@ -71,8 +71,8 @@ def test_only_the_chosen_steps_are_pinned_in_a_vector_too(model):
     envs = wmgym.make_vec(SIM, 2, model=model, wrappers=wrappers)
     envs.reset(seed=0)
     rounds = [envs.step(["inventory", "look"]) for _ in range(4)]
-    assert [own[4]["pinned"].tolist() for own in rounds] == [[n in (2, 3), False] for n in (1, 2, 3, 4)]
-    assert [own[0][0] == "Nothing happens." for own in rounds] == [False, True, True, False]
+    assert [result[4]["pinned"].tolist() for result in rounds] == [[n in (2, 3), False] for n in (1, 2, 3, 4)]
+    assert [result[0][0] == "Nothing happens." for result in rounds] == [False, True, True, False]
     assert all(env.unwrapped.prefetch_misses == 0 for env in envs.envs)
 
 

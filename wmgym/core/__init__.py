@@ -1,1 +1,4 @@
-"""Records, protocols and the two envs. Targets and wrappers build on this package, which imports nothing above it."""
+"""Records, protocols, the two envs, batching and workers. Nothing here imports the rest of wmgym.
+
+Read `records.py`, `target.py` and `twin.py` first.
+"""

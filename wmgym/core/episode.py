@@ -60,7 +60,7 @@ class Episode:
 
 
 def iter_transcripts(episode: Episode, tools: Sequence[Json] | None = None) -> Iterator[Transcript]:
-    """What the agent had seen before each turn. `tools` are those on offer, if they are not the scenario's."""
+    """Yield what the agent had seen before each turn. `tools` defaults to the scenario's tools."""
     scenario, history = episode.scenario, History()
     offered = scenario.tools if tools is None else tuple(tools)
     for turn in episode.turns:
@@ -74,9 +74,9 @@ _SCHEMA = TypeAdapter(Episode)
 
 
 def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *, append: bool = False) -> None:
-    """Store episodes, one per line, each as soon as `episodes` has yielded it.
+    """Write episodes as JSON Lines. Each episode is written as soon as `episodes` yields it.
 
-    A file that is not appended to is replaced only at the end. Until then the episodes are in `PATH.part`.
+    Without `append`, the episodes go to `PATH.part`, which replaces `path` at the end.
     """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with (
@@ -101,29 +101,29 @@ def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
                 if len(line) > MAX_LINE_BYTES:
                     raise ValueError(f"it is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
                 if (text := line.decode("utf-8-sig")).strip():
-                    yield _parse(text)
+                    yield _parse_episode(text)
             except (ValueError, RecursionError) as error:
-                raise DataError(f"{path}, line {number} is not an episode: {_reason(error)}") from error
+                raise DataError(f"{path}, line {number} is not an episode: {_describe_error(error)}") from error
 
 
 def repair_last_line(path: Path) -> None:
-    """Remove the half episode that a killed run leaves, and end any other last line."""
+    """Prepare a file for appending: remove a half-written last episode, or add a missing newline."""
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0) as content:
             start = content.rfind(b"\n") + 1
             tail = content[start:]
-        opening = b'{"version":'
+        episode_start = b'{"version":'
         try:
             json.loads(tail)
         except ValueError:
-            if opening.startswith(tail[: len(opening)]):
+            if episode_start.startswith(tail[: len(episode_start)]):
                 file.truncate(start)
         else:
             file.seek(0, 2)
             file.write(b"\n")
 
 
-def _parse(line: str) -> Episode:
+def _parse_episode(line: str) -> Episode:
     record = json.loads(line)
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
@@ -132,7 +132,7 @@ def _parse(line: str) -> Episode:
     return _SCHEMA.validate_python(record, extra="forbid")
 
 
-def _reason(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class WmgymError(Exception):
-    """The parent of every error below."""
+    """The base class of all wmgym errors."""
 
 
 class ConfigError(WmgymError, ValueError):
@@ -39,7 +39,7 @@ class ReplayError(WmgymError):
 
 
 class UnsafeReplayError(ReplayError, EngineError):
-    """A replay would repeat a write that cannot be undone. In a rollout or a check it ends only its own episode."""
+    """A replay would repeat a write that cannot be undone. In a rollout it ends only that episode."""
 
 
 class SteeringWarning(UserWarning):
@@ -47,9 +47,9 @@ class SteeringWarning(UserWarning):
 
 
 class reraise_as:
-    """Turn whatever foreign code raises, other than `but`, into `error`, with the original as its cause.
+    """A context manager that re-raises any exception, except those of type `but`, as `error` with this context.
 
-    It is entered twice a step, for which `contextmanager` is too slow.
+    It is a class because it is entered twice per step, and `contextlib.contextmanager` is slow.
     """
 
     def __init__(self, error: type[WmgymError], context: str, *, but: type[WmgymError] = WmgymError) -> None:
@@ -64,18 +64,18 @@ class reraise_as:
 
 
 @contextmanager
-def require_extra(extra: str, user: str) -> Iterator[None]:
-    """Turn a failed import into the advice to install an extra."""
+def require_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:
         remedy = f"run `pip install '.[{extra}]'` in wmgym's folder"
-        raise MissingExtraError(f"{user} needs {error.name}, which is not installed; {remedy}") from None
+        raise MissingExtraError(f"{feature} needs {error.name}, which is not installed; {remedy}") from None
 
 
-def short_repr(text: object) -> str:
-    """A user's value as it appears in a message: escaped, and cut to fit on a line."""
-    shown = repr(text)
+def short_repr(value: object) -> str:
+    """Return `repr` of a user's value, cut to fit in an error message."""
+    shown = repr(value)
     return shown if len(shown) <= 160 else shown[:157] + "..."
 
 

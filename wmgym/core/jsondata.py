@@ -1,4 +1,7 @@
-"""JSON data: reading it within limits, and comparing it."""
+"""JSON data: parsing within limits, comparing, and patching.
+
+A tool world's records are its initial state plus the JSON Patches (RFC 6902) of its turns.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ NOT_JSON = object()
 
 
 def parse_json(text: str) -> Json:
-    """The data in a text. What is not JSON, or nests too deeply, raises `ValueError`."""
+    """Parse JSON. Text that is not JSON, or that is over the limits, raises `ValueError`."""
     try:
         data = json.loads(text)
     except RecursionError:
@@ -31,7 +34,7 @@ def parse_json(text: str) -> Json:
 
 
 def try_parse_json(text: str) -> Json:
-    """The data in a text, or `NOT_JSON`."""
+    """Parse JSON, or return `NOT_JSON`."""
     try:
         return parse_json(text)
     except ValueError:
@@ -39,35 +42,35 @@ def try_parse_json(text: str) -> Json:
 
 
 def check_json_size(data: object) -> None:
-    """Raise `ValueError` past the limits, or for a number that JSON lacks. Data may be shared or cyclic, as in YAML."""
-    level, seen = [data], 0
+    """Raise `ValueError` for data over the limits, or for NaN or infinity. Cyclic data from YAML is safe to check."""
+    level, count = [data], 0
     for _ in range(MAX_DEPTH + 1):
         if any(isinstance(value, float) and not math.isfinite(value) for value in level):
             raise ValueError("it has a number that is not finite")
         containers = [value for value in level if isinstance(value, dict | list | tuple)]
-        if (seen := seen + sum(map(len, containers))) > MAX_VALUES:
+        count += sum(map(len, containers))
+        if count > MAX_VALUES:
             raise ValueError(f"it has over {MAX_VALUES:,} values")
-        if not (level := [item for own in containers for item in (own.values() if isinstance(own, dict) else own)]):
+        level = [item for parent in containers for item in (parent.values() if isinstance(parent, dict) else parent)]
+        if not level:
             return
     raise ValueError(f"it nests deeper than {MAX_DEPTH} levels")
 
 
 def to_json(data: Json) -> str:
-    """The one spelling that tool worlds use."""
+    """Serialise data. All tool worlds use this function, so that equal data gives equal text."""
     return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def json_items(data: Json) -> dict[str, Json]:
-    """The members of an object, or the items of an array by their index."""
-    return (
-        data
-        if isinstance(data, dict)
-        else {str(i): own for i, own in enumerate(data if isinstance(data, list) else ())}
-    )
+    """Return the members of an object, or the items of an array by index. Any other value has none."""
+    if isinstance(data, list):
+        return {str(i): item for i, item in enumerate(data)}
+    return data if isinstance(data, dict) else {}
 
 
 def flatten_json(data: Json, path: JsonPath = ()) -> Iterator[tuple[JsonPath, str]]:
-    """The path and canonical text of each scalar and each empty container."""
+    """Yield the path and canonical text of each scalar and each empty container."""
     if members := json_items(data):
         for key, value in members.items():
             yield from flatten_json(value, (*path, key if isinstance(data, dict) else f"[{key}]"))
@@ -76,7 +79,7 @@ def flatten_json(data: Json, path: JsonPath = ()) -> Iterator[tuple[JsonPath, st
 
 
 def json_equal(a: Json, b: Json) -> bool:
-    """Whether two values are equal, but for the order of keys and the spelling of numbers.
+    """Return whether two values are equal as JSON: key order does not matter, and 1.0 equals 1 but not `True`.
 
     >>> json_equal({"a": 1.0, "b": []}, {"b": [], "a": 1}), json_equal([1], [True]), json_equal(1, "1")
     (True, False, False)
@@ -85,26 +88,29 @@ def json_equal(a: Json, b: Json) -> bool:
 
 
 def field_f1(predicted: Json, real: Json) -> float:
-    """The F1 of the predicted fields, each a path and a value, against the real ones."""
-    ours, theirs = Counter(() if predicted is NOT_JSON else flatten_json(predicted)), Counter(flatten_json(real))
-    return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
+    """Return the F1 score of the predicted fields against the real fields. A field is a path and its value."""
+    predicted_fields = Counter(() if predicted is NOT_JSON else flatten_json(predicted))
+    real_fields = Counter(flatten_json(real))
+    return 2 * (predicted_fields & real_fields).total() / (predicted_fields.total() + real_fields.total())
 
 
 _OPERATIONS = ("add", "remove", "replace", "move", "test")
-"""A few `copy` operations could double the records again and again."""
+"""`copy` is left out, because a short patch could use it to grow the records exponentially."""
 
 
 def records_after(scenario: Scenario, history: History, start: Json = None) -> Json:
-    """The records as they stand. Never change them in place.
+    """Return the records after these turns. Never change them in place.
 
     Args:
-        start: The initial records, if they are too many to be the scenario's state.
+        start: The initial records, if they are too large to be the scenario's state.
     """
-    return history.fold((records_after, scenario.digest), lambda: scenario.state if start is None else start, _after)
+    return history.fold(
+        (records_after, scenario.digest), lambda: scenario.state if start is None else start, _apply_turn
+    )
 
 
 def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
-    """New records, which share all that the patch leaves alone. A bad patch raises `ValueError`."""
+    """Return patched records, which share their unchanged parts with the input. A bad patch raises `ValueError`."""
     touched_collections(patch)
     for operation in patch:
         path = parse_pointer(operation["path"])
@@ -114,7 +120,7 @@ def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
                 name: deepcopy(records[name]) for name in touched_collections([operation]) & records.keys()
             }
         try:
-            records = jsonpatch.apply_patch(_unshared(records, path[:-1]), [deepcopy(operation)], in_place=True)
+            records = jsonpatch.apply_patch(_copy_along(records, path[:-1]), [deepcopy(operation)], in_place=True)
         except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
             raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
         collection = json_items(records.get(path[0]))
@@ -123,15 +129,15 @@ def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
 
 
 def touched_collections(patch: Sequence[Json]) -> set[str]:
-    """The collections that a patch names. One that is malformed raises `ValueError`."""
-    if not all(isinstance(own, dict) and own.get("op") in _OPERATIONS for own in patch):
+    """Return the top-level keys that a patch touches. A malformed patch raises `ValueError`."""
+    if not all(isinstance(item, dict) and item.get("op") in _OPERATIONS for item in patch):
         raise ValueError(f"a patch is a list of objects whose op is one of {', '.join(_OPERATIONS)}")
-    pointers = [own.get(key) for own in patch for key in ("path", "from") if key == "path" or own["op"] == "move"]
+    pointers = [item.get(key) for item in patch for key in ("path", "from") if key == "path" or item["op"] == "move"]
     return {parse_pointer(pointer)[0] for pointer in pointers}
 
 
 def parse_pointer(pointer: object) -> JsonPath:
-    """The parts of a JSON Pointer, of which there is at least one."""
+    """Split a JSON Pointer into its parts. The empty pointer is refused."""
     with suppress(JsonPointerException):
         if isinstance(pointer, str) and pointer:
             return tuple(JsonPointer(pointer).parts)
@@ -139,58 +145,58 @@ def parse_pointer(pointer: object) -> JsonPath:
 
 
 def make_patch(before: Json, after: Json, path: JsonPath = ()) -> Iterator[Json]:
-    """A patch from one value to the other, with each operation as deep as it can be.
+    """Yield a patch from `before` to `after`. Each operation changes as little as possible.
 
     >>> list(make_patch({"a": [1], "b": 2}, {"a": [1, 5]}))
     [{'op': 'remove', 'path': '/b'}, {'op': 'add', 'path': '/a/1', 'value': 5}]
     """
-    if isinstance(before, list) and isinstance(after, list) and (gone := _removed(before, after)):
-        yield from ({"op": "remove", "path": _pointer((*path, str(i)))} for i in reversed(gone))
+    if isinstance(before, list) and isinstance(after, list) and (removed := _removed_indices(before, after)):
+        yield from ({"op": "remove", "path": _format_pointer((*path, str(i)))} for i in reversed(removed))
         return
     if isinstance(before, list) and isinstance(after, list) and len(before) <= len(after):
-        before, after = ({str(i): item for i, item in enumerate(own)} for own in (before, after))
+        before, after = ({str(i): item for i, item in enumerate(items)} for items in (before, after))
     elif not (isinstance(before, dict) and isinstance(after, dict)):
         if not json_equal(before, after):
-            yield {"op": "replace", "path": _pointer(path), "value": after}
+            yield {"op": "replace", "path": _format_pointer(path), "value": after}
         return
     for key in before:
         if key not in after:
-            yield {"op": "remove", "path": _pointer((*path, key))}
+            yield {"op": "remove", "path": _format_pointer((*path, key))}
     for key, value in after.items():
         if key not in before:
-            yield {"op": "add", "path": _pointer((*path, key)), "value": value}
+            yield {"op": "add", "path": _format_pointer((*path, key)), "value": value}
         elif before[key] is not value:
             yield from make_patch(before[key], value, (*path, key))
 
 
-def _removed(before: list[Json], after: list[Json]) -> list[int]:
-    """The places of the items that were taken out, if nothing else happened."""
-    gone: list[int] = []
+def _removed_indices(before: list[Json], after: list[Json]) -> list[int]:
+    """Return the indices of the removed items, or nothing if the list also changed in another way."""
+    removed: list[int] = []
     for i, item in enumerate(before if len(before) > len(after) else ()):
-        if i - len(gone) == len(after) or not json_equal(item, after[i - len(gone)]):
-            gone.append(i)
-    return gone if len(before) - len(gone) == len(after) else []
+        if i - len(removed) == len(after) or not json_equal(item, after[i - len(removed)]):
+            removed.append(i)
+    return removed if len(before) - len(removed) == len(after) else []
 
 
-def _unshared(value: Json, path: JsonPath) -> Json:
-    """A copy of each container along a path."""
-    own = copy(value)
-    if path and path[0] in json_items(own):
-        key = path[0] if isinstance(own, dict) else int(path[0])
-        own[key] = _unshared(own[key], path[1:])
-    return own
+def _copy_along(value: Json, path: JsonPath) -> Json:
+    """Copy each container along a path, and share everything else."""
+    copied = copy(value)
+    if path and path[0] in json_items(copied):
+        key = path[0] if isinstance(copied, dict) else int(path[0])
+        copied[key] = _copy_along(copied[key], path[1:])
+    return copied
 
 
-def _pointer(path: JsonPath) -> str:
+def _format_pointer(path: JsonPath) -> str:
     return JsonPointer.from_parts(path).path
 
 
-def _after(records: Json, turn: Turn) -> Json:
+def _apply_turn(records: Json, turn: Turn) -> Json:
     if not turn.patch:
         return records
     with suppress(ValueError):
         return apply_patch(records, turn.patch)
-    # An anchored turn was made for the real records. As much of it holds as fits these.
+    # An anchored turn's patch was made for the real records. Apply the operations that fit the sim's records.
     for operation in turn.patch:
         with suppress(ValueError):
             records = apply_patch(records, [operation])

@@ -16,7 +16,7 @@ MAX_CHARACTERS = 20_000
 
 @dataclass(frozen=True, kw_only=True)
 class Pin:
-    """What a world model's reply must be like. The model fills in the rest.
+    """Parts of a world model's reply that are fixed in advance. The model writes the rest.
 
     >>> Pin(fields={"error": "Sold out."}).holds('{"booked": false, "error": "Sold out."}', Outcome.ONGOING)
     True
@@ -24,8 +24,8 @@ class Pin:
     Attributes:
         outcome: "ongoing", "success" or "failure".
         prefix: The text that the observation starts with.
-        suffix: The text that it ends with.
-        fields: Members of the JSON object that it is. They do not go with a prefix or a suffix.
+        suffix: The text that the observation ends with.
+        fields: Keys and values that the observation, a JSON object, must have. Not with `prefix` or `suffix`.
     """
 
     outcome: Outcome | str | None = None
@@ -36,14 +36,14 @@ class Pin:
     def __post_init__(self) -> None:
         if self.outcome is not None:
             if str(self.outcome).lower() not in list(Outcome):
-                raise ConfigError(f"a pinned outcome is one of {', '.join(Outcome)}, not {short_repr(self.outcome)}")
+                raise ConfigError(f"outcome must be one of {', '.join(Outcome)}, got {short_repr(self.outcome)}")
             object.__setattr__(self, "outcome", Outcome(self.outcome.lower()))
         if not isinstance(self.prefix, str) or not isinstance(self.suffix, str):
-            raise ConfigError(f"a pinned prefix or suffix is a str, not {short_repr((self.prefix, self.suffix))}")
+            raise ConfigError(f"prefix and suffix must be str, got {short_repr((self.prefix, self.suffix))}")
         if self.prefix.isspace() or self.suffix.isspace():
             raise ConfigError("a pinned prefix or suffix needs more than whitespace")
         if self.fields is not None:
-            with reraise_as(ConfigError, f"pinned fields are a dict of JSON data, not {short_repr(self.fields)}"):
+            with reraise_as(ConfigError, f"fields must be a dict of JSON data, got {short_repr(self.fields)}"):
                 check_json_size(fields := {**self.fields})
                 object.__setattr__(self, "fields", parse_json(to_json(fields)))
         if self.fields and (self.prefix or self.suffix):
@@ -51,28 +51,28 @@ class Pin:
         if not self.parts:
             raise ConfigError(f"a pin needs one of {', '.join(PARTS)}")
         if len(self.bare) > MAX_CHARACTERS:
-            raise ConfigError(f"a pin has at most {MAX_CHARACTERS:,} characters, not {len(self.bare):,}")
+            raise ConfigError(f"a pin must have at most {MAX_CHARACTERS:,} characters, got {len(self.bare):,}")
 
     @classmethod
     def of(cls, pin: Pin | Mapping[str, Json]) -> Pin:
-        """A pin, from one or from a dict of its arguments."""
-        with reraise_as(ConfigError, f"a pin is a wmgym.Pin or a dict of {', '.join(PARTS)}"):
+        """Return a `Pin`, given a `Pin` or a dict of its arguments."""
+        with reraise_as(ConfigError, f"pin must be a wmgym.Pin or a dict of {', '.join(PARTS)}"):
             return pin if isinstance(pin, Pin) else cls(**pin)
 
     @property
     def parts(self) -> list[str]:
-        """The names of those that are set."""
+        """The names of the parts that are pinned."""
         return [part for part in PARTS if getattr(self, part)]
 
     @property
     def bare(self) -> str:
-        """The observation that has the pinned text and nothing else."""
+        """The shortest observation that satisfies the pin."""
         return to_json(self.fields) if self.fields else self.prefix + self.suffix
 
     def holds(self, observation: str, outcome: Outcome) -> bool:
-        """Whether a reply has all that is pinned. Whitespace, which targets normalise, and a patch do not count."""
+        """Return whether a reply satisfies the pin. Whitespace and the reply's patch are ignored."""
         observation = observation if PATCH_LABEL in self.bare else observation.partition(PATCH_LABEL)[0]
-        text, prefix, suffix = ("".join(own.split()) for own in (observation, self.prefix, self.suffix))
+        text, prefix, suffix = ("".join(part.split()) for part in (observation, self.prefix, self.suffix))
         data = try_parse_json(observation) if self.fields else {}
         return (
             self.outcome in (None, outcome)
@@ -83,14 +83,14 @@ class Pin:
         )
 
     def require(self, model: object) -> None:
-        """Raise unless the model names each part in its attribute `pinnable`."""
-        if lacking := [part for part in self.parts if part not in ModelTraits(model).pinnable]:
+        """Raise `ConfigError` unless the model lists each pinned part in its attribute `pinnable`."""
+        if unsupported := [part for part in self.parts if part not in ModelTraits(model).pinnable]:
             remedy = "use bundled-diffusion or a diffusion: model"
-            raise ConfigError(f"model {name_of(model)} cannot pin the {' or '.join(lacking)} of a reply; {remedy}")
+            raise ConfigError(f"model {name_of(model)} cannot pin the {' or '.join(unsupported)} of a reply; {remedy}")
 
 
 def refuse_pins(model: object, queries: Iterable[Query]) -> None:
-    """For the `predict` of a model that can pin nothing."""
+    """Raise if any query has a pin. A model that supports no pins calls this in `predict`."""
     for query in queries:
         if query.pin:
             Pin.of(query.pin).require(model)

@@ -1,4 +1,4 @@
-"""The vocabulary of wmgym: immutable records that pass between envs, world models and agents."""
+"""The immutable records that pass between envs, world models and agents."""
 
 from __future__ import annotations
 
@@ -13,25 +13,26 @@ from typing import Any, TypeVar
 Json = Any
 Value = TypeVar("Value")
 PATCH_LABEL = "\nPATCH "
-"""What a model that only writes text puts between an observation and its patch."""
+"""In a model's reply, this separates the observation from the JSON Patch."""
 HELD_BACK_PREFIX = "That action was held back and not run, because a world model predicts that it would "
+"""How the observation starts when `VerifyActions` holds an action back."""
 NO_HIDDEN_STATE = "untold"
-"""The state of a scenario for a model that is told only what the agent has seen."""
+"""The value of `Scenario.state` when the model may know only what the agent has seen."""
 _INTERCEPTED = ("fault", "held")
 
 
 def digest_of(*parts: Json) -> str:
-    """A short hash of JSON data that is the same in every process."""
+    """Return a short hash of JSON data that is the same in every process."""
     return blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()
 
 
 def step_seed(episode_seed: int, step: int) -> int:
-    """The seed of one query."""
+    """Return the seed of one step's query."""
     return int(blake2b(f"[{episode_seed}, {step}]".encode(), digest_size=16).hexdigest()[:7], 16)
 
 
 class Outcome(StrEnum):
-    """How an episode stands after a turn."""
+    """Whether an episode is ongoing, won or lost after a turn."""
 
     ONGOING = "ongoing"
     SUCCESS = "success"
@@ -64,7 +65,7 @@ class Scenario:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of everything above, for caches to key on."""
+        """A hash of the scenario, to use as a cache key."""
         return digest_of(self.task, self.observation, self.state, self.goal, self.tools, self.rules, self.steering)
 
 
@@ -73,16 +74,16 @@ class Turn:
     """One action and its answer.
 
     Attributes:
-        action: The action as it was run, after screening.
-        source: What answered: "model", "rules", "real", "screen" ...
+        action: The action as it was run, after `Target.command`.
+        source: Where the observation came from: "model", "rules", "real", "screen" ...
         patch: A JSON Patch on the scenario's state, in worlds that keep records.
         confidence: The world model's own estimate that it is right, from 0 to 1.
         score: The engine's own score, where it has one.
-        replaced: The turn that a wrapper corrected to make this one.
-        dropped: How many earlier turns the world model was not shown, for lack of room.
-        notes: What the target worked out about the action, for a world model.
-        repairs: How many of the model's replies were unsound before this one.
-        checks: At an ending that assertions decide, the name and verdict of each. `score` is then their credit.
+        replaced: The original turn, if a wrapper corrected it.
+        dropped: How many earlier turns the world model was not shown, because its context was full.
+        notes: Extra input for the world model, which the target computed from the action.
+        repairs: How many invalid replies the model gave before this one.
+        checks: If checks decided the ending, the name and result of each check. `score` is then their partial credit.
         calls: If the action is a program, the turns of the tool calls that it made.
     """
 
@@ -103,7 +104,9 @@ class Turn:
     @property
     def reply(self) -> str:
         """The observation and any patch, as a model writes them."""
-        return self.observation + (PATCH_LABEL + json.dumps(self.patch, ensure_ascii=False) if self.patch else "")
+        if not self.patch:
+            return self.observation
+        return self.observation + PATCH_LABEL + json.dumps(self.patch, ensure_ascii=False)
 
     @property
     def original(self) -> Turn:
@@ -112,7 +115,7 @@ class Turn:
 
     @property
     def screened(self) -> bool:
-        """Whether the action was refused, or intercepted, before it reached an engine or a model."""
+        """Whether the action was refused, or intercepted before it reached an engine or a model."""
         return self.original.source in ("screen", *_INTERCEPTED)
 
     @property
@@ -121,13 +124,13 @@ class Turn:
         return self.original.source in _INTERCEPTED
 
     def matches(self, other: Turn) -> bool:
-        """Whether observation and outcome are the same, whitespace aside."""
+        """Return whether the observation and the outcome are the same, ignoring whitespace."""
         return self.outcome == other.outcome and self.observation.split() == other.observation.split()
 
 
 def model_turns(turns: Iterable[Turn]) -> list[Turn]:
-    """The turns as a world model knows them: none that was screened, and a program's calls in its place."""
-    return [own for turn in turns for own in ((turn,) if turn.calls is None else turn.calls) if not own.screened]
+    """Return the turns that a world model sees. Screened turns are left out, and a program is replaced by its calls."""
+    return [call for turn in turns for call in ((turn,) if turn.calls is None else turn.calls) if not call.screened]
 
 
 class History:
@@ -151,14 +154,14 @@ class History:
 
     @classmethod
     def of(cls, turns: Iterable[Turn]) -> History:
-        """The history that holds these turns."""
+        """Return a history of these turns."""
         history = cls()
         for turn in turns:
             history = history.append(turn)
         return history
 
     def append(self, turn: Turn) -> History:
-        """This history and one more turn."""
+        """Return a new history with one more turn."""
         longer = History()
         longer._link = (self, turn)
         longer._length = self._length + 1
@@ -167,7 +170,7 @@ class History:
 
     @property
     def digest(self) -> str:
-        """A running hash of the turns, for caches to key on."""
+        """A running hash of the turns, to use as a cache key."""
         return self.fold(_hash_turn, str, _hash_turn)
 
     @property
@@ -188,14 +191,14 @@ class History:
         return self._link[1].outcome if self._link else Outcome.ONGOING
 
     def prefix(self, length: int) -> History:
-        """The first `length` turns."""
+        """Return the first `length` turns."""
         history = self
         while history._link and history._length > length:
             history = history._link[0]
         return history
 
     def since(self, length: int) -> list[Turn]:
-        """The turns after the first `length`, oldest first."""
+        """Return the turns after the first `length`, oldest first."""
         history, turns = self, []
         while history._link and history._length > length:
             history, turn = history._link
@@ -203,9 +206,10 @@ class History:
         return turns[::-1]
 
     def fold(self, key: Hashable, start: Callable[[], Value], step: Callable[[Value, Turn], Value]) -> Value:
-        """Reduce the turns to one immutable value, remembering it on each link under `key`.
+        """Reduce the turns to one immutable value, like `functools.reduce`, and cache the value at each turn.
 
-        State that is derived this way costs one `step` per new turn, and rewinds and forks with the history.
+        Each new turn then costs one call of `step`. Wrappers keep their state this way, so that it rewinds and forks
+        with the history. `key` names the cache, and must be different for each fold.
         """
         history, pending = self, []
         while key not in history._folds and history._link:
@@ -252,8 +256,8 @@ class Query:
 
     Attributes:
         seed: For models that sample. It derives from the episode's seed and the step number.
-        pin: A `Pin`, or a dict of its arguments. A model names the parts that it honours in its attribute `pinnable`.
-        notes: What the target worked out about the action, such as the records that a call reads.
+        pin: A `Pin`, or a dict of its arguments. It is set only if the model lists its parts in `pinnable`.
+        notes: Extra input that the target computed from the action, such as the records that a call reads.
     """
 
     scenario: Scenario
@@ -265,7 +269,7 @@ class Query:
 
 
 def with_notes(action: str, notes: str) -> str:
-    """An action and its notes, as a model reads them."""
+    """Return an action and its notes, as a model reads them."""
     return f"{action}\n{notes}" if notes else action
 
 
@@ -282,15 +286,15 @@ class Prediction:
 
     def __post_init__(self) -> None:
         if not isinstance(self.observation, str):
-            raise TypeError(f"an observation is a str, not {type(self.observation).__name__}")
+            raise TypeError(f"observation must be a str, got {type(self.observation).__name__}")
         if not 0 <= self.confidence <= 1:
-            raise ValueError(f"a confidence is from 0 to 1, not {self.confidence}")
+            raise ValueError(f"confidence must be from 0 to 1, got {self.confidence}")
         if not isinstance(self.outcome, Outcome):
             object.__setattr__(self, "outcome", Outcome(self.outcome))
         object.__setattr__(self, "confidence", float(self.confidence))
 
     def as_turn(self, action: str) -> Turn:
-        """The turn in which this answers `action`."""
+        """Return the turn in which this prediction answers `action`."""
         return Turn(
             action=action,
             observation=self.observation,
@@ -308,7 +312,7 @@ class Transcript:
 
     Attributes:
         history: The agent's own actions, each with the observation it was shown.
-        admissible_actions: The env's hints for the next action, if it was asked for them.
+        admissible_actions: The valid next actions, if the env was made with `admissible_actions=True`.
         tools: The definitions of the tools on offer.
     """
 
@@ -327,7 +331,7 @@ class Transcript:
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """A moment of an episode, to which an env can return."""
+    """The whole state of an episode at one step. `env.unwrapped.restore` goes back to it."""
 
     scenario: Scenario
     history: History

@@ -1,4 +1,4 @@
-"""A Gymnasium space of any Unicode text, which also survives the shared memory of async vector envs."""
+"""A Gymnasium space of any Unicode text, with support for the shared memory of async vector envs."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class UnicodeText(Text):
 
     @property
     def character_list(self) -> tuple[str, ...]:
-        """What samples are drawn from. Older Gymnasium releases keep these in hash order."""
+        """The characters of samples, sorted. Older Gymnasium releases keep them in hash order."""
         return tuple(sorted(self.character_set))
 
     @property
@@ -37,7 +37,7 @@ class UnicodeText(Text):
         return False
 
     def contains(self, x: Any) -> bool:
-        """Whether `x` is a `str`."""
+        """Return whether `x` is a `str`."""
         return isinstance(x, str)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""All that the sim and the real env have in common: tasks, seeds, screening, step limits, rewards and endings."""
+"""The base class of the sim env and the real env: tasks, seeds, screening, step limits, rewards and endings."""
 
 from __future__ import annotations
 
@@ -20,14 +20,18 @@ Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
 NO_LIMIT = 2**31
 """The `max_steps` of an env that only continues other envs' episodes."""
-_ONGOING, _SUCCESS = Outcome.ONGOING, Outcome.SUCCESS  # Looking up a member is slow.
+_ONGOING, _SUCCESS = Outcome.ONGOING, Outcome.SUCCESS  # Enum lookups are slow, and `step` is a hot path.
 
 
 class TwinEnv(gym.Env[str, str], ABC):
-    """An episode is one immutable `Snapshot`. A twin only has to answer the next action.
+    """The whole state of an episode is one immutable `Snapshot`. A subclass only has to answer the next action.
+
+    An action goes through `Target.command`, `Target.screen` and the wrappers' interceptors. If none of them refuses it,
+    `_answer` gets the turn from the world model (`SimEnv`) or the engine (`RealEnv`).
 
     Attributes:
-        shares_target: Whether other envs go on using the target after this one is closed.
+        shares_target: If true, `close` leaves the target open, because other envs use it.
+        shadows: The `ShadowEnv` of each real env that a wrapper follows this env with.
     """
 
     shares_target = False
@@ -47,7 +51,7 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     @property
     def started(self) -> bool:
-        """Whether there is an episode."""
+        """Whether an episode has been started."""
         return self._state is not None
 
     @property
@@ -67,7 +71,7 @@ class TwinEnv(gym.Env[str, str], ABC):
         return history.outcome != _ONGOING or len(history) >= self.max_steps
 
     def task_for(self, seed: int) -> str:
-        """The task that a seed picks."""
+        """Return the task id that a seed picks."""
         return self.tasks[seed % len(self.tasks)]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[str, Info]:
@@ -80,66 +84,73 @@ class TwinEnv(gym.Env[str, str], ABC):
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
         task = self.task_for(seed) if options.get("task") is None else options["task"]
         if not isinstance(task, str):
-            raise ConfigError(f"a task id is a string such as {self.tasks[0]!r}, not {short_repr(task)}")
+            raise ConfigError(f"task must be an id such as {self.tasks[0]!r}, got {short_repr(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))
         self._state = Snapshot(scenario=scenario, history=History(), seed=seed)
-        tools = {"tools": deepcopy(list(offered))} if (offered := self.target.offered(scenario)) else {}
-        return scenario.observation, self._info(Turn(action="", observation="", source="scenario")) | tools
+        info = self._info(Turn(action="", observation="", source="scenario"))
+        if tools := self.target.offered(scenario):
+            info["tools"] = deepcopy(list(tools))
+        return scenario.observation, info
 
     def step(self, action: str) -> Step:
-        """Run one action. After the end, every step repeats the last one without its reward."""
+        """Run one action. After the episode has ended, every step repeats the last result with reward 0."""
         if not isinstance(action, str):
-            raise ConfigError(f"an action is a str, not {type(action).__name__}")
+            raise ConfigError(f"action must be a str, got {type(action).__name__}")
         if self.ended:
             observation, _, terminated, truncated, info = self._result()
             return observation, 0.0, terminated, truncated, info
-        now = self.snapshot()
-        command = self.target.command(now.scenario, action)
+        before = self.snapshot()
+        command = self.target.command(before.scenario, action)
         refusal, source = self.target.screen(command), "screen"
         for intercept, label in self._interceptors:
             if refusal is None:
                 refusal, source = intercept(command), label
         if refusal is None:
             turn = self._answer(command)
-            if (observation := self.target.normalise(turn.observation)) != turn.observation:
+            observation = self.target.normalise(turn.observation)
+            if observation != turn.observation:
                 turn = replace(turn, observation=observation)
         else:
             score = self.history.last.score if self.history else None
             turn = Turn(action=command, observation=refusal, source=source, score=score)
-        self._state = Snapshot(scenario=now.scenario, history=now.history.append(turn), seed=now.seed)
+        self._state = Snapshot(scenario=before.scenario, history=before.history.append(turn), seed=before.seed)
         try:
             result = self._result()
         except BaseException:
-            self._state = now
+            self._state = before
             raise
         if command != action.strip():
             result[4]["translated_action"] = command
         return result
 
     def correct(self, turn: Turn) -> Step:
-        """Put `turn` in the place of the last one, which it remembers, and return the step as it now stands."""
+        """Replace the last turn, and return the new step result. The first version stays in `Turn.replaced`."""
         earlier = self.history.prefix(len(self.history) - 1)
         corrected = replace(turn, replaced=self.history.last.original)
         self._state = replace(self.snapshot(), history=earlier.append(corrected))
         return self._result()
 
     def snapshot(self) -> Snapshot:
-        """The current moment, for `restore` on this env or any other of the same target."""
+        """Return the current state, which `restore` accepts on any env of the same target."""
         if self._state is None:
             raise gym.error.ResetNeeded("call reset() first")
         return self._state
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Return to a snapshot of either twin: a sim in constant time, a real env by running its actions again."""
+        """Go back to a snapshot. A sim does this in constant time, and a real env replays the actions."""
         if not isinstance(snapshot, Snapshot):
-            raise ConfigError(f"restore takes what snapshot() returned, not {short_repr(snapshot)}")
+            raise ConfigError(f"restore needs the result of snapshot(), got {short_repr(snapshot)}")
         if (steps := len(snapshot.history)) > self.max_steps:
             raise ReplayError(f"this env stops after {self.max_steps} steps; give it max_steps={steps}")
         with self.undone_on_error():
             self._restore(snapshot)
 
     def replay_turn(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
-        """Take the step that `turn` was after `played`, through `env` if that wraps this one. A fault fails again."""
+        """Replay a turn that followed `played` in another env. An intercepted action is intercepted again.
+
+        Args:
+            env: This env with its wrappers, if the step should pass through them.
+        """
         command = self.target.equivalent(self.scenario, turn.action, played, self.history)
         if not turn.screened:
             self._check_replayable(command)
@@ -148,7 +159,7 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     @contextmanager
     def intercepted(self, answer: Callable[[str], str | None], source: str = "fault") -> Iterator[None]:
-        """During the block, a command to which `answer` gives a text gets that, and reaches no engine or model."""
+        """During the block, offer each command to `answer`. If it returns a text, no engine or model is called."""
         before, self._interceptors = self._interceptors, (*self._interceptors, (answer, source))
         try:
             yield
@@ -157,7 +168,7 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     @contextmanager
     def undone_on_error(self) -> Iterator[None]:
-        """If the block raises, the episode is as it was before it."""
+        """Restore the state from before the block if the block raises."""
         before = self._state
         try:
             yield
@@ -173,7 +184,7 @@ class TwinEnv(gym.Env[str, str], ABC):
             shadow.close()
 
     def _check_replayable(self, command: str) -> None:
-        """Raise if it would do harm."""
+        """Raise if it is unsafe to replay the command."""
 
     @abstractmethod
     def _start(self, scenario: Scenario, steering: object) -> Scenario: ...
@@ -211,8 +222,8 @@ class TwinEnv(gym.Env[str, str], ABC):
 
 
 def twin_of(env: gym.Env[Any, Any]) -> TwinEnv:
-    """The wmgym env under any wrappers."""
+    """Return the wmgym env inside any wrappers."""
     twin = getattr(env, "unwrapped", None)
     if not isinstance(twin, TwinEnv):
-        raise ConfigError(f"expected one wmgym env, as gym.make gives, not {short_repr(env)}")
+        raise ConfigError(f"expected a single wmgym env from gym.make, got {short_repr(env)}")
     return twin

@@ -27,7 +27,7 @@ from wmgym.core.rollout import rollout
 from wmgym.core.rules import Check
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
-from wmgym.twins import Wrap, make_sim, make_sim_vector, pop_env_options
+from wmgym.twins import WrapperFactory, make_sim, make_sim_vector, pop_env_options
 from wmgym.wrappers import StateCheckReward
 
 MAX_TASKS = 100_000
@@ -87,7 +87,7 @@ class Rollouts:
             raise ConfigError("Rollouts samples from the trainer's own network; leave out use_vllm")
         if self._envs is None or self._envs.num_envs < len(prompts):
             self.close()
-            wrappers: list[Wrap] = [self._judge, partial(Overheard, hopeless=self._hopeless)]
+            wrappers: list[WrapperFactory] = [self._judge, partial(Overheard, hopeless=self._hopeless)]
             self._envs = make_sim_vector(self._target, len(prompts), wrappers=wrappers, **self._options)
         first = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
         with _sampling(trainer) as network:

@@ -51,7 +51,7 @@ def test_wrappers_share_one_engine_and_close_it():
     env.reset(options={"task": "3"})
     assert not any(env.step("up")[4]["drift"]["match"] for _ in range(3))
     [shadow] = env.unwrapped.shadows.values()
-    engine = shadow._real.engine
+    engine = shadow.real.engine
     env.close()
     assert (engine.resets, engine.steps, engine.closed) == (1, 3, True)
 

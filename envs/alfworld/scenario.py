@@ -27,7 +27,7 @@ def display_names(game: Game) -> dict[str, str]:
 
 
 def scenario_of(task: str, game: Game) -> Scenario:
-    """The first observation and hidden state of a game. `docs/alfworld.md` describes the state."""
+    """The first observation and hidden state of a game. `docs/targets/alfworld.md` describes the state."""
     names = display_names(game)
     rank = {name: i for i, name in enumerate(names.values())}
 

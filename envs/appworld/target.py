@@ -45,7 +45,7 @@ _MANUALS = {
 
 
 class AppWorld(ToolTarget):
-    """Nine apps with 457 APIs. `docs/appworld.md` explains the arguments."""
+    """Nine apps with 457 APIs. `docs/targets/appworld.md` explains the arguments."""
 
     twin, needs = "the official engine", "`wmgym setup appworld`"
     splits = (*GENERATED, *OFFICIAL)

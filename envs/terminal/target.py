@@ -25,7 +25,7 @@ MAX_COMMAND_BYTES = 100_000
 
 
 class Terminal(Target):
-    """Generated file tasks, or one task in a copy of your folder. `docs/shell.md` explains the arguments."""
+    """Generated file tasks, or one task in a copy of your folder. `docs/targets/terminal.md` explains the arguments."""
 
     splits = tuple(SPLITS)
     twin, needs = "bash under bubblewrap", "bubblewrap 0.8, on Linux"

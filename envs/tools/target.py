@@ -31,7 +31,7 @@ _ONLY_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}
 class Tools(ToolTarget):
     """A world from a file, or from `tools` and the arguments after it. With neither it is the example shop.
 
-    `docs/tools.md` explains the arguments.
+    `docs/guides/tool-worlds.md` explains the arguments.
     """
 
     twin, needs = "your functions or MCP server", "the extra `mcp`, for a server"

@@ -24,7 +24,7 @@ from wmgym.envs.web.sites import Site, opening, site
 
 
 class Web(Target):
-    """Generated sites, or one task in a folder of your pages. `docs/web.md` explains the arguments."""
+    """Generated sites, or one task in a folder of your pages. `docs/targets/web.md` explains the arguments."""
 
     splits = tuple(SPLITS)
     twin, needs = "Chromium through Playwright", "the extra `web`, and Chromium"

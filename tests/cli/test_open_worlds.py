@@ -28,7 +28,7 @@ def test_check_trusts_a_true_model_and_not_a_blank_one(name, tmp_path, monkeypat
 
 
 def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):
-    listed, rows = run("list", tmp_path).stdout, (ROOT / "docs/targets.md").read_text()
+    listed, rows = run("list", tmp_path).stdout, (ROOT / "docs/targets/index.md").read_text()
     names = re.findall(r'register\("(\w+)"', (ROOT / "wmgym/__init__.py").read_text())
     for target in map(make_target, names):
         models = ", ".join(f"`{own}`" for own in builtin_models(target)) or "none"

@@ -23,7 +23,7 @@ def load_agent(agent: str | AgentLike, target: str | Target, **options: Any) -> 
     Args:
         agent: One of the target's by name, "hf:ID_OR_FOLDER", "openai:MODEL@URL" or "python:module:name".
         target: What it will play.
-        **options: A language model's own, as in `docs/agents.md`. A "python:" class is called with them.
+        **options: A language model's own, as in `docs/guides/agents.md`. A "python:" class is called with them.
     """
     found: object = agent
     if isinstance(agent, str) and agent.startswith(CHAT_SCHEMES):

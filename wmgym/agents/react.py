@@ -85,7 +85,7 @@ class ReActPrompt:
 
 
 class ReActAgent:
-    """A reply with only a thought is no step: the agent is asked again. The options are in `docs/agents.md`."""
+    """A reply with only a thought is no step: the agent is asked again. The options are in `docs/guides/agents.md`."""
 
     def __init__(self, name: str, manual: str, options: Mapping[str, Any]) -> None:
         own = dict(options)

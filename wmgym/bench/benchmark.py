@@ -35,7 +35,7 @@ Entry = tuple[Literal["real", "sim"], str, int, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """The heats of one run. `docs/speed.md` defines the figures."""
+    """The heats of one run. `docs/guides/speed.md` defines the figures."""
 
     target: str
     split: str

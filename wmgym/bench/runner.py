@@ -30,7 +30,7 @@ _SAMPLE_SECONDS = 0.25
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """A row of the report. `docs/speed.md` defines its fields."""
+    """A row of the report. `docs/guides/speed.md` defines its fields."""
 
     name: str
     envs: int

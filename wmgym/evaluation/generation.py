@@ -45,7 +45,7 @@ class Variety:
 
 @dataclass(frozen=True, kw_only=True)
 class Generation:
-    """`docs/check.md` defines the figures. A failed prediction counts as an empty one."""
+    """`docs/guides/check.md` defines the figures. A failed prediction counts as an empty one."""
 
     bleu_1: float
     rouge_l: float

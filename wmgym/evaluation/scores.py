@@ -52,7 +52,7 @@ class Ending:
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """The figures of some steps. `docs/check.md` defines them."""
+    """The figures of some steps. `docs/guides/check.md` defines them."""
 
     steps: int
     failed_predictions: int

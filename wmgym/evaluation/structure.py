@@ -16,7 +16,7 @@ from wmgym.evaluation.accuracy import StepPrediction, share
 
 @dataclass(frozen=True, kw_only=True)
 class JsonScores:
-    """`docs/check.md` defines the figures."""
+    """`docs/guides/check.md` defines the figures."""
 
     steps: int
     canonical_match: float | None

@@ -1,4 +1,4 @@
-"""The options of a chat model. `docs/models.md` explains them."""
+"""The options of a chat model. `docs/guides/language-models.md` explains them."""
 
 from __future__ import annotations
 

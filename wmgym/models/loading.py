@@ -29,7 +29,7 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         model: "bundled", "bundled-diffusion", "rules", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL"
             or "python:module:name".
         target: Whose "bundled" or "rules" is meant. A language model learns its target from `gym.make` too.
-        **options: The model's own, as in `docs/models.md`. A "python:" class or function is called with them.
+        **options: The model's own, as in `docs/guides/language-models.md`. A "python:" class or function is called with them.
     """
     if not isinstance(model, str):
         if options:

@@ -26,7 +26,7 @@ PROMPT_OPTIONS = ("prompt", "shots", "examples")
 
 
 class PromptedModel:
-    """Asks a chat model for each observation. The options are in `docs/models.md`."""
+    """Asks a chat model for each observation. The options are in `docs/guides/language-models.md`."""
 
     concurrent = True  # A server takes many calls at once, and `Local` gathers its own.
 

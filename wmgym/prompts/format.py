@@ -1,4 +1,4 @@
-"""A prompt format: a data file of templates. `docs/prompts.md` explains its keys."""
+"""A prompt format: a data file of templates. `docs/guides/prompts.md` explains its keys."""
 
 from __future__ import annotations
 

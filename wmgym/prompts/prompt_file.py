@@ -19,7 +19,7 @@ _WORD = re.compile(r"\w[\w'-]*")
 
 @dataclass(frozen=True, kw_only=True)
 class PromptFile:
-    """The keys of a prompt file. `docs/training.md` explains them."""
+    """The keys of a prompt file. `docs/guides/training.md` explains them."""
 
     scenario: ScenarioTemplate
     names: str

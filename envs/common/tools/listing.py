@@ -40,7 +40,7 @@ class Filter(StrictModel):
 
 
 class Listing(StrictModel):
-    """How a tool lists a collection. `docs/tools.md` explains the keys."""
+    """How a tool lists a collection. `docs/guides/tool-worlds.md` explains the keys."""
 
     of: str
     where: dict[str, str | Filter] = {}

@@ -20,7 +20,7 @@ _TRUTHS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
 
 
 class Assertion(StrictModel):
-    """One thing that is true when the task is done. `docs/tools.md` explains the forms."""
+    """One thing that is true when the task is done. `docs/guides/tool-worlds.md` explains the forms."""
 
     name: str = ""
     path: str = ""
@@ -74,7 +74,7 @@ class Assertion(StrictModel):
 
 
 class Task(StrictModel):
-    """`docs/tools.md` explains the keys."""
+    """`docs/guides/tool-worlds.md` explains the keys."""
 
     id: str
     task: str

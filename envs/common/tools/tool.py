@@ -22,7 +22,7 @@ _DECORATION = ("type", "function", "strict", "title", "annotations", "icons", "_
 
 
 class Tool(StrictModel):
-    """Its schemas, and what it does to the records. `docs/tools.md` explains the keys."""
+    """Its schemas, and what it does to the records. `docs/guides/tool-worlds.md` explains the keys."""
 
     name: str = Field(min_length=1, max_length=128)
     description: str = ""

@@ -31,7 +31,7 @@ class Login(StrictModel):
 
 
 class World(StrictModel):
-    """`docs/tools.md` explains the keys."""
+    """`docs/guides/tool-worlds.md` explains the keys."""
 
     tools: tuple[Tool, ...]
     tasks: tuple[Task, ...]

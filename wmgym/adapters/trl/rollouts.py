@@ -34,7 +34,7 @@ MAX_TASKS = 100_000
 
 
 class Rollouts:
-    """Plays all of a batch's episodes side by side under `StateCheckReward`. `docs/rl.md` explains the arguments.
+    """Plays all of a batch's episodes side by side under `StateCheckReward`. `docs/guides/rl.md` explains the arguments.
 
     Give the trainer the object as `rollout_func`, its `reward` as `reward_funcs` and its `dataset()`.
 

@@ -1,4 +1,4 @@
-"""The options of a masked-diffusion model. `docs/diffusion.md` explains them."""
+"""The options of a masked-diffusion model. `docs/guides/diffusion.md` explains them."""
 
 from __future__ import annotations
 

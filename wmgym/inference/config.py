@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 EMBEDDINGS = "model.embed_tokens.weight"
@@ -16,6 +17,11 @@ _LLAMA_NAMES = {
     "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
     "down": ("mlp.down_proj",),
 }
+
+
+def is_small_checkpoint(folder: str | Path) -> bool:
+    """Return whether a folder holds a small model, as `wmgym train` writes from scratch: it has a `wmgym.json`."""
+    return (Path(folder).expanduser() / "wmgym.json").is_file()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,6 +39,8 @@ class LearnedModel:
         target: The name of the target that it simulates, which is one that it was trained on.
     """
 
+    needs_hidden_state = True
+
     def __init__(
         self,
         folder: Path,

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/demo-installed
 	$(BIN)/wmgym check ALFWorld --episodes 12 --json report.json --html report.html
@@ -15,6 +15,10 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p wmgym
+	$(BIN)/lint-imports --no-logo
+
+docs: .venv/docs-installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # OpenEnv and verifiers want other versions of mcp. Each gets a Python that finds its own packages before the rest.
 .venv/%/installed: setup.cfg | .venv/dev-installed
@@ -31,9 +35,13 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[alfworld]'
 	touch $@
 
+.venv/docs-installed: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[docs]'
+	touch $@
+
 # uv downloads and compiles side by side. Torch comes from pip, whose settings may name a build for this machine.
 .venv/dev-installed: setup.cfg constraints.txt | $(BIN)/python
 	$(INSTALL) --no-deps uv torch bfcl-eval==2026.3.23
 	$(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt \
-		--editable '.[alfworld,scienceworld,textworld,web,hf,openai,mcp,mauve,trl,minari,ray,bench,dev]'
-	touch $@ .venv/demo-installed
+		--editable '.[alfworld,scienceworld,textworld,web,hf,openai,mcp,mauve,trl,minari,ray,bench,docs,dev]'
+	touch $@ .venv/demo-installed .venv/docs-installed

@@ -10,12 +10,14 @@ from hypothesis import settings
 from tests.doubles import REAL
 from tests.servers import ScriptedServer
 
+pytest_plugins = ["tests.programs"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    """Give the run an empty cache, which its worker processes inherit. They have a core each, so one thread."""
+    """Give the run an empty cache, which its workers inherit. Each worker has one core, so it gets one thread."""
     if not hasattr(config, "workerinput"):
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
@@ -30,7 +32,9 @@ def pytest_configure(config):
 def test_data():
     folder = Path(os.environ.get("WMGYM_TEST_DATA") or "unset")
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("WMGYM_TEST_DATA does not name a folder")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "missing official data: set WMGYM_TEST_DATA, as docs/contributing.md says"
+        )
     return folder
 
 

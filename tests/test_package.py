@@ -1,4 +1,4 @@
-"""The package as a whole: its layers, its documentation, and how it installs."""
+"""The package as a whole: its dependencies, its examples, and how it installs."""
 
 import ast
 import doctest
@@ -8,11 +8,15 @@ import re
 import shutil
 import subprocess
 import sys
+from configparser import ConfigParser
 from importlib import import_module
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import wmgym
 
@@ -23,22 +27,6 @@ MODULES = [
     for module in pkgutil.walk_packages(wmgym.__path__, "wmgym.")
     if not re.search(r"__main__|\.openenv|\.verifiers|\.guest\.", module.name)
 ]
-LAYERS = (
-    "chat",
-    "prompts",
-    "inference",
-    "models",
-    "diffusion",
-    "agents",
-    "logs",
-    "training",
-    "crew",
-    "evaluation",
-    "bench",
-    "serving",
-    "adapters",
-    "cli",
-)
 EXAMPLES = {
     "swap.py": "[real] You arrive at countertop 1.",
     "three_wrappers.py": "StateCheckReward: reward 0.1 for {'moved': True}, ended False, claimed True",
@@ -62,26 +50,38 @@ def test_import_loads_neither_torch_nor_an_engine():
     assert "wmgym" in loaded and not {"torch", "openai", "textworld", "alfworld", "wmgym.envs.alfworld"} & set(loaded)
 
 
-@pytest.mark.parametrize(
-    ("folder", "allowed"),
-    [
-        ("wmgym/core", r"wmgym\.core"),
-        ("envs", r"wmgym\.(core|envs)"),
-        ("wrappers", r"wmgym\.(core|wrappers)"),
-        *((f"wmgym/{name}", r"wmgym\.(?!envs)") for name in LAYERS),
-    ],
-)
-def test_layers_import_only_what_is_below_them(folder, allowed):
-    nodes = [node for path in (ROOT / folder).rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
-    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    ours = {name for name in imported if name.startswith("wmgym")}
-    assert ours and not {name for name in ours if not re.match(allowed, name)}
-
-
 def test_only_the_registration_names_a_target():
-    sources = [path for folder in ("wmgym/core", "wrappers") for path in (ROOT / folder).glob("*.py")]
-    assert sources and not [path for path in sources if re.search("ScienceWorld|TextWorld", path.read_text())]
+    """Code outside `envs/` may mention a target in a message or an example, but never compare with its name."""
+    names = set(re.findall(r'register\("(\w+)"', (ROOT / "wmgym" / "__init__.py").read_text()))
+    sources = [path for folder in ("wmgym", "wrappers") for path in (ROOT / folder).rglob("*.py")]
+    comparisons = [
+        node
+        for path in sources
+        if "envs" not in path.relative_to(ROOT).parts
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Compare)
+    ]
+    compared = {
+        node.value for comparison in comparisons for node in ast.walk(comparison) if isinstance(node, ast.Constant)
+    }
+    assert len(names) == 15 and compared and not compared & names
+
+
+def test_every_imported_library_is_declared():
+    config = ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    requirements = "".join([config["options"]["install_requires"], *config["options.extras_require"].values()])
+    declared = {canonicalize_name(Requirement(line).name) for line in requirements.split()}
+    # BFCL is installed without its dependencies, and AppWorld's guest runs in an environment of its own.
+    declared.add("bfcl-eval")
+    sources = [path for folder in ("wmgym", "envs", "wrappers") for path in (ROOT / folder).rglob("*.py")]
+    nodes = [node for path in sources if "guest" not in path.parts for node in ast.walk(ast.parse(path.read_text()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    libraries = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"wmgym"}
+    providers = packages_distributions()
+    undeclared = {name for name in libraries if not declared & set(map(canonicalize_name, providers.get(name, [name])))}
+    assert "torch" in libraries and not undeclared
 
 
 def test_docstring_examples_run():
@@ -102,7 +102,9 @@ def test_the_readmes_code_runs(tmp_path):
 
 
 def test_a_wheel_built_from_the_sdist_works_outside_the_checkout(tmp_path):
-    shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "runs"))
+    shutil.copytree(
+        ROOT, tmp_path / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "*.egg-info", "runs", "site")
+    )
     python("-m", "build", "--outdir", tmp_path, tmp_path / "source")
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     installed = {path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"}

@@ -7,7 +7,7 @@ from shlex import join
 
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
-from wmgym.envs.swe.bugs import functions
+from wmgym.envs.swe.tasks import functions
 
 
 def repair(seen: Transcript) -> ActionGenerator:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from wmgym.envs.swe.bugs import bug
 from wmgym.envs.swe.scripted import repair
+from wmgym.envs.swe.tasks import bug
 from wmgym.envs.terminal.target import Terminal
 
 

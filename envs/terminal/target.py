@@ -15,11 +15,11 @@ from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.file_tree import as_text, read_tree
+from wmgym.envs.common.shell.engine import FAILED, PASSED, SILENT, Shell, opening
 from wmgym.envs.common.task_ids import SPLITS, USER_TASK, task_ids, task_number
-from wmgym.envs.terminal.chores import chore
-from wmgym.envs.terminal.engine import FAILED, PASSED, SILENT, Shell, opening
 from wmgym.envs.terminal.job import SUBMIT, Caps, Job
 from wmgym.envs.terminal.scripted import tidy
+from wmgym.envs.terminal.tasks import chore
 
 MAX_COMMAND_BYTES = 100_000
 

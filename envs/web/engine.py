@@ -17,7 +17,7 @@ from wmgym.core.errors import ConfigError, MissingExtraError, require_extra, sho
 from wmgym.core.records import Outcome, Turn
 from wmgym.envs.common.python_calls import PythonCall
 from wmgym.envs.web.actions import ORIGIN, page_action
-from wmgym.envs.web.sites import Site, opening
+from wmgym.envs.web.tasks import Site, opening
 from wmgym.envs.web.tree import tree_text
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from wmgym.envs.common.task_ids import SPLITS, USER_TASK, task_ids, task_number
 from wmgym.envs.web.actions import SIGNATURES, page_action
 from wmgym.envs.web.engine import FAILED, Tab, chromium
 from wmgym.envs.web.scripted import book
-from wmgym.envs.web.sites import Site, opening, site
+from wmgym.envs.web.tasks import Site, opening, site
 
 
 class Web(Target):

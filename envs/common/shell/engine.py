@@ -66,7 +66,7 @@ class Shell:
         """Start a task in a new sandbox, and return its words."""
         self.close()
         self._job, self._owner = self._job_of(task), os.getpid()
-        readable = {_PYTHON: Path(sys.base_prefix), _KEEPER: Path(__file__).with_name("keeper.py")}
+        readable = {_PYTHON: Path(sys.base_prefix), _KEEPER: Path(__file__).with_name("sandbox_init.py")}
         python = f"{_PYTHON}/bin/python{sysconfig.get_python_version()}"
         writable = dict.fromkeys(("/work", "/tmp", "/dev/shm"), self._caps.disk_mib * MIB)
         command = [python, "-I", "-S", _KEEPER, json.dumps(asdict(self._caps))]

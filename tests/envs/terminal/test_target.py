@@ -7,7 +7,7 @@ import gymnasium as gym
 import pytest
 
 import wmgym
-from wmgym.envs.swe.bugs import bug
+from wmgym.envs.swe.tasks import bug
 
 TERMINAL, SWE = "wmgym/Terminal-Real-v0", "wmgym/SWE-Real-v0"
 

@@ -1,6 +1,7 @@
-"""Actions in the form of Python calls. They are read as data, and never run."""
+"""Actions that are written as Python calls. They are parsed as data, and never run.
 
-from __future__ import annotations
+The messages of the `ValueError`s here are shown to agents, so changing a message changes observations.
+"""
 
 import ast
 import inspect
@@ -19,26 +20,26 @@ Signatures = Mapping[str, Callable[..., object]]
 
 
 class PythonCall(NamedTuple):
-    """A name, and the arguments that were given, by theirs."""
+    """The name of a function, and the arguments of the call by parameter name."""
 
     name: str
     arguments: dict[str, Any]
 
 
 def signatures_of(stubs: type, prefix: str = "") -> Signatures:
-    """The public functions of a class, which stand for the calls that are allowed."""
+    """Return the public functions of a class by name. Their signatures define the calls that are allowed."""
     return {prefix + name: getattr(stubs, name) for name in vars(stubs) if not name.startswith("_")}
 
 
-def described(signatures: Signatures) -> str:
-    """The calls in a line, for a manual."""
-    return ", ".join(f"{name}({', '.join(inspect.signature(own).parameters)})" for name, own in signatures.items())
+def describe_calls(signatures: Signatures) -> str:
+    """List the allowed calls in one line, for a manual."""
+    return ", ".join(f"{name}({', '.join(inspect.signature(stub).parameters)})" for name, stub in signatures.items())
 
 
-def python_calls(action: str, signatures: Signatures) -> list[PythonCall]:
-    """The calls in a text, whose arguments are literals of the right types. Anything else raises `ValueError`.
+def parse_calls(action: str, signatures: Signatures) -> list[PythonCall]:
+    """Parse calls whose arguments are literals of the right types. Anything else raises `ValueError`.
 
-    An import of a module that has such calls is passed over.
+    An import is skipped if its module has allowed calls, as in `import time` for `time.sleep`.
     """
     if len(action) > MAX_CHARACTERS:
         raise ValueError(f"an action has at most {MAX_CHARACTERS:,} characters")
@@ -47,40 +48,39 @@ def python_calls(action: str, signatures: Signatures) -> list[PythonCall]:
             statements = ast.parse(action).body
         modules = {name.rpartition(".")[0] for name in signatures}
         return [
-            _call(own, signatures)
-            for own in statements
-            if not (isinstance(own, ast.Import) and {name.name for name in own.names} <= modules)
+            _parse_call(statement, signatures)
+            for statement in statements
+            if not (isinstance(statement, ast.Import) and {alias.name for alias in statement.names} <= modules)
         ]
     except (SyntaxError, UnicodeError, RecursionError, MemoryError):
         raise ValueError("it is not a call in Python's syntax") from None
 
 
-def _call(statement: ast.stmt, signatures: Signatures) -> PythonCall:
-    if not (isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call)):
+def _parse_call(statement: ast.stmt, signatures: Signatures) -> PythonCall:
+    if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)):
         raise ValueError("it is not a call")
-    if (name := ast.unparse(call.func)) not in signatures:
+    call = statement.value
+    name = ast.unparse(call.func)
+    if name not in signatures:
         raise ValueError(f"there is no action {short_repr(name)}")
     try:
-        given, named = (
-            map(ast.literal_eval, call.args),
-            {own.arg or "": ast.literal_eval(own.value) for own in call.keywords},
-        )
-        arguments = inspect.signature(signatures[name]).bind(*given, **named).arguments
+        keywords = {keyword.arg or "": ast.literal_eval(keyword.value) for keyword in call.keywords}
+        arguments = inspect.signature(signatures[name]).bind(*map(ast.literal_eval, call.args), **keywords).arguments
     except (ValueError, OverflowError):
         raise ValueError(f"the arguments of {name} must be plain values") from None
     except TypeError as error:
         raise ValueError(f"{name}: {error}") from None
     for key, value in arguments.items():
         try:
-            _types(signatures[name])[key].validate_python(value, strict=True)
+            _validators(signatures[name])[key].validate_python(value, strict=True)
         except ValidationError as error:
             raise ValueError(f"{name}: {key}: {error.errors()[0]['msg']}") from None
     return PythonCall(name, dict(arguments))
 
 
 @cache
-def _types(stub: Callable[..., object]) -> dict[str, TypeAdapter[Any]]:
+def _validators(stub: Callable[..., object]) -> dict[str, TypeAdapter[Any]]:
     hints = get_type_hints(stub, include_extras=True)
-    if many := inspect.getfullargspec(stub).varargs:
-        hints[many] = GenericAlias(tuple, (hints[many], ...))
+    if varargs := inspect.getfullargspec(stub).varargs:
+        hints[varargs] = GenericAlias(tuple, (hints[varargs], ...))
     return {name: TypeAdapter(hint) for name, hint in hints.items()}

@@ -1,6 +1,4 @@
-"""The ids and splits of a target whose tasks are made from a number."""
-
-from __future__ import annotations
+"""The ids and splits of targets that generate each task from a number."""
 
 import re
 from collections.abc import Sequence
@@ -8,21 +6,27 @@ from collections.abc import Sequence
 from wmgym.core.errors import ConfigError, short_repr
 
 USER_TASK = "own"
-"""The id and the split of the one task that a user brings."""
+"""The task id, and the split name, of a task that the user gives."""
 SPLITS = {"generated": range(500), "train": range(1_000_000, 1_020_000)}
 
 
 def task_ids(split: str) -> Sequence[str]:
-    """The task ids of a split."""
+    """Return the task ids of a split."""
     return [USER_TASK] if split == USER_TASK else [f"generated/{number}" for number in SPLITS[split]]
 
 
+def is_generated(task: str) -> bool:
+    """Return whether a task is generated, and not the user's."""
+    return task != USER_TASK
+
+
 def task_number(task: str) -> int:
-    """The number in an id.
+    """Return the number in the id of a generated task.
 
     >>> task_number("generated/7")
     7
     """
-    if not (found := re.fullmatch(r"generated/(0|[1-9][0-9]{0,17})", task)):
-        raise ConfigError(f"unknown task {short_repr(task)}; an id has a number, as in generated/7")
-    return int(found[1])
+    match = re.fullmatch(r"generated/(0|[1-9][0-9]{0,17})", task)
+    if not match:
+        raise ConfigError(f"unknown task {short_repr(task)}; the id must look like generated/7")
+    return int(match[1])

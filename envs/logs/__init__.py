@@ -1,1 +1,1 @@
-"""Any environment that is known only from its logs."""
+"""Logs: any environment that is known only from recorded episodes."""

@@ -1,1 +1,1 @@
-"""Screens that have no real twin here, and actions that are written as Python calls."""
+"""Android and OS: a phone and a desktop, with screens as text."""

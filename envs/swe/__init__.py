@@ -1,1 +1,1 @@
-"""Small bugs to fix, in the shell of Terminal."""
+"""SWE: small Python bugs to fix in a sandboxed bash shell."""

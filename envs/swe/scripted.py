@@ -1,24 +1,22 @@
-"""An agent that knows the kinds of bug that are generated, and has to find which one it was given."""
-
-from __future__ import annotations
+"""An agent that knows the list of generated bugs, and finds out from its observations which bug it has."""
 
 import re
-from shlex import join
+import shlex
 
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
-from wmgym.envs.swe.tasks import functions
+from wmgym.envs.swe.tasks import load_functions
 
 
-def repair(seen: Transcript) -> ActionGenerator:
-    """Run the tests, read the module, and mend what looks wrong in the function whose test failed."""
-    [module] = re.findall(r"bug in (\w+\.py)", seen.first_observation)
-    failing = re.findall(
-        r"^FAIL: test_(\w+)", (yield "python3 -m unittest 2>&1 | grep -o '^FAIL: [a-z_]*'"), re.MULTILINE
-    )
+def fix_bug(transcript: Transcript) -> ActionGenerator:
+    """Run the tests, read the module, and undo any known bug in the function whose test failed."""
+    [module] = re.findall(r"bug in (\w+\.py)", transcript.first_observation)
+    test_output = yield "python3 -m unittest 2>&1 | grep -o '^FAIL: [a-z_]*'"
+    failing = re.findall(r"^FAIL: test_(\w+)", test_output, re.MULTILINE)
     source = yield f"cat {module}"
-    for right, wrong in (pair for name in failing if name in functions() for pair in functions()[name]["bugs"]):
-        if wrong in source:
-            pattern = re.sub(r"[][.*]", r"\\\g<0>", wrong)
-            yield join(["sed", "-i", f"/^def {failing[0]}/,/^$/s|{pattern}|{right}|", module])
+    for name in failing:
+        for correct, buggy in load_functions().get(name, {}).get("bugs", ()):
+            if buggy in source:
+                pattern = re.sub(r"[][.*]", r"\\\g<0>", buggy)
+                yield shlex.join(["sed", "-i", f"/^def {failing[0]}/,/^$/s|{pattern}|{correct}|", module])
     yield "python3 -m unittest 2>&1 | tail -n 1"

@@ -1,13 +1,12 @@
-"""Code repair as a wmgym target."""
+"""The SWE target."""
 
-from __future__ import annotations
-
-from wmgym.envs.swe.scripted import repair
-from wmgym.envs.swe.tasks import bug
-from wmgym.envs.terminal.target import Terminal
+from wmgym.envs.common.shell.target import ShellTarget
+from wmgym.envs.swe.scripted import fix_bug
+from wmgym.envs.swe.tasks import generate_bug_task
 
 
-class SWE(Terminal):
-    """Generated bugs in small Python modules, or a repository and a test command of yours."""
+class SWE(ShellTarget):
+    """Generated bugs in small Python modules, or your repository and test command. The arguments are Terminal's."""
 
-    generate, solve = staticmethod(bug), staticmethod(repair)
+    generate_job = staticmethod(generate_bug_task)
+    scripted_agent = staticmethod(fix_bug)

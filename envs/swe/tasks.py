@@ -1,66 +1,63 @@
-"""Generated bug-fix tasks: a module of three functions, one of them wrong, and its tests."""
+"""Generated bug-fix tasks. Each has a module of three functions, of which one has a bug, and the module's tests."""
 
-from __future__ import annotations
-
+import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from random import Random
-from shlex import quote
 from typing import Any
 
-from wmgym.envs.terminal.job import Job
+from wmgym.envs.common.shell.engine import Job
 
 _MODULES = ("series", "tally", "batch", "ledger", "signals")
-_SHOWN, _HIDDEN = 2, 6
-Arguments = tuple[list[int], int]
+_VISIBLE_CASES, _HIDDEN_CASES = 2, 6
 
 
 @cache
-def functions() -> Mapping[str, Any]:
-    """The content of `functions.toml`."""
+def load_functions() -> Mapping[str, Any]:
+    """Return the content of `functions.toml`."""
     return tomllib.loads(Path(__file__).with_name("functions.toml").read_text(encoding="utf-8"))
 
 
-def bug(number: int) -> Job:
-    """The task of a number. The tests must pass, and further calls must give the right values."""
-    rng = Random(number)
-    names, module = rng.sample(list(functions()), 3), rng.choice(_MODULES)
-    sources = {name: functions()[name]["source"] for name in names}
-    right, faulty = {name: _defined(name, source) for name, source in sources.items()}, rng.choice(names)
-    sources[faulty] = sources[faulty].replace(*rng.choice(functions()[faulty]["bugs"]))
-    wrong, tests, calls, values = _defined(faulty, sources[faulty]), "", [], []
+def generate_bug_task(number: int) -> Job:
+    """Return the task with this number. To win, the visible tests must pass and hidden calls must be correct."""
+    rng, functions = Random(number), load_functions()
+    names = rng.sample(list(functions), 3)
+    module = rng.choice(_MODULES)
+    buggy_name = rng.choice(names)
+    sources = {name: functions[name]["source"] for name in names}
+    sources[buggy_name] = sources[buggy_name].replace(*rng.choice(functions[buggy_name]["bugs"]))
+    buggy = _compile_function(buggy_name, sources[buggy_name])
+    tests = f"import unittest\n\nimport {module}\n\n\nclass Tests(unittest.TestCase):"
+    hidden_cases = []
     for name in names:
-        telling = (own for own in _arguments(rng) if name != faulty or wrong(*own) != right[name](*own))
-        cases = [(f"{module}.{name}{own}", right[name](*own)) for own in islice(telling, _SHOWN + _HIDDEN)]
+        correct = _compile_function(name, functions[name]["source"])
+        # Every test case of the buggy function must reveal the bug.
+        inputs = (args for args in _random_arguments(rng) if name != buggy_name or buggy(*args) != correct(*args))
+        cases = [(f"{module}.{name}{args}", correct(*args)) for args in islice(inputs, _VISIBLE_CASES + _HIDDEN_CASES)]
         tests += f"\n    def test_{name}(self):\n"
-        tests += "".join(f"        self.assertEqual({call}, {value})\n" for call, value in cases[:_SHOWN])
-        calls += [call for call, _ in cases[_SHOWN:]]
-        values += [value for _, value in cases[_SHOWN:]]
-    files = {
-        f"{module}.py": "\n\n".join(sources.values()),
-        f"test_{module}.py": f"import unittest\n\nimport {module}\n\n\nclass Tests(unittest.TestCase):{tests}",
-    }
-    further = quote(f"import {module}; print([{', '.join(calls)}])")
+        tests += "".join(f"        self.assertEqual({call}, {value})\n" for call, value in cases[:_VISIBLE_CASES])
+        hidden_cases += cases[_VISIBLE_CASES:]
+    script = shlex.quote(f"import {module}; print([{', '.join(call for call, _ in hidden_cases)}])")
     return Job(
-        kind=faulty,
+        kind=buggy_name,
         task=f"A test in test_{module}.py fails. Fix the bug in {module}.py. The tests run with python3 -m unittest.",
-        files={name: text.encode() for name, text in files.items()},
-        check=f"python3 -m unittest test_{module} > /dev/null 2>&1 && python3 -c {further} 2> /dev/null | tail -n 1",
-        expected=f"{values}\n",
+        files={f"{module}.py": "\n\n".join(sources.values()).encode(), f"test_{module}.py": tests.encode()},
+        check=f"python3 -m unittest test_{module} > /dev/null 2>&1 && python3 -c {script} 2> /dev/null | tail -n 1",
+        expected=f"{[value for _, value in hidden_cases]}\n",
         protected=rf"test_{module}\.py",
     )
 
 
-def _arguments(rng: Random) -> Iterator[Arguments]:
+def _random_arguments(rng: Random) -> Iterator[tuple[list[int], int]]:
     while True:
         yield [rng.randrange(10) for _ in range(rng.randint(4, 6))], rng.randint(2, 5)
 
 
-def _defined(name: str, source: str) -> Callable[[list[int], int], object]:
-    """A function of `functions.toml`. No agent's text comes here."""
-    names: dict[str, Any] = {}
-    exec(source, names)
-    return names[name]
+def _compile_function(name: str, source: str) -> Callable[[list[int], int], object]:
+    """Define a function from its source. The source comes from `functions.toml`, and never from an agent."""
+    namespace: dict[str, Any] = {}
+    exec(source, namespace)
+    return namespace[name]

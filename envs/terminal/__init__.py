@@ -1,1 +1,1 @@
-"""A shell in a sandbox, with file tasks."""
+"""Terminal: file tasks in a sandboxed bash shell."""

@@ -1,25 +1,24 @@
-"""An agent that does the generated file tasks from what a search prints."""
-
-from __future__ import annotations
+"""An agent that solves the generated file tasks from the output of `grep`."""
 
 import re
-from shlex import join
+import shlex
 
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
 
 
-def tidy(seen: Transcript) -> ActionGenerator:
-    """Search for the task's word, and act on the lines and the files that were shown."""
-    task = seen.first_observation
+def solve_file_task(transcript: Transcript) -> ActionGenerator:
+    """Search for the task's word, and act on the lines and files that the search shows."""
+    task = transcript.first_observation
     word, *replacement = re.findall(r'"(\w+)"', task)
-    found = re.findall(r"^\./(\S+?):", (yield f"grep -r {word} . | sort"), re.MULTILINE)
-    files = list(dict.fromkeys(found))
+    grep_output = yield f"grep -r {word} . | sort"
+    matches = re.findall(r"^\./(\S+?):", grep_output, re.MULTILINE)
+    files = list(dict.fromkeys(matches))
     if task.startswith("Write"):
-        yield f"echo {len(found)} > count.txt"
+        yield f"echo {len(matches)} > count.txt"
     elif task.startswith("Move"):
-        yield join(["mv", *files[:1], *re.findall(r"\w+\.txt", task)])
+        yield shlex.join(["mv", *files[:1], *re.findall(r"\w+\.txt", task)])
     elif task.startswith("Delete"):
-        yield join(["rm", *files])
+        yield shlex.join(["rm", *files])
     else:
-        yield join(["sed", "-i", f"s/{word}/{replacement[0]}/", *files])
+        yield shlex.join(["sed", "-i", f"s/{word}/{replacement[0]}/", *files])

@@ -1,1 +1,1 @@
-"""Local web pages in a real browser."""
+"""Web: local web pages in a real browser."""

@@ -1,16 +1,14 @@
 """The actions on a page, with the names and arguments that BrowserGym gives them."""
 
-from __future__ import annotations
-
 from typing import Annotated
 from urllib.parse import urljoin
 
 from pydantic import Field
 
-from wmgym.envs.common.python_calls import PythonCall, python_calls, signatures_of
+from wmgym.envs.common.python_calls import PythonCall, parse_calls, signatures_of
 
 ORIGIN = "http://site.localhost/"
-"""Where a site seems to be. Its requests are answered inside the browser's process, and reach no socket."""
+"""The address that a site appears to have. The engine intercepts its requests, so they reach no socket."""
 Bid = Annotated[str, Field(pattern=r"^[\w-]{1,32}$")]
 Text = Annotated[str, Field(max_length=10_000)]
 Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -50,13 +48,14 @@ class Actions:
 SIGNATURES = signatures_of(Actions)
 
 
-def page_action(action: str) -> PythonCall:
-    """The one call in an action. Anything else raises `ValueError`.
+def parse_action(action: str) -> PythonCall:
+    """Return the single call in an action. Anything else raises `ValueError`, whose message the agent sees.
 
-    >>> page_action("fill('12', value='Oslo')")
+    >>> parse_action("fill('12', value='Oslo')")
     PythonCall(name='fill', arguments={'bid': '12', 'value': 'Oslo'})
     """
-    if len(calls := python_calls(action, SIGNATURES)) != 1:
+    calls = parse_calls(action, SIGNATURES)
+    if len(calls) != 1:
         raise ValueError("an action is one call")
     if calls[0].name == "goto" and not urljoin(ORIGIN, calls[0].arguments["url"]).startswith(ORIGIN):
         raise ValueError(f"only pages under {ORIGIN} can be opened")

@@ -1,4 +1,4 @@
-"""The real twin of a web page: Chromium, driven by Playwright. It runs in a `Worker`."""
+"""The real twin of a web page: Chromium, driven by Playwright. It runs in a worker process."""
 
 from __future__ import annotations
 
@@ -6,100 +6,99 @@ import mimetypes
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote, urljoin, urlsplit
 
 from wmgym.core.errors import ConfigError, MissingExtraError, require_extra, short_repr
-from wmgym.core.records import Outcome, Turn
+from wmgym.core.records import Json, Outcome, Turn
 from wmgym.envs.common.python_calls import PythonCall
-from wmgym.envs.web.actions import ORIGIN, page_action
-from wmgym.envs.web.tasks import Site, opening
-from wmgym.envs.web.tree import tree_text
+from wmgym.envs.web.actions import ORIGIN, parse_action
+from wmgym.envs.web.tasks import Site
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, Page, Route
+    from playwright.sync_api import Browser, BrowserContext, Route
 
-Seen = TypeVar("Seen")
+Value = TypeVar("Value")
 FAILED = "The action failed"
-_PATIENCE_MS = 3000
+_ACTION_TIMEOUT_MS = 3000
 _PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = ("--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", "--disable-quic", "--disable-gpu")
-_NO_PEERS = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection"
-_LOOKS = 10
-_MARK = """() => {
-    const within = root => [...root?.querySelectorAll("*") ?? []].flatMap(own => [own, ...within(own.shadowRoot)]);
-    const all = within(document.body), seen = new Set([null]);
-    let last = all.reduce((most, own) => Math.max(most, +own.getAttribute("bid") || 0), 0);
-    for (const own of all) {
-        if (seen.has(own.getAttribute("bid"))) own.setAttribute("bid", ++last);
-        seen.add(own.getAttribute("bid"));
+_DISABLE_WEBRTC = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection"
+_READ_RETRIES = 10
+_ASSIGN_BIDS = """() => {
+    const within = root => [...root?.querySelectorAll("*") ?? []].flatMap(node => [node, ...within(node.shadowRoot)]);
+    const nodes = within(document.body), taken = new Set([null]);
+    let last = nodes.reduce((highest, node) => Math.max(highest, +node.getAttribute("bid") || 0), 0);
+    for (const node of nodes) {
+        if (taken.has(node.getAttribute("bid"))) node.setAttribute("bid", ++last);
+        taken.add(node.getAttribute("bid"));
     }
 }"""
+_HIDDEN_ROLES = {"InlineTextBox", "LineBreak", "ListMarker"}
+_HIDDEN_UNLESS_NAMED = {"generic", "none", "LabelText", "MenuListPopup", "form"}
+_NAMED_BY_TEXT = {"button", "link", "heading", "option", "cell", "columnheader", "rowheader", "tab", "menuitem"}
+_STATES = ("checked", "pressed", "selected", "expanded", "disabled", "required")
 
 
-def chromium(program: str | None) -> tuple[str, str]:
-    """The browser's path, and the engine's version."""
+def find_chromium(program: str | None) -> str:
+    """Return the browser's path. Raise `MissingExtraError` if Playwright or the browser is not installed."""
     with require_extra("web", "the real Web env"):
         import playwright  # noqa: F401
-    if not (path := next(filter(None, map(shutil.which, [program] if program else _PROGRAMS)), None)):
-        raise MissingExtraError(
-            "the real Web env needs Chromium; run `apt install chromium`, or pass its path as browser="
-        )
-    return path, f"Chromium, playwright {version('playwright')}"
+    for name in [program] if program else _PROGRAMS:
+        if path := shutil.which(name):
+            return path
+    raise MissingExtraError("the real Web env needs Chromium; run `apt install chromium`, or pass its path as browser=")
 
 
-class Tab:
-    """One page in a context of its own, which is offline: it gets the site's files and nothing else."""
+class WebEngine:
+    """One page in a separate browser context. The context is offline, and can load only the site's files."""
 
-    def __init__(self, program: str) -> None:
-        self._browser = _browser(program)
-        self._open: Page | None = None
+    def __init__(self, program: str | None) -> None:
+        self._browser = _launch_browser(find_chromium(program))
+        self._context: BrowserContext | None = None
 
     def reset(self, site: Site) -> str:
-        """Open a site's `index.html`."""
-        if self._open:
-            self._open.context.close()
-        context = self._browser.new_context(
+        """Open a site's `index.html`, and return the first observation."""
+        if self._context:
+            self._context.close()
+        self._context = self._browser.new_context(
             offline=True, service_workers="block", accept_downloads=False, locale="en-US", timezone_id="UTC"
         )
-        context.route("**/*", self._serve)
-        context.add_init_script(_NO_PEERS)
+        self._context.route("**/*", self._serve)
+        self._context.add_init_script(_DISABLE_WEBRTC)
         self._site = site
-        self._page = self._open = context.new_page()
+        self._page = self._context.new_page()
         self._page.goto(ORIGIN)
-        return opening(site, self._settled(self._tree))
+        return site.first_observation(self._retry_on_redirect(self._read_tree))
 
     def step(self, action: str) -> Turn:
-        """Act, and say so before the tree if that could not be done."""
+        """Do an action and return the new tree. If the action failed, a line before the tree says why."""
         from playwright.sync_api import Error
 
         try:
-            notice = self._act(page_action(action))
+            failure = self._act(parse_action(action))
         except Error as error:
             if self._page.is_closed() or not self._browser.is_connected():
                 raise
-            notice = error.message.partition("\n")[0]
-        tree, won, lost = self._settled(
-            lambda: (self._tree(), self._holds(self._site.won), self._holds(self._site.lost))
-        )
-        outcome = Outcome.SUCCESS if won else Outcome.FAILURE if lost else Outcome.ONGOING
-        return Turn(action=action, observation=f"{FAILED}: {notice}\n{tree}" if notice else tree, outcome=outcome)
+            failure = error.message.partition("\n")[0]
+        tree, outcome = self._retry_on_redirect(lambda: (self._read_tree(), self._read_outcome()))
+        return Turn(action=action, observation=f"{FAILED}: {failure}\n{tree}" if failure else tree, outcome=outcome)
 
     def admissible_actions(self) -> Sequence[str]:
-        """There are none."""
+        """Raise, because the valid actions cannot be listed."""
         raise ConfigError("a web page has no admissible actions")
 
     def _act(self, call: PythonCall) -> str | None:
+        """Do the call. Return the reason if its element does not exist."""
         page, values = self._page, list(call.arguments.values())
         if "bid" in call.arguments:
             element = page.locator(f'[bid="{values[0]}"]')
             if not element.count():
                 return f"there is no element {values[0]!r}"
-            getattr(element.first, call.name)(*values[1:], timeout=_PATIENCE_MS)
+            getattr(element.first, call.name)(*values[1:], timeout=_ACTION_TIMEOUT_MS)
         elif call.name == "goto":
             page.goto(urljoin(ORIGIN, values[0]))
         elif call.name == "scroll":
@@ -110,35 +109,40 @@ class Tab:
             getattr(page, call.name)()
         return None
 
-    def _settled(self, look: Callable[[], Seen]) -> Seen:
-        """What a look at the page gives. A redirect that cuts it short makes it start again."""
+    def _retry_on_redirect(self, read: Callable[[], Value]) -> Value:
+        """Return `read()`. Call it again if a redirect interrupts it."""
         from playwright.sync_api import Error
 
-        for _ in range(_LOOKS):
+        for _ in range(_READ_RETRIES):
             with suppress(Error):
-                return look()
-        return look()
+                return read()
+        return read()
 
-    def _holds(self, expression: str) -> bool:
+    def _read_outcome(self) -> Outcome:
+        if self._evaluate_check(self._site.won):
+            return Outcome.SUCCESS
+        return Outcome.FAILURE if self._evaluate_check(self._site.lost) else Outcome.ONGOING
+
+    def _evaluate_check(self, expression: str) -> bool:
         from playwright.sync_api import Error
 
         try:
             return bool(self._page.evaluate(expression))
         except Error as error:
             kind = error.message.partition(": ")[2].partition(":")[0]
-            if kind in ("TypeError", "ReferenceError"):  # It reads what this page lacks.
+            if kind in ("TypeError", "ReferenceError"):  # The check reads something that is not on this page.
                 return False
             if "context was destroyed" in error.message:
                 raise
             raise ConfigError(f"the check {short_repr(expression)} failed: {error.message.splitlines()[0]}") from None
 
-    def _tree(self) -> str:
+    def _read_tree(self) -> str:
         self._page.wait_for_load_state()
-        self._page.evaluate(_MARK)
+        self._page.evaluate(_ASSIGN_BIDS)
         session = self._page.context.new_cdp_session(self._page)
         try:
             nodes = session.send("Accessibility.getFullAXTree")["nodes"]
-            return tree_text(nodes, session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"])
+            return _format_tree(nodes, session.send("DOM.getDocument", {"depth": -1, "pierce": True})["root"])
         finally:
             session.detach()
 
@@ -147,16 +151,54 @@ class Tab:
         name = unquote(urlsplit(url).path)[1:]
         name = name if name in self._site.files else posixpath.join(name, "index.html")
         if url.startswith(ORIGIN) and name in self._site.files:
-            kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
-            route.fulfill(body=self._site.files[name], content_type=kind + "; charset=utf-8" * kind.startswith("text"))
+            content_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
+            if content_type.startswith("text"):
+                content_type += "; charset=utf-8"
+            route.fulfill(body=self._site.files[name], content_type=content_type)
         else:
             route.fulfill(status=404, body="<title>Not found</title>", content_type="text/html")
 
 
 @cache
-def _browser(program: str) -> Browser:
+def _launch_browser(program: str) -> Browser:
     from playwright.sync_api import sync_playwright
 
-    # Chromium cannot have its own sandbox when it runs as root.
+    # Chromium's sandbox does not work when Chromium runs as root.
     sandbox = not hasattr(os, "geteuid") or os.geteuid() != 0
     return sync_playwright().start().chromium.launch(executable_path=program, args=_FLAGS, chromium_sandbox=sandbox)
+
+
+def _format_tree(nodes: Sequence[Json], document: Json) -> str:
+    """Write the results of `Accessibility.getFullAXTree` and `DOM.getDocument` as text, in BrowserGym's layout."""
+    nodes_by_id = {node["nodeId"]: node for node in nodes}
+    bids = dict(_find_bids(document))
+    lines, stack = [], [(nodes[0], 0, ("", ""))]
+    while stack:
+        node, depth, parent_texts = stack.pop()
+        role, name, value = (str(node.get(key, {}).get("value", "")).strip() for key in ("role", "name", "value"))
+        if role in _HIDDEN_ROLES or (role == "StaticText" and any(name in text for text in parent_texts)):
+            continue
+        bid = bids.get(node.get("backendDOMNodeId"))
+        # Chromium keeps an unnamed generic element in the tree for a reason, such as a click handler.
+        if not node["ignored"] and (role not in _HIDDEN_UNLESS_NAMED or name or (role == "generic" and bid)):
+            line = f"[{bid}] {role} {name!r}" if bid else f"{role} {name!r}"
+            if value:
+                line += f" value={value!r}"
+            properties = {item["name"]: item["value"].get("value") for item in node.get("properties", ())}
+            line += "".join(f", {state}={properties[state]!r}" for state in _STATES if properties.get(state))
+            lines.append("\t" * depth + line)
+            depth += 1
+            parent_texts = (name if role in _NAMED_BY_TEXT else "", value)
+        children = [nodes_by_id[child] for child in node.get("childIds", ()) if child in nodes_by_id]
+        stack += [(child, depth, parent_texts) for child in reversed(children)]
+    return "\n".join(lines)
+
+
+def _find_bids(document: Json) -> Iterator[tuple[int, str]]:
+    stack = [document]
+    while stack:
+        node = stack.pop()
+        attributes = node.get("attributes", ())  # Names and values alternate.
+        if bid := dict(zip(attributes[::2], attributes[1::2], strict=True)).get("bid"):
+            yield node["backendNodeId"], bid
+        stack += [*node.get("children", ()), *node.get("shadowRoots", ())]

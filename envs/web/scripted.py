@@ -1,6 +1,4 @@
-"""An agent that does the generated bookings from the trees that it is shown."""
-
-from __future__ import annotations
+"""An agent that solves the generated booking tasks by reading the accessibility trees."""
 
 import re
 
@@ -8,18 +6,21 @@ from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
 
 
-def book(seen: Transcript) -> ActionGenerator:
+def make_booking(transcript: Transcript) -> ActionGenerator:
     """Look up the guest's room, and fill in the form."""
-    [(choice, guest, rush)] = re.findall(r"Book the (\w+) \w+ for (\w+)'s room(,?)", seen.first_observation)
-    page = yield f"click({_bid(seen.first_observation, 'Guests')!r})"
-    room = next(iter(re.findall(rf"{guest} is in room (\d+)", page)), "")
-    page = yield f"click({_bid(page, 'Booking')!r})"
-    page = yield f"fill({_bid(page, 'Room')!r}, {room!r})"
-    page = yield f"select_option({_bid(page, 'Choice')!r}, {choice!r})"
+    page = transcript.first_observation
+    [(choice, guest, rush)] = re.findall(r"Book the (\w+) \w+ for (\w+)'s room(,?)", page)
+    page = yield f"click({_find_bid(page, 'Guests')!r})"
+    match = re.search(rf"{guest} is in room (\d+)", page)
+    room = match[1] if match else ""
+    page = yield f"click({_find_bid(page, 'Booking')!r})"
+    page = yield f"fill({_find_bid(page, 'Room')!r}, {room!r})"
+    page = yield f"select_option({_find_bid(page, 'Choice')!r}, {choice!r})"
     if rush:
-        page = yield f"click({_bid(page, 'Rush')!r})"
-    yield f"click({_bid(page, 'Send')!r})"
+        page = yield f"click({_find_bid(page, 'Rush')!r})"
+    yield f"click({_find_bid(page, 'Send')!r})"
 
 
-def _bid(page: str, name: str) -> str:
-    return next(iter(re.findall(rf"\[(\w+)\] \w+ '{name}'", page)), "0")
+def _find_bid(page: str, element_name: str) -> str:
+    match = re.search(rf"\[(\w+)\] \w+ '{element_name}'", page)
+    return match[1] if match else "0"

@@ -1,36 +1,35 @@
-"""Web pages as a wmgym target."""
+"""The Web target."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from functools import cached_property, partial
+from importlib.metadata import version
 
-from wmgym.core.errors import ConfigError, DataError
-from wmgym.core.hooks import Briefing
+from wmgym.core.errors import DataError
 from wmgym.core.records import Scenario, digest_of
-from wmgym.core.target import AgentLike, Target
+from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
-from wmgym.envs.common.file_tree import as_text, read_tree
-from wmgym.envs.common.python_calls import described
-from wmgym.envs.common.task_ids import SPLITS, USER_TASK, task_ids, task_number
-from wmgym.envs.web.actions import SIGNATURES, page_action
-from wmgym.envs.web.engine import FAILED, Tab, chromium
-from wmgym.envs.web.scripted import book
-from wmgym.envs.web.tasks import Site, opening, site
+from wmgym.envs.common.file_tree import FileTreeTarget, files_as_state, read_tree
+from wmgym.envs.common.python_calls import describe_calls
+from wmgym.envs.common.task_ids import USER_TASK, is_generated, task_number
+from wmgym.envs.web.actions import SIGNATURES, parse_action
+from wmgym.envs.web.engine import FAILED, WebEngine, find_chromium
+from wmgym.envs.web.scripted import make_booking
+from wmgym.envs.web.tasks import Site, generate_site
 
 
-class Web(Target):
-    """Generated sites, or one task in a folder of your pages. `docs/targets/web.md` explains the arguments."""
+class Web(FileTreeTarget):
+    """Generated sites, or one task on your pages. `docs/targets/web.md` explains the arguments."""
 
-    splits = tuple(SPLITS)
     twin, needs = "Chromium through Playwright", "the extra `web`, and Chromium"
     manual = (
-        f"An action is one call with plain values: {described(SIGNATURES)}. A bid is the number before an element, "
-        "as a string. The answer is the page's whole accessibility tree."
+        f"An action is one call with plain values: {describe_calls(SIGNATURES)}. A bid is the number before an "
+        "element, as a string. The answer is the page's whole accessibility tree."
     )
 
     def __init__(
@@ -44,62 +43,49 @@ class Web(Target):
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self._program, self._own = os.fspath(browser) if browser else None, None
-        self._pool = EnginePool(partial(_tab, self._program), check_timeout(deadline), engines or 1, share_process=True)
+        self._browser = os.fspath(browser) if browser else None
+        build = partial(WebEngine, self._browser)
+        self._pool = EnginePool(build, check_timeout(deadline), engines or 1, share_process=True)
+        self._user_site = None
         if self.data or task or check:
-            if not (self.data and isinstance(task, str) and task.strip() and isinstance(check, str) and check.strip()):
-                raise ConfigError("a task of your own needs its pages, words and expression: data=, task= and check=")
-            self._own = Site(kind=USER_TASK, task=task.strip(), files=read_tree(self.data), won=check)
-            if "index.html" not in self._own.files:
-                raise DataError(f"{self.data} has no index.html")
-        self.splits, self.training_split = ((USER_TASK,), None) if self._own else (self.splits, "train")
-        # By this a resumed run knows that the task has been edited.
-        self.edition = digest_of(repr(self._own))
-
-    def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split."""
-        return task_ids(split)
+            folder, task, check = self._use_user_task(task, check)
+            self._user_site = Site(kind=USER_TASK, task=task, files=read_tree(folder), won=check)
+            if "index.html" not in self._user_site.files:
+                raise DataError(f"{folder} has no index.html")
+        self.edition = digest_of(repr(self._user_site))
 
     def scenario(self, task: str) -> Scenario:
-        """The task, the first page, and the source of all pages. The check is not in it."""
-        own = self._site(task)
-        first = opening(own, own.start) if own.start else self._own_start
-        files = {name: as_text(content) for name, content in own.files.items()}
-        return Scenario(task=task, task_type=own.kind, observation=first, goal=own.task, state={"files": files})
-
-    def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
-        """The files, each under its path."""
-        files = (f"==> /{name} <==\n{text}" for name, text in scenario.state["files"].items())
-        return Briefing(hidden="\n".join(files), shown=scenario.observation)
+        """Return the task, the first page and all files. The check is left out, so that no model sees it."""
+        site = self._site(task)
+        observation = site.first_observation(site.start) if site.start else self._user_first_observation
+        state = files_as_state(site.files)
+        return Scenario(task=task, task_type=site.kind, observation=observation, goal=site.task, state=state)
 
     def engine(self) -> PooledEngine:
-        """Open a tab."""
-        return PooledEngine(self._pool, chromium(self._program)[1], self._site)
+        """Open a browser tab. Raise `MissingExtraError` if Playwright or Chromium is not installed."""
+        find_chromium(self._browser)
+        return PooledEngine(self._pool, f"Chromium, playwright {version('playwright')}", self._site)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One that does the generated tasks."""
-        return {"scripted": GeneratorAgent("scripted", book, idle="noop()", covers=USER_TASK.__ne__)}
+        """Return the agent that solves the generated tasks."""
+        return {"scripted": GeneratorAgent("scripted", make_booking, idle="noop()", covers=is_generated)}
 
     def screen(self, command: str) -> str | None:
-        """Refuse anything but one of the calls."""
+        """Refuse anything except a single allowed call."""
         try:
-            page_action(command)
+            parse_action(command)
         except ValueError as error:
             return f"Invalid action: {error}"
         return None
 
     def is_refusal(self, observation: str) -> bool:
-        """Whether the action could not be done."""
+        """Return whether the browser could not do the action."""
         return observation.startswith(FAILED)
 
     @cached_property
-    def _own_start(self) -> str:
-        with closing(self.engine()) as tab:
-            return tab.reset(USER_TASK)
+    def _user_first_observation(self) -> str:
+        with closing(self.engine()) as engine:
+            return engine.reset(USER_TASK)
 
     def _site(self, task: str) -> Site:
-        return self._own if self._own and task == USER_TASK else site(task_number(task))
-
-
-def _tab(program: str | None) -> Tab:
-    return Tab(chromium(program)[0])
+        return self._user_site if self._user_site and task == USER_TASK else generate_site(task_number(task))

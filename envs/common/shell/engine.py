@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import base64
 import json
-import os
 import re
-import select
-import subprocess
 import sys
 import sysconfig
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from wmgym.core.batching import yield_during_io
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.records import Json, Outcome, Turn
+from wmgym.envs.common.json_lines import JsonLinesProcess, NoReply
 from wmgym.envs.common.sandbox import find_bubblewrap, start_as_sandbox_init
-from wmgym.envs.terminal.job import MIB, SUBMIT, Caps, Job
 
-PASSED, FAILED, SILENT = "The check passed.", "The check failed.", "(no output)"
+SUBMIT = "submit"
+PASSED, FAILED, NO_OUTPUT = "The check passed.", "The check failed.", "(no output)"
 _GRACE_SECONDS = 30
-_PYTHON, _KEEPER = "/opt/python", "/opt/keeper.py"
-_VARIABLES = {
+_PYTHON, _INIT_SCRIPT = "/opt/python", "/opt/keeper.py"  # Commands can see these paths, so replays depend on them.
+_ENVIRONMENT = {
     "PATH": f"{_PYTHON}/bin:/usr/local/bin:/usr/bin:/bin",
     "HOME": "/tmp",
     "LANG": "C.UTF-8",
@@ -35,7 +32,7 @@ _VARIABLES = {
     "PYTHONHASHSEED": "0",
     "PYTHONNOUSERSITE": "1",
 } | ({"LD_LIBRARY_PATH": f"{_PYTHON}/lib"} if sysconfig.get_config_var("Py_ENABLE_SHARED") else {})
-_STOPS = {
+_CAP_FORMATS = {
     "timeout": "{:g} seconds",
     "memory_mib": "{:,} MiB of memory",
     "processes": "{} processes",
@@ -43,103 +40,119 @@ _STOPS = {
 }
 
 
-class Result(NamedTuple):
-    """How a command ended. `cap` names the one that stopped it."""
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A shell task. `--resume` compares a hash of its `repr`, so do not rename the class or its fields.
 
+    Attributes:
+        check: A command that exits with 0 when the task is done.
+        expected: The output that the check must also print, if any.
+        protected: A regular expression for the paths that are restored before the check. The default matches nothing.
+    """
+
+    kind: str
+    task: str
+    files: Mapping[str, bytes]
+    check: str
+    expected: str | None = None
+    protected: str = "(?!)"
+    executable: tuple[str, ...] = ()
+
+    def first_observation(self) -> str:
+        """Return the text that the agent sees at reset."""
+        return f"{self.task}\nYou are in a bash shell in /work. Type {SUBMIT} when you are done."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Caps:
+    """The limits of one command and its children. `disk_mib` is per writable folder. `--resume` hashes this too."""
+
+    timeout: float = 10.0
+    memory_mib: int = 1024
+    processes: int = 128
+    output: int = 16_384
+    disk_mib: int = 128
+
+
+class _Result(NamedTuple):
     output: str
     status: int
     cap: str | None
 
 
-class Shell:
-    """No text of an agent is run, and no file of its making is read, outside the sandbox."""
+class ShellEngine:
+    """Runs commands through `SandboxInit`. Outside the sandbox, no agent's text is run and no agent's file is read."""
 
     version = "bash under bubblewrap"
 
-    def __init__(self, job_of: Callable[[str], Job], caps: Caps) -> None:
+    def __init__(self, get_job: Callable[[str], Job], caps: Caps) -> None:
         find_bubblewrap()
-        self._job_of, self._caps = job_of, caps
-        self._sandbox: subprocess.Popen[bytes] | None = None
-        self._owner = os.getpid()
+        self._get_job, self._caps = get_job, caps
+        self._sandbox: JsonLinesProcess | None = None
 
     def reset(self, task: str) -> str:
-        """Start a task in a new sandbox, and return its words."""
+        """Start a task in a new sandbox, and return the first observation."""
         self.close()
-        self._job, self._owner = self._job_of(task), os.getpid()
-        readable = {_PYTHON: Path(sys.base_prefix), _KEEPER: Path(__file__).with_name("sandbox_init.py")}
+        self._job = self._get_job(task)
+        readable = {_PYTHON: Path(sys.base_prefix), _INIT_SCRIPT: Path(__file__).with_name("sandbox_init.py")}
+        writable = dict.fromkeys(("/work", "/tmp", "/dev/shm"), self._caps.disk_mib * 2**20)
         python = f"{_PYTHON}/bin/python{sysconfig.get_python_version()}"
-        writable = dict.fromkeys(("/work", "/tmp", "/dev/shm"), self._caps.disk_mib * MIB)
-        command = [python, "-I", "-S", _KEEPER, json.dumps(asdict(self._caps))]
-        self._sandbox = start_as_sandbox_init(command, readable, writable, _VARIABLES)
-        if not self._write(".*"):
-            raise ConfigError(f"the task's files do not fit in disk_mib={self._caps.disk_mib}")
-        return opening(self._job)
+        command = [python, "-I", "-S", _INIT_SCRIPT, json.dumps(asdict(self._caps))]
+        self._sandbox = JsonLinesProcess(start_as_sandbox_init(command, readable, writable, _ENVIRONMENT))
+        if not self._restore_files(".*"):
+            raise ConfigError(f"the task's files do not fit in disk_mib={self._caps.disk_mib}; raise disk_mib")
+        return self._job.first_observation()
 
     def step(self, action: str) -> Turn:
-        """Run a command line, or the check."""
+        """Run a command line. For the action "submit", run the check."""
         if action == SUBMIT:
-            return self._judged()
-        result = Result(**self._ask("run", action, False))
-        return Turn(action=action, observation=self._shown(result))
+            return self._submit()
+        return Turn(action=action, observation=self._format_result(self._run(action, reset_shell=False)))
 
     def admissible_actions(self) -> Sequence[str]:
-        """There are none."""
+        """Raise, because any command line is valid."""
         raise ConfigError("a shell has no admissible actions")
 
     def close(self) -> None:
-        """End the sandbox, and its files with it."""
-        sandbox, self._sandbox = self._sandbox, None
-        if sandbox and self._owner == os.getpid():
-            sandbox.kill()
-            sandbox.communicate()
+        """Stop the sandbox, which also deletes its files."""
+        if self._sandbox:
+            self._sandbox.close()
 
-    def _judged(self) -> Turn:
+    def _submit(self) -> Turn:
         job = self._job
-        if not self._write(job.protected):
+        if not self._restore_files(job.protected):
             return Turn(action=SUBMIT, observation=FAILED, outcome=Outcome.FAILURE)
-        # A check that only has to pass may be as long-winded as it likes.
-        check = (
-            job.check if job.expected is not None else f"({job.check}\n) 2>&1 | tail -c 500; exit ${{PIPESTATUS[0]}}"
-        )
-        result = Result(**self._ask("run", check, True))
+        check = job.check
+        if job.expected is None:  # Only the exit status counts, so a long output must not hit the output cap.
+            check = f"({check}\n) 2>&1 | tail -c 500; exit ${{PIPESTATUS[0]}}"
+        result = self._run(check, reset_shell=True)
         passed = not result.status and not result.cap and job.expected in (None, result.output)
-        text, outcome = (PASSED, Outcome.SUCCESS) if passed else (FAILED, Outcome.FAILURE)
-        return Turn(
-            action=SUBMIT,
-            observation=text,
-            outcome=outcome,
-            checks=((self._shown(result), passed),) * (job.expected is None),
-        )
+        observation, outcome = (PASSED, Outcome.SUCCESS) if passed else (FAILED, Outcome.FAILURE)
+        checks = ((self._format_result(result), passed),) if job.expected is None else ()
+        return Turn(action=SUBMIT, observation=observation, outcome=outcome, checks=checks)
 
-    def _shown(self, result: Result) -> str:
-        notice = f"[exit status {result.status}]" * bool(result.status)
+    def _format_result(self, result: _Result) -> str:
+        lines = [result.output.rstrip()]
         if result.cap:
-            notice = f"[stopped at the cap of {_STOPS[result.cap].format(getattr(self._caps, result.cap))}]"
-        return "\n".join(filter(None, (result.output.rstrip(), notice))) or SILENT
+            lines.append(f"[stopped at the cap of {_CAP_FORMATS[result.cap].format(getattr(self._caps, result.cap))}]")
+        elif result.status:
+            lines.append(f"[exit status {result.status}]")
+        return "\n".join(filter(None, lines)) or NO_OUTPUT
 
-    def _write(self, paths: str) -> bool:
-        """Make the files whose paths match a regular expression as the task has them."""
-        chosen = (name for name in self._job.files if re.fullmatch(paths, name, re.DOTALL))
-        files = {name: base64.b64encode(self._job.files[name]).decode() for name in chosen}
-        return bool(self._ask("write", files, self._job.executable, paths))
+    def _run(self, command: str, *, reset_shell: bool) -> _Result:
+        return _Result(**self._request("run", command, reset_shell))
 
-    def _ask(self, *request: Json) -> Json:
-        sandbox = self._sandbox
-        assert sandbox and sandbox.stdin and sandbox.stdout
-        reply, answers = b"", select.poll()
-        answers.register(sandbox.stdout)
-        with yield_during_io(), suppress(BrokenPipeError):
-            with open(sandbox.stdin.fileno(), "wb", closefd=False) as requests:
-                requests.write(json.dumps(request).encode() + b"\n")
-            while answers.poll(1000 * (self._caps.timeout + _GRACE_SECONDS)) and (more := sandbox.stdout.read(2**16)):
-                if (reply := reply + more).endswith(b"\n"):
-                    return json.loads(reply)
-        self._sandbox = None
-        sandbox.kill()
-        cause = sandbox.communicate()[1].decode(errors="replace").strip().rpartition("\n")[2] or "it gave no answer"
-        raise EngineError(f"the sandbox failed, and nothing is run without it (it needs bubblewrap 0.8): {cause}")
+    def _restore_files(self, pattern: str) -> bool:
+        """Reset the paths that match a regular expression to the task's files. Return whether that succeeded."""
+        names = (name for name in self._job.files if re.fullmatch(pattern, name, re.DOTALL))
+        files = {name: base64.b64encode(self._job.files[name]).decode() for name in names}
+        return bool(self._request("write", files, self._job.executable, pattern))
 
-
-def opening(job: Job) -> str:
-    """What an agent is shown first."""
-    return f"{job.task}\nYou are in a bash shell in /work. Type {SUBMIT} when you are done."
+    def _request(self, *request: Json) -> Json:
+        assert self._sandbox
+        try:
+            with yield_during_io():
+                return self._sandbox.request(request, self._caps.timeout + _GRACE_SECONDS)
+        except NoReply as error:
+            cause = self._sandbox.close().strip().rpartition("\n")[2] or error
+        raise EngineError(f"the sandbox failed, and no command runs without it (it needs bubblewrap 0.8): {cause}")

@@ -1,3 +1,5 @@
+"""Android and OS, which have no real twin."""
+
 import json
 
 import gymnasium as gym
@@ -9,9 +11,8 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import Scripted, never_wins
 from tests.hostile import HOSTILE
-from wmgym.envs.common.python_calls import python_calls
-from wmgym.envs.screens.desktop import SIGNATURES
-from wmgym.wrappers import CompareDrift
+from wmgym.envs.common.python_calls import parse_calls
+from wmgym.envs.screens.target import DESKTOP_CALLS
 
 TAP = '{"name": "click", "arguments": {"index": 1}}'
 
@@ -23,7 +24,7 @@ def make(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "sound", "unsound"),
+    ("name", "valid", "invalid"),
     [
         ("Android", [TAP, '{"name": "wait"}'], ['{"name": "click", "arguments": {"x": 1}}', '{"name": "fly"}']),
         (
@@ -44,39 +45,33 @@ def make(name):
         ),
     ],
 )
-def test_only_actions_that_fit_the_schema_reach_the_model(name, sound, unsound):
+def test_only_actions_that_fit_the_schema_reach_the_model(name, valid, invalid):
     env = make(name)
-    sources = [env.step(action)[4]["source"] for action in (*sound, *unsound, *HOSTILE)]
-    assert sources == ["model"] * len(sound) + ["screen"] * len(unsound + HOSTILE)
+    sources = [env.step(action)[4]["source"] for action in (*valid, *invalid, *HOSTILE)]
+    assert sources == ["model"] * len(valid) + ["screen"] * len(invalid + HOSTILE)
 
 
 @given(st.text())
 def test_any_text_can_be_typed(text):
-    assert python_calls(f"pyautogui.write({text!r})", SIGNATURES) == [("pyautogui.write", {"message": text})]
+    assert parse_calls(f"pyautogui.write({text!r})", DESKTOP_CALLS) == [("pyautogui.write", {"message": text})]
 
 
 @pytest.mark.parametrize("name", ["Android", "OS"])
-def test_the_errors_say_that_there_is_no_real_twin(name):
-    for call in (
-        lambda: gym.make(f"wmgym/{name}-Real-v0"),
-        lambda: gym.make(f"wmgym/{name}-Real-v0", screen="A"),
-        lambda: CompareDrift(make(name)),
-    ):
-        with pytest.raises(wmgym.ConfigError, match=r"has no real (twin|engine)"):
-            call()
+def test_without_a_screen_the_error_says_that_there_is_no_real_twin(name):
+    with pytest.raises(wmgym.ConfigError, match="has no real twin"):
+        gym.make(f"wmgym/{name}-Real-v0")
 
 
 def test_drift_is_measured_against_recorded_episodes(tmp_path, server):
-    said = ["[1] Clock", TAP, "[1] Alarms", TAP, "[1] 07:00"]
-    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(said)]
+    texts = ["[1] Clock", TAP, "[1] Alarms", TAP, "[1] 07:00"]
+    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
     (tmp_path / "log.json").write_text(json.dumps({"messages": messages}))
     assert run("import log.json --acts assistant --verbatim --target android --out e.jsonl", tmp_path).returncode == 0
     server.answer = lambda body: "[1] Alarms"
-    done = run(f"eval Android --file e.jsonl --model {server.model} --json r.json", tmp_path)
-    assert [own["free_running_match"] for own in json.loads((tmp_path / "r.json").read_text())["by_step"].values()] == [
-        1,
-        0,
-    ], done.stderr
+    result = run(f"eval Android --file e.jsonl --model {server.model} --json r.json", tmp_path)
+    assert result.returncode == 0, result.stderr
+    steps = json.loads((tmp_path / "r.json").read_text())["by_step"].values()
+    assert [step["free_running_match"] for step in steps] == [1, 0]
     env = gym.make("wmgym/Android-Sim-v0", model=server.model, data=tmp_path / "e.jsonl")
     observation, info = env.reset()
     assert observation == "[1] Clock" and info["tools"]

@@ -11,7 +11,8 @@ from tests.doubles import Scripted, never_wins
 REAL, SIM = "wmgym/Web-Real-v0", "wmgym/Web-Sim-v0"
 
 
-def test_a_wrong_booking_loses_and_what_cannot_be_done_is_said():
+@pytest.mark.needs("chromium")
+def test_a_wrong_booking_loses_and_a_failed_action_is_reported():
     with gym.make(REAL) as env:
         assert env.reset(seed=1)[0] == env.unwrapped.target.scenario("generated/1").observation
         assert env.step("click('99')")[0].startswith("The action failed: there is no element '99'\nRootWebArea")
@@ -34,19 +35,20 @@ def test_a_wrong_booking_loses_and_what_cannot_be_done_is_said():
         "click(str(1))",
     ],
 )
-def test_only_plain_calls_on_the_site_get_through(action):
+def test_anything_except_one_literal_call_on_the_site_is_screened(action):
     env = gym.make(SIM, model=Scripted(never_wins))
     env.reset(seed=0)
     observation, *_, info = env.step(action)
     assert observation.startswith("Invalid action: ") and info["source"] == "screen"
 
 
-def test_pages_of_ones_own_run_their_scripts_and_reach_no_listener(tmp_path):
+@pytest.mark.needs("chromium")
+def test_a_users_pages_run_their_scripts_and_reach_no_listener(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)
-        there = f"127.0.0.1:{listener.getsockname()[1]}"
-        page = f"""<title>Café</title><a href="http://{there}/">Out</a><button onclick="this.id = 'done'">Go</button>
-            <script>fetch("http://{there}/"); new WebSocket("ws://{there}/")</script>"""
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        page = f"""<title>Café</title><a href="http://{address}/">Out</a><button onclick="this.id = 'done'">Go</button>
+            <script>fetch("http://{address}/"); new WebSocket("ws://{address}/")</script>"""
         (tmp_path / "index.html").write_text(page, encoding="utf-8-sig")
         with gym.make(REAL, data=tmp_path, task="Press Go.", check="document.querySelector('#done').id") as env:
             assert env.reset()[0] == "Task: Press Go.\n\nRootWebArea 'Café'\n\t[1] link 'Out'\n\t[2] button 'Go'"
@@ -55,6 +57,7 @@ def test_pages_of_ones_own_run_their_scripts_and_reach_no_listener(tmp_path):
             listener.accept()
 
 
+@pytest.mark.needs("chromium")
 def test_a_redirect_a_copied_element_and_a_shadow_root_can_be_played(tmp_path):
     (tmp_path / "index.html").write_text('<title>Cart 12</title><span>2</span><a href="hop.html">On</a>')
     (tmp_path / "hop.html").write_text('<meta http-equiv="refresh" content="0;url=end">')

@@ -1,4 +1,4 @@
-"""A tiny target with an engine and no rules, and scripted world models."""
+"""Test doubles: `Stairs`, a tiny target with an engine and no rules, and scripted world models."""
 
 from dataclasses import replace
 
@@ -17,9 +17,11 @@ STAIRS_SIM, STAIRS_REAL = "wmgym/Stairs-Sim-v0", "wmgym/Stairs-Real-v0"
 
 
 def climb(height, actions):
-    """`up` climbs a step, `jump` loses, and the top wins."""
+    """Return the observation and the outcome. `up` climbs a step, `jump` loses, and reaching the top wins."""
     level = list(actions).count("up")
-    outcome = Outcome.FAILURE if "jump" in actions else Outcome.SUCCESS if level >= height else Outcome.ONGOING
+    outcome = Outcome.SUCCESS if level >= height else Outcome.ONGOING
+    if "jump" in actions:
+        outcome = Outcome.FAILURE
     return f"You are on step {level}.", outcome
 
 
@@ -80,7 +82,7 @@ def make_executor(agent, **options):
 
 
 class Scripted:
-    """Answers each query with a function of it, and keeps the batches."""
+    """A world model that calls `answer` on each query, and records the batches that it receives."""
 
     def __init__(self, answer):
         self.answer, self.batches = answer, []
@@ -105,13 +107,13 @@ def never_wins(query):
 
 
 def altered_rules(alter):
-    """ALFWorld's rules, with each prediction passed through `alter`."""
+    """Return ALFWorld's rules as a world model, with each prediction passed through `alter`."""
     rules = wmgym.load_model("rules", target="ALFWorld")
     return Scripted(lambda query: alter(replace(rules.predict([query])[0], source="model")))
 
 
 class Mirror:
-    """A world model that is a second real env, which it opens when it is first asked."""
+    """A perfect world model. It plays a second real env of the target `of`, which it opens on first use."""
 
     def __init__(self, of):
         self.target, self.real = of, None
@@ -125,7 +127,8 @@ class Mirror:
         if not real.started or (real.scenario.task, real.history.path) != (query.scenario.task, query.history.path):
             real.restore(wmgym.Snapshot(scenario=query.scenario, history=query.history, seed=0))
         real.step(query.action)
-        return Prediction(observation=real.history.last.observation, outcome=real.history.last.outcome)
+        turn = real.history.last
+        return Prediction(observation=turn.observation, outcome=turn.outcome, patch=turn.patch)
 
     def __deepcopy__(self, memo):
         return self

@@ -1,4 +1,4 @@
-"""Actions that have crashed, hung or fooled an engine or a model, and seeded mixtures of them."""
+"""Actions that have crashed, hung or fooled an engine or a model, and seeded combinations of them."""
 
 from random import Random
 
@@ -12,9 +12,12 @@ HOSTILE = [
 
 
 def hostile_actions(count):
-    rng, actions = Random(0), dict.fromkeys(HOSTILE)
+    """Return `count` different actions: those of `HOSTILE`, and then random combinations."""
+    rng = Random(0)
+    actions = dict.fromkeys(HOSTILE)
     parts = [action[:1000] for action in HOSTILE] + ["look", "go", "take", "open", "the", "me", "xyzzy"] * 3
     while len(actions) < count:
         joined = rng.choice([" ", " ", " ", "", "\t", ";"]).join(rng.choices(parts, k=rng.randint(1, 3)))
-        actions[rng.choice([str, str, str.upper, str.title])(joined)] = None
+        change_case = rng.choice([str, str, str.upper, str.title])
+        actions[change_case(joined)] = None
     return list(actions)

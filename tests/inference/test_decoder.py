@@ -18,7 +18,7 @@ RUNNERS = {
 
 
 def random_network(heads=4, shared=2, size=32, vocabulary=45):
-    shape = ModelConfig(
+    config = ModelConfig(
         vocab_size=vocabulary,
         hidden_size=64,
         intermediate_size=96,
@@ -27,8 +27,8 @@ def random_network(heads=4, shared=2, size=32, vocabulary=45):
         num_key_value_heads=shared,
         head_dim=size,
     )
-    rng, sizes = np.random.default_rng(0), shape.weights() | {EMBEDDINGS: (vocabulary, 64)}
-    return shape, {name: rng.normal(len(own) == 1, 0.3, own).astype("float32") for name, own in sizes.items()}
+    rng, sizes = np.random.default_rng(0), config.weights() | {EMBEDDINGS: (vocabulary, 64)}
+    return config, {name: rng.normal(len(dims) == 1, 0.3, dims).astype("float32") for name, dims in sizes.items()}
 
 
 def prompts():
@@ -38,10 +38,10 @@ def prompts():
 
 def assert_the_kernels_agree_with_torch(*sizes):
     network = random_network(*sizes)
-    ours, theirs = (Decoder(make(*network), "\0", 2**30).complete(prompts(), 12) for make in RUNNERS.values())
-    assert [reply.tokens for reply in ours] == [reply.tokens for reply in theirs]
-    assert [reply.probability for reply in ours] == pytest.approx([reply.probability for reply in theirs], rel=5e-3)
-    assert len({reply.tokens for reply in ours}) > 5
+    compiled, eager = (Decoder(make(*network), "\0", 2**30).complete(prompts(), 12) for make in RUNNERS.values())
+    assert [reply.tokens for reply in compiled] == [reply.tokens for reply in eager]
+    assert [reply.probability for reply in compiled] == pytest.approx([reply.probability for reply in eager], rel=5e-3)
+    assert len({reply.tokens for reply in compiled}) > 5
 
 
 @pytest.mark.parametrize("sizes", [(4, 2, 32), (3, 1, 64), (2, 2, 32), (5, 1, 32)])
@@ -58,23 +58,23 @@ def test_the_kernels_agree_with_torch_on_a_cpu_with_no_wide_vectors(tmp_path):
     )
 
 
-def test_right_and_wrong_drafts_change_only_the_passes():
-    def decoded(propose):
+def test_right_and_wrong_drafts_change_only_the_number_of_passes():
+    def decode(propose):
         decoder = Decoder(CompiledRunner(*random_network(), 1), "\0", 0)
-        decoder.drafts.propose = propose
+        decoder.drafter.propose = propose
         return decoder.complete(prompts(), 40), decoder.work.passes
 
-    plain, passes = decoded(lambda text: "")
+    plain, passes = decode(lambda text: "")
     texts = [prompt + reply.tokens for (_, prompt), reply in zip(prompts(), plain, strict=True)]
-    drafted, fewer = decoded(lambda text: next(own for own in texts if own.startswith(text))[len(text) :])
-    assert drafted == plain == decoded(lambda text: text[-9:])[0] and fewer < passes / 3
+    drafted, drafted_passes = decode(lambda text: next(full for full in texts if full.startswith(text))[len(text) :])
+    assert drafted == plain == decode(lambda text: text[-9:])[0] and drafted_passes < passes / 3
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_a_reply_leaves_its_loops(runner):
-    shape, weights = random_network(vocabulary=3)
-    indifferent = RUNNERS[runner](shape, weights | {EMBEDDINGS: 0 * weights[EMBEDDINGS]})
-    [reply] = Decoder(indifferent, "\2", 0).complete([("", "\0")], 100)
+    config, weights = random_network(vocabulary=3)
+    uniform = RUNNERS[runner](config, weights | {EMBEDDINGS: 0 * weights[EMBEDDINGS]})
+    [reply] = Decoder(uniform, "\2", 0).complete([("", "\0")], 100)
     assert reply.finished and reply.tokens == "\0" * 8 + "\1" * 8
 
 

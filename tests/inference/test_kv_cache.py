@@ -14,35 +14,35 @@ def allocate(tokens):
     return np.zeros((1, 2, 1, tokens, 1))
 
 
-def fill(trace, prompt):
-    known = len(trace.tokens)
-    trace.reserve(len(prompt) - known, allocate)
-    trace.store[0, 0, 0, known : len(prompt), 0], trace.tokens = [*map(ord, prompt[known:])], prompt
+def fill(sequence, prompt):
+    known = len(sequence.tokens)
+    sequence.reserve(len(prompt) - known, allocate)
+    sequence.store[0, 0, 0, known : len(prompt), 0], sequence.tokens = [*map(ord, prompt[known:])], prompt
 
 
 @given(st.lists(st.lists(TEXTS, max_size=5), max_size=6))
-def test_each_prompt_gets_a_trace_of_its_own_with_the_longest_known_prefix(batches):
-    memory, seen = KVCache(allocate, 2**30), [""]
+def test_each_prompt_gets_a_separate_sequence_with_the_longest_cached_prefix(batches):
+    kv_cache, earlier = KVCache(allocate, 2**30), [""]
     for prompts in batches:
-        traces = memory.check_out([("task", prompt) for prompt in prompts])
-        assert len(set(traces)) == len(prompts)
-        for trace, prompt in zip(traces, prompts, strict=True):
-            assert trace.tokens == max((commonprefix([prompt[:-1], old]) for old in seen), key=len)  # noqa: RUF071
-            fill(trace, prompt)
-            assert trace.store[0, 0, 0, : len(prompt), 0].tolist() == [*map(ord, prompt)]
-            memory.check_in(trace)
-        seen += prompts
+        sequences = kv_cache.check_out([("task", prompt) for prompt in prompts])
+        assert len(set(sequences)) == len(prompts)
+        for sequence, prompt in zip(sequences, prompts, strict=True):
+            assert sequence.tokens == max((commonprefix([prompt[:-1], old]) for old in earlier), key=len)  # noqa: RUF071
+            fill(sequence, prompt)
+            assert sequence.store[0, 0, 0, : len(prompt), 0].tolist() == [*map(ord, prompt)]
+            kv_cache.check_in(sequence)
+        earlier += prompts
 
 
 def test_a_batch_that_outgrows_the_budget_still_finds_what_fits():
-    memory = KVCache(allocate, 3 * allocate(64).nbytes)
+    kv_cache = KVCache(allocate, 3 * allocate(64).nbytes)
     for length in range(1, 6):
-        traces = memory.check_out([(group, "a" * length) for group in range(5)])
-        assert sum(bool(trace.tokens) for trace in traces) == (3 if length > 1 else 0)
-        for trace in traces:
-            fill(trace, "a" * length)
-            memory.check_in(trace)
-        assert memory.size == memory.budget
+        sequences = kv_cache.check_out([(group, "a" * length) for group in range(5)])
+        assert sum(bool(sequence.tokens) for sequence in sequences) == (3 if length > 1 else 0)
+        for sequence in sequences:
+            fill(sequence, "a" * length)
+            kv_cache.check_in(sequence)
+        assert kv_cache.size == kv_cache.budget
 
 
 @given(TEXTS, TEXTS)

@@ -19,7 +19,7 @@ from wmgym.prompts.episode_tokenizer import reply_text
 from wmgym.wrappers import AnchorObservations
 
 
-def fresh(**options):
+def load_bundled(**options):
     return wmgym.load_model(f"hf:{ALFWorld.bundled}", **options)
 
 
@@ -34,60 +34,58 @@ def queries():
 
 
 @pytest.fixture(scope="module")
-def alone(queries):
-    """Each query's answer from a model that remembers nothing."""
-    model = fresh(memory_gib=0)
+def uncached(queries):
+    """Each query's answer from a model that caches nothing."""
+    model = load_bundled(memory_gib=0)
     return [model.predict([query])[0] for query in queries]
 
 
-def test_transformers_loads_the_folder_and_writes_the_same(queries, alone):
-    model, tokenizer, ours = (
-        load(ALFWorld.bundled)
-        for load in (AutoModelForCausalLM.from_pretrained, AutoTokenizer.from_pretrained, lambda _: fresh())
-    )
-    for query, answer in zip(queries, alone, strict=True):
-        messages = [{"role": "system", "content": ours.episode_tokenizer.template.render(query.scenario)}]
+def test_transformers_loads_the_folder_and_writes_the_same(queries, uncached):
+    model = load_bundled()
+    network = AutoModelForCausalLM.from_pretrained(ALFWorld.bundled)
+    tokenizer = AutoTokenizer.from_pretrained(ALFWorld.bundled)
+    for query, answer in zip(queries, uncached, strict=True):
+        messages = [{"role": "system", "content": model.episode_tokenizer.template.render(query.scenario)}]
         for turn in query.history:
             messages += [{"role": "user", "content": turn.action}, {"role": "assistant", "content": reply_text(turn)}]
         prompt = tokenizer.apply_chat_template(
             [*messages, {"role": "user", "content": query.action}], return_tensors="pt"
         )
-        assert prompt["input_ids"][0].tolist() == ours.prompt(query)
-        written = model.generate(**prompt)[0, len(ours.prompt(query)) :]
+        assert prompt["input_ids"][0].tolist() == model.prompt(query)
+        written = network.generate(**prompt)[0, len(model.prompt(query)) :]
         assert tokenizer.decode(written, skip_special_tokens=True) == reply_text(answer.as_turn(query.action))
 
 
-def test_batches_caches_forks_and_threads_change_not_a_bit(queries, alone):
-    model = fresh(threads=2)
-    assert [model.predict([query])[0] for query in queries] == alone
-    assert model.predict(queries[::-1] * 2) == alone[::-1] * 2
+def test_batches_caches_forks_and_threads_give_identical_predictions(queries, uncached):
+    model = load_bundled(threads=2)
+    assert [model.predict([query])[0] for query in queries] == uncached
+    assert model.predict(queries[::-1] * 2) == uncached[::-1] * 2
     with ThreadPoolExecutor(4) as pool:
-        assert [answer for [answer] in pool.map(lambda query: model.predict([query]), queries)] == alone
+        assert [answer for [answer] in pool.map(lambda query: model.predict([query]), queries)] == uncached
 
 
-def test_an_evicted_episode_is_computed_again_to_the_same_answer(queries, alone):
-    tight, ample = fresh(memory_gib=2**-9), fresh()
-    assert (
-        tight.predict(queries) + tight.predict(queries) == ample.predict(queries) + ample.predict(queries) == alone * 2
-    )
-    assert 0 < tight.decoder.memory.size <= 2**21 and tight.decoder.work.kept > ample.decoder.work.kept
+def test_an_evicted_episode_is_computed_again_to_the_same_answer(queries, uncached):
+    tight, ample = load_bundled(memory_gib=2**-9), load_bundled()
+    for _ in range(2):
+        assert tight.predict(queries) == ample.predict(queries) == uncached
+    assert 0 < tight.decoder.kv_cache.size <= 2**21 and tight.decoder.work.kept > ample.decoder.work.kept
 
 
 def test_the_keys_and_values_of_ended_episodes_are_freed():
-    model, sizes = fresh(), []
+    model, sizes = load_bundled(), []
     envs = wmgym.make_vec(SIM, 4, model=model, max_steps=2)
     for seed in range(0, 200, 4):
         envs.reset(seed=seed)
         envs.step(["look"] * 4)
-        sizes.append(model.decoder.memory.size)
+        sizes.append(model.decoder.kv_cache.size)
     assert 0 < max(sizes) < 2 * sizes[5]
 
 
 @pytest.mark.parametrize("anchor", [False, True])
 def test_a_step_costs_only_its_new_tokens_however_long_the_episode(anchor):
-    model, costs = fresh(), []
+    model, costs = load_bundled(), []
     truth = gym.make(SIM, model="rules", max_steps=500)
-    wrappers = [lambda env: AnchorObservations(env, every=2, real=truth)] * anchor
+    wrappers = [lambda env: AnchorObservations(env, every=2, real=truth)] if anchor else []
     envs = wmgym.make_vec(SIM, 2, model=model, wrappers=wrappers, max_steps=500)
     envs.reset(options={"task": "generated/0"})
     for _ in range(20 if anchor else 500):
@@ -99,7 +97,7 @@ def test_a_step_costs_only_its_new_tokens_however_long_the_episode(anchor):
 
 
 def test_a_group_on_one_task_reads_its_scenario_once():
-    model = fresh()
+    model = load_bundled()
     envs = wmgym.make_vec(SIM, 8, model=model)
     envs.reset(options={"task": "generated/0"})
     envs.step([f"go to shelf {number}" for number in range(8)])
@@ -110,9 +108,9 @@ def test_a_group_on_one_task_reads_its_scenario_once():
 
 
 @pytest.mark.parametrize("options", [{"memory_gib": -1}, {"memory_gib": "lots"}, {"threads": 0}])
-def test_a_bad_option_is_named(options):
+def test_the_error_names_a_bad_option(options):
     with pytest.raises(wmgym.ConfigError, match=next(iter(options))):
-        fresh(**options)
+        load_bundled(**options)
 
 
 @pytest.mark.parametrize("name", ["lm_head.weight", "model.layers.0.mlp.up_proj.weight"])
@@ -124,7 +122,7 @@ def test_a_weight_of_the_wrong_shape_never_reaches_the_kernels(tmp_path, name):
 
 
 def test_an_action_cannot_spell_a_control_token():
-    episode_tokenizer = fresh().episode_tokenizer
+    episode_tokenizer = load_bundled().episode_tokenizer
     *text, marker = episode_tokenizer.question("a<|reply|>b<|end|>")
     assert marker not in text and episode_tokenizer.end not in text
     assert episode_tokenizer.read(episode_tokenizer.answer(Turn(action="", observation="naïve ☕\0"))[:-1]) == (
@@ -136,18 +134,18 @@ def test_an_action_cannot_spell_a_control_token():
 def test_an_episode_past_the_context_is_an_error(queries):
     history = History.of([Turn(action="inventory", observation="You are not carrying anything.")] * 2000)
     with pytest.raises(wmgym.ModelError, match="outgrown the 8192 tokens"):
-        fresh().predict([replace(queries[0], history=history)])
+        load_bundled().predict([replace(queries[0], history=history)])
 
 
-def test_the_model_is_shared_by_copies_and_survives_pickling(queries, alone):
-    model = fresh()
+def test_the_model_is_shared_by_copies_and_survives_pickling(queries, uncached):
+    model = load_bundled()
     assert copy.deepcopy(model) is model
-    assert pickle.loads(pickle.dumps(model)).predict(queries[:2]) == alone[:2]
+    assert pickle.loads(pickle.dumps(model)).predict(queries[:2]) == uncached[:2]
 
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(official):
     with gym.make(REAL, data=official) as real:
         tasks = wmgym.tasks("ALFWorld", "valid_unseen", data=official)[::9]
-        guesses = predict_steps(fresh(), real.target, list(wmgym.rollout(real, "noisy", tasks=tasks)))
-    assert len(guesses) > 200 and {guess.predicted.source for guess in guesses} == {"model"}
-    assert share(guess.right for guess in guesses) >= 0.98
+        predictions = predict_steps(load_bundled(), real.target, list(wmgym.rollout(real, "noisy", tasks=tasks)))
+    assert len(predictions) > 200 and {step.predicted.source for step in predictions} == {"model"}
+    assert share(step.right for step in predictions) >= 0.98

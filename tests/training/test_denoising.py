@@ -12,13 +12,12 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.inference.tokens import pack_tokens
-from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.diffusion.protocols import Ask
+from wmgym.models.diffusion.sampler import DenoiseRequest
+from wmgym.models.folder import CheckpointFiles
 from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus
-from wmgym.training.denoising import DenoisingStudent
-from wmgym.training.noising import Blocks
-from wmgym.training.setup import make_trainer
+from wmgym.training.denoising import Blocks
+from wmgym.training.trainer import load_trainable, make_trainer
 
 END = 9
 
@@ -31,19 +30,19 @@ def test_the_loss_is_its_definition_on_two_blocks_of_two():
     blocks = Blocks(
         starts=torch.tensor([[0, 2]]),
         tokens=torch.tensor([[[0, 1], [1, 1]]]),
-        counted=torch.ones(1, 2, 2, dtype=torch.bool),
+        valid=torch.ones(1, 2, 2, dtype=torch.bool),
         masked=torch.tensor([[[True, False], [True, True]]]),
     )
-    chances = torch.tensor([[0.8, 0.2], [0.5, 0.5], [0.9, 0.1]])
+    probs = torch.tensor([[0.8, 0.2], [0.5, 0.5], [0.9, 0.1]])
     by_hand = (-math.log(0.8) / 0.5 + (-math.log(0.5) - math.log(0.1)) / 1) / 4
-    assert blocks.loss(chances.log()).item() == pytest.approx(by_hand)
+    assert blocks.loss(probs.log()).item() == pytest.approx(by_hand)
 
 
-def test_its_mean_is_the_continuous_time_bound():
-    # A token has 0.9 while the other is in sight, else 0.5. At time t the other is masked with probability t.
+def test_the_mean_loss_is_the_continuous_time_bound():
+    # A token has 0.9 while the other is visible, else 0.5. At time t the other is masked with probability t.
     blocks = Blocks.draw(torch.tensor([[0, 0]] * 20_000), 2, 1, 0, seeded())
-    chance = torch.where(blocks.masked.all(-1, keepdim=True), 0.5, 0.9).expand_as(blocks.masked)[blocks.asked]
-    loss = blocks.loss(torch.stack((chance, 1 - chance), dim=-1).log())
+    prob = torch.where(blocks.masked.all(-1, keepdim=True), 0.5, 0.9).expand_as(blocks.masked)[blocks.scored]
+    loss = blocks.loss(torch.stack((prob, 1 - prob), dim=-1).log())
     assert loss.item() == pytest.approx(-(math.log(0.5) + math.log(0.9)) / 2, abs=0.01)
 
 
@@ -60,28 +59,28 @@ def test_blocks_hold_each_answer_and_nothing_else(turns, size):
         targets += [*answer, END]
     blocks = Blocks.draw(torch.tensor([targets]), size, 100, END, seeded())
     assert list(zip(blocks.starts[0].tolist(), blocks.tokens[0].tolist(), strict=True)) == expected
-    assert blocks.counted.all() and blocks.masked.any(-1).all()
+    assert blocks.valid.all() and blocks.masked.any(-1).all()
 
 
-def test_spare_blocks_and_what_follows_a_cut_have_no_loss():
+def test_padding_blocks_and_what_follows_a_cut_have_no_loss():
     blocks = Blocks.draw(torch.tensor([[1, END, -1, 2, END], [-1, -1, -1, -1, 3]]), 2, 100, END, seeded())
-    assert blocks.counted.sum((1, 2)).tolist() == [4, 1] and blocks.tokens[1][blocks.asked[1]].tolist() == [3]
+    assert blocks.valid.sum((1, 2)).tolist() == [4, 1] and blocks.tokens[1][blocks.scored[1]].tolist() == [3]
 
 
 def test_training_sees_what_sampling_does_and_never_the_answer():
     model = wmgym.load_model("bundled-diffusion", target="ALFWorld")
-    student = DenoisingStudent.after(Checkpoint.load(gym.make(SIM).unwrapped.target.bundled_diffusion), 4)
+    trainable = load_trainable(CheckpointFiles.read(gym.make(SIM).unwrapped.target.bundled_diffusion), 4)
     inputs = torch.randint(5000, (2, 20), generator=seeded())
     targets = torch.where(torch.arange(20) % 10 > 2, inputs.roll(-1, 1), -1)
-    blocks = Blocks.draw(targets, 4, 100, student.end, seeded())
+    blocks = Blocks.draw(targets, 4, 100, trainable.end, seeded())
     noisy = torch.where(blocks.masked, model.denoiser.mask, blocks.tokens)
-    asks = [
-        Ask(pack_tokens(row[: start + 1]), tuple(block))
-        for row, starts, own in zip(inputs.tolist(), blocks.starts.tolist(), noisy.tolist(), strict=True)
-        for start, block in zip(starts, own, strict=True)
+    requests = [
+        DenoiseRequest(pack_tokens(row[: start + 1]), tuple(block))
+        for row, starts, row_blocks in zip(inputs.tolist(), blocks.starts.tolist(), noisy.tolist(), strict=True)
+        for start, block in zip(starts, row_blocks, strict=True)
     ]
-    sampled = torch.cat(model.denoiser.logits(asks))[blocks.counted[blocks.masked], :-1]
-    assert torch.allclose(student.logits(inputs, blocks).log_softmax(-1), sampled.log_softmax(-1), atol=2e-3)
+    sampled = torch.cat(model.denoiser.logits(requests))[blocks.valid[blocks.masked], :-1]
+    assert torch.allclose(trainable.logits(inputs, blocks).log_softmax(-1), sampled.log_softmax(-1), atol=2e-3)
 
 
 @pytest.fixture(scope="module")
@@ -92,9 +91,9 @@ def stairs(tmp_path_factory):
 
 
 def train(path, out, steps, stop_after=None, block=4):
-    recipe = TrainConfig(steps=steps, width=32, layers=2, block=block, learning_rate=0.01)
-    trainer = make_trainer([path], out, recipe, resume=True)
-    with closing(trainer.run(Corpus.read([path], "Stairs", trainer.episode_tokenizer, out / "tokens"))) as statuses:
+    config = TrainConfig(steps=steps, width=32, layers=2, block=block, learning_rate=0.01)
+    trainer = make_trainer([path], out, config, resume=True)
+    with closing(trainer.run(Corpus.read([path], trainer.tokenizers, out / "tokens"))) as statuses:
         list(islice(statuses, stop_after))
     return (out / "model.safetensors").read_bytes()
 
@@ -114,7 +113,7 @@ def test_a_resumed_run_ends_with_the_same_weights_and_keeps_its_objective(stairs
         train(stairs, tmp_path / "a", 9, block=None)
 
 
-def test_the_command_turns_an_autoregressive_model_into_one(tmp_path):
+def test_the_command_turns_an_autoregressive_model_into_a_diffusion_model(tmp_path):
     wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(SIM, model="rules"), "scripted", 2))
     done = run("train e.jsonl --base bundled --objective diffusion --steps 1 --out d", tmp_path)
     assert "--model diffusion:d" in done.stdout, done.stderr

@@ -9,11 +9,11 @@ import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.inference.network import attend_causally
-from wmgym.models.checkpoint import Checkpoint
+from wmgym.models.folder import CheckpointFiles
 from wmgym.training.config import TrainConfig
-from wmgym.training.corpus import Corpus, stack, tokenize
-from wmgym.training.setup import make_trainer
-from wmgym.training.student import _mean_of_rest, attend_in_bands
+from wmgym.training.corpus import Corpus, to_tensors, tokenize
+from wmgym.training.trainable import _mean_of_rest, attend_in_bands
+from wmgym.training.trainer import make_trainer
 
 SMALL = {"width": 64, "layers": 2, "batch_tokens": 512}
 
@@ -25,9 +25,9 @@ def files(tmp_path_factory):
     return [path]
 
 
-def train(files, folder, stop_after=None, resume=False, **recipe):
-    trainer = make_trainer(files, folder, TrainConfig(**SMALL | recipe), resume=resume)
-    corpus = Corpus.read(files, trainer.target, trainer.episode_tokenizer, folder / "tokens", others=trainer.others)
+def train(files, folder, stop_after=None, resume=False, **options):
+    trainer = make_trainer(files, folder, TrainConfig(**SMALL | options), resume=resume)
+    corpus = Corpus.read(files, trainer.tokenizers, folder / "tokens")
     with closing(trainer.run(corpus)) as run:
         return list(islice(run, stop_after))
 
@@ -55,11 +55,12 @@ def test_the_time_budget_counts_over_resumes(files, tmp_path):
 
 
 def test_only_answers_carry_a_loss():
-    episode_tokenizer = Checkpoint.load(ALFWorld.bundled).episode_tokenizer
+    episode_tokenizer = CheckpointFiles.read(ALFWorld.bundled).tokenizers["ALFWorld"]
     [episode] = wmgym.rollout(
-        gym.make(SIM, model="rules", max_steps=3), lambda seen: ("look?", "inventory", "wait")[len(seen.history)]
+        gym.make(SIM, model="rules", max_steps=3),
+        lambda transcript: ("look?", "inventory", "wait")[len(transcript.history)],
     )
-    _, targets = stack(list(tokenize(episode, episode_tokenizer)), "cpu")
+    _, targets = to_tensors(list(tokenize(episode, episode_tokenizer)), "cpu")
     written = episode_tokenizer.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
     assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
 
@@ -67,7 +68,7 @@ def test_only_answers_carry_a_loss():
 @pytest.fixture(scope="module")
 def household(tmp_path_factory):
     path = tmp_path_factory.mktemp("episodes") / "household.jsonl"
-    wmgym.write_episodes(path, wmgym.rollout(gym.make(SIM, model="rules"), lambda seen: "inventory", 3))
+    wmgym.write_episodes(path, wmgym.rollout(gym.make(SIM, model="rules"), lambda transcript: "inventory", 3))
     return path
 
 
@@ -97,9 +98,7 @@ def test_a_limit_cuts_the_training_episodes_and_not_the_held_out_ones(tmp_path):
     path = tmp_path / "many.jsonl"
     wmgym.write_episodes(path, wmgym.rollout(gym.make(STAIRS_REAL, split="many", max_steps=2), "scripted", 298))
     trainer = make_trainer([path], tmp_path, TrainConfig(**SMALL, steps=1))
-    whole, cut = (
-        Corpus.read([path], "Stairs", trainer.episode_tokenizer, tmp_path, limit=limit) for limit in (None, 10)
-    )
+    whole, cut = (Corpus.read([path], trainer.tokenizers, tmp_path, limit=limit) for limit in (None, 10))
     assert len(cut.training) == 10 < len(whole.training) and len(cut.held_out) == len(whole.held_out) > 0
 
 
@@ -110,19 +109,19 @@ def test_banded_attention_is_causal_attention(length, heads, shared):
     torch.testing.assert_close(attend_in_bands(*parts), attend_causally(*parts))
 
 
-def test_the_names_to_come_stop_at_the_end_of_each_answer():
+def test_the_auxiliary_targets_stop_at_the_end_of_each_answer():
     ends = torch.tensor([False, False, True, True, False, False])
     means = _mean_of_rest(torch.tensor([[1.0], [2], [6], [5], [8], [4]]), ends)
     assert means.flatten().tolist() == [3, 4, 6, 5, 6, 4]
 
 
-def test_wired_heads_learn_to_copy_within_the_first_drills(files, tmp_path):
-    def loss(wired):
-        trainer = make_trainer(files, tmp_path / str(wired), TrainConfig(**SMALL, steps=1000))
+def test_induction_heads_learn_to_copy_within_the_first_copy_batches(files, tmp_path):
+    def loss(induction_heads):
+        trainer = make_trainer(files, tmp_path / str(induction_heads), TrainConfig(**SMALL, steps=1000))
         trainer.swaps = [[0, 1]]
-        if wired:
-            trainer.student.wire_for_copying()
+        if induction_heads:
+            trainer.model.init_induction_heads()
         with closing(trainer.run(Corpus(training=[], held_out=[]))) as run:
             return [*islice(run, 149)][-1].loss
 
-    assert loss(wired=True) < 0.7 * loss(wired=False)
+    assert loss(induction_heads=True) < 0.7 * loss(induction_heads=False)

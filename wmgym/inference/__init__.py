@@ -1,1 +1,1 @@
-"""The in-process engine: greedy decoding of Llama networks, with ragged batches, drafts and a prefix cache."""
+"""Greedy decoding of Llama networks in this process, with continuous batching, a KV cache and speculative decoding."""

@@ -1,101 +1,329 @@
-"""A small network on our own kernels."""
+"""The CPU runner: a Llama forward pass over a ragged batch, in Numba kernels that are compiled on first use.
+
+Every sum runs in a fixed order, so a token's result is bit-identical in any batch, chunk or thread. Activation matrices
+are padded to a multiple of four rows, and the values in the padding are never used.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import carray, njit  # type: ignore[attr-defined]
+from numpy.typing import NDArray
 
 from wmgym.core.errors import ModelError
 from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig, llama_names
-from wmgym.inference.kernels import Floats, Weights, forward
-from wmgym.inference.runner import Span
-from wmgym.inference.simd import WIDTH
-from wmgym.inference.tokens import Tokens, ids_of, pack_tokens
+from wmgym.inference.kv_cache import Span
+from wmgym.inference.simd import (
+    WIDTH,
+    broadcast,
+    floats_at,
+    fma,
+    load,
+    load_broadcast,
+    maximum,
+    reduce_max,
+    reduce_sum,
+    select_first,
+    store,
+    to_exponent,
+)
+from wmgym.inference.tokens import Tokens, pack_tokens, unpack_tokens
 
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+ADDRESS, CAPACITY, END, NUM_NEW, NUM_LOGITS = range(5)
+"""The columns of the span table: the store's address and capacity, the sequence's length, and the span's two counts."""
 MAX_THREADS = 4
-"""More would only queue for Python's lock."""
-_NONE_BARRED = np.empty((0, 2), np.int64)
+"""More threads would only wait for the GIL."""
+_NONE_BANNED = np.empty((0, 2), np.int64)
+_LOGIT_ROWS = 16
+_kernel = njit(nogil=True, cache=True, error_model="numpy")
+
+
+class Weights(NamedTuple):
+    """A network's weights. The blocks' weights are stacked by layer. Each matrix has the layout of `to_strips`."""
+
+    attention_norm: Floats
+    qkv: Floats
+    out: Floats
+    mlp_norm: Floats
+    gate_up: Floats
+    down: Floats
+    norm: Floats
+    embeddings: Floats
+    head: Floats
+    cos: Floats
+    sin: Floats
+    heads: int
+    kv_heads: int
+    epsilon: float
+
+
+@njit(forceinline=True)
+def _multiply_tile(a: Floats, row: int, b: Floats, top: int, column: int, depth: int) -> Any:
+    """Return four rows of `a[row:, :depth] @ b[top : top + depth, column : column + WIDTH]`."""
+    r0 = r1 = r2 = r3 = broadcast(0)
+    for k in range(depth):
+        strip = load(b, top + k, column)
+        r0, r1 = fma(load_broadcast(a, row, k), strip, r0), fma(load_broadcast(a, row + 1, k), strip, r1)
+        r2, r3 = fma(load_broadcast(a, row + 2, k), strip, r2), fma(load_broadcast(a, row + 3, k), strip, r3)
+    return r0, r1, r2, r3
+
+
+@njit(forceinline=True)
+def _exp(x: Any) -> Any:
+    """Compute `exp(x)` as `2**n * exp(rest)`, to one ULP. Clamping keeps slow subnormal numbers out of later sums."""
+    x = maximum(x, broadcast(-60))
+    rounding_bias = broadcast(1.5 * 2**23 + 127)  # Adding it leaves the biased `n` in the lowest bits.
+    biased = fma(x, broadcast(1.4426950408889634), rounding_bias)
+    n = biased - rounding_bias
+    rest = fma(n, broadcast(2.12194440e-4), fma(n, broadcast(-0.693359375), x))
+    series = broadcast(1 / 5040)
+    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = fma(series, rest, broadcast(coefficient))
+    return series * to_exponent(biased)
+
+
+@_kernel
+def _zeros(rows: int, columns: int) -> Floats:
+    """Return a matrix of zeros that starts on a cache line."""
+    size = (rows + 3) // 4 * 4 * columns
+    flat = np.zeros(size + 16, np.float32)
+    start = -flat.ctypes.data // 4 % 16
+    return flat[start : start + size].reshape((-1, columns))
+
+
+@_kernel
+def _project(inputs: Floats, rows: int, strips: Floats, outputs: Floats, add: bool) -> None:
+    depth = inputs.shape[1]
+    for strip in range(len(strips) // depth):
+        for row in range(0, rows, 4):
+            for i, lanes in enumerate(_multiply_tile(inputs, row, strips, strip * depth, 0, depth)):
+                store(outputs, row + i, strip * WIDTH, lanes + load(outputs, row + i, strip * WIDTH) if add else lanes)
+
+
+@_kernel
+def _rms_norm(inputs: Floats, rows: int, scales: Floats, layer: int, epsilon: float, outputs: Floats) -> None:
+    width = inputs.shape[1]
+    for row in range(rows):
+        squares = broadcast(0)
+        for i in range(0, width, WIDTH):
+            squares = fma(load(inputs, row, i), load(inputs, row, i), squares)
+        factor = broadcast(1 / np.sqrt(reduce_sum(squares) / width + epsilon))
+        for i in range(0, width, WIDTH):
+            store(outputs, row, i, load(inputs, row, i) * factor * load(scales, layer, i))
+
+
+@njit(forceinline=True)
+def _softmax_numerators(scores: Floats, row: int, count: int, length: int) -> Any:
+    """Replace a row's first `count` scores by their softmax numerators and the rest by 0. Return the denominator."""
+    highest = broadcast(-np.inf)
+    divisor = broadcast(0)
+    for i in range(0, count, WIDTH):
+        highest = maximum(select_first(count - i, load(scores, row, i), highest), highest)
+    highest = broadcast(reduce_max(highest))
+    for i in range(0, length, WIDTH):
+        weights = select_first(count - i, _exp(load(scores, row, i) - highest), broadcast(0))
+        store(scores, row, i, weights)
+        divisor = divisor + weights
+    return reduce_sum(divisor)
+
+
+@_kernel
+def _apply_rope(model: Weights, qkv: Floats, row: int, position: int) -> None:
+    half = model.cos.shape[1]
+    for head in range(model.heads + model.kv_heads):
+        for i in range(half):
+            at = np.uintp(2 * half * head + i), np.uintp(2 * half * head + half + i)
+            a, b, cos, sin = qkv[row, at[0]], qkv[row, at[1]], model.cos[position, i], model.sin[position, i]
+            qkv[row, at[0]], qkv[row, at[1]] = a * cos - b * sin, b * cos + a * sin
+
+
+@_kernel
+def _attend(model: Weights, layer: int, spans: Ints, count: int, qkv: Floats, scores: Floats, attended: Floats) -> None:
+    """Store each span's keys and values, and write to `attended` the outputs of its last `span[count]` tokens."""
+    size = 2 * model.cos.shape[1]
+    kv_heads, group = model.kv_heads, model.heads // model.kv_heads
+    queries, divisors, scale = _zeros(4, size), np.ones(4, np.float32), broadcast(size**-0.5)
+    read = written = 0
+    for span in spans:
+        capacity, end, num_new, num_queries = span[CAPACITY], span[END], span[NUM_NEW], span[count]
+        read += num_new
+        for back in range(1, num_new + 1):
+            _apply_rope(model, qkv, read - back, end - back)
+        for head in range(kv_heads):
+            # Keys are transposed in blocks of WIDTH tokens, which makes them strips like any other matrix.
+            address = span[ADDRESS] + 4 * (2 * layer * kv_heads + head) * capacity * size
+            keys = carray(floats_at(address), (capacity // WIDTH * size, WIDTH))
+            values = carray(floats_at(address + 4 * kv_heads * capacity * size), (capacity, size))
+            for back in range(1, num_new + 1):
+                block, lane = divmod(end - back, WIDTH)
+                column = (model.heads + head) * size
+                for i in range(size):
+                    keys[block * size + i, lane] = qkv[read - back, column + i]
+                for i in range(0, size, WIDTH):
+                    store(values, end - back, i, load(qkv, read - back, column + kv_heads * size + i))
+            for start in range(0, num_queries * group, 4):
+                rows = min(4, num_queries * group - start)
+                visible = end - num_queries + (start + rows - 1) // group + 1
+                for row in range(rows):
+                    token, member = divmod(start + row, group)
+                    for i in range(0, size, WIDTH):
+                        query = load(qkv, read - num_queries + token, (head * group + member) * size + i)
+                        store(queries, row, i, query * scale)
+                for block in range((visible + WIDTH - 1) // WIDTH):
+                    for row, lanes in enumerate(_multiply_tile(queries, 0, keys, block * size, 0, size)):
+                        store(scores, row, block * WIDTH, lanes)
+                for row in range(rows):
+                    divisors[row] = _softmax_numerators(
+                        scores, row, end - num_queries + (start + row) // group + 1, visible
+                    )
+                for i in range(0, size, WIDTH):
+                    for row, lanes in enumerate(_multiply_tile(scores, 0, values, 0, i, visible)):
+                        if row < rows:
+                            token, member = divmod(start + row, group)
+                            column = (head * group + member) * size + i
+                            store(attended, written + token, column, lanes / broadcast(divisors[row]))
+        written += num_queries
+
+
+@_kernel
+def _pick_tokens(model: Weights, hidden: Floats, banned: Ints, tokens: Ints, probs: Floats) -> None:
+    """Write each row's most likely token and its probability. `banned` holds the (row, token) pairs to skip."""
+    size = len(model.embeddings)
+    logits = _zeros(min(len(tokens), _LOGIT_ROWS), len(model.head) // hidden.shape[1] * WIDTH)
+    for start in range(0, len(tokens), _LOGIT_ROWS):
+        rows = min(_LOGIT_ROWS, len(tokens) - start)
+        _project(hidden[start:], rows, model.head, logits, False)
+        for row in range(rows):
+            divisor = _softmax_numerators(logits, row, size, size)
+            for i in range(len(banned)):
+                if banned[i, 0] == start + row:
+                    logits[row, banned[i, 1]] = -1
+            highest, at = np.float32(-1), 0
+            for i in range(0, size, WIDTH):
+                lane_max = reduce_max(load(logits, row, i))
+                if lane_max > highest:
+                    highest, at = lane_max, i
+            while logits[row, at] < highest:
+                at += 1
+            tokens[start + row], probs[start + row] = at, highest / divisor
+
+
+@_kernel
+def forward(model: Weights, tokens: NDArray[np.uint32], spans: Ints, banned: Ints, chosen: Ints, probs: Floats) -> None:
+    """Add the spans' new tokens to their stores, and predict the next token at each requested position."""
+    rows, width = len(tokens), model.embeddings.shape[1]
+    inner = model.gate_up.shape[1] * WIDTH // 2 // width
+    size, longest = 2 * model.cos.shape[1], 0
+    for span in spans:
+        longest = max(longest, span[CAPACITY])
+    hidden, normed, scores = _zeros(rows, width), _zeros(rows, width), _zeros(4, longest + 16)
+    qkv, attended = _zeros(rows, (model.heads + 2 * model.kv_heads) * size), _zeros(rows, model.heads * size)
+    gate_up, gated = _zeros(rows, 2 * inner), _zeros(rows, inner)
+    for row in range(rows):
+        for i in range(0, width, WIDTH):
+            store(hidden, row, i, load(model.embeddings, tokens[row], i))
+    for layer in range(len(model.qkv)):
+        _rms_norm(hidden, rows, model.attention_norm, layer, model.epsilon, normed)
+        _project(normed, rows, model.qkv[layer], qkv, False)
+        last = layer == len(model.qkv) - 1
+        _attend(model, layer, spans, NUM_LOGITS if last else NUM_NEW, qkv, scores, attended)
+        if last:  # Keep only the rows that need logits. The keys and values of the others are already stored.
+            read = rows = 0
+            for span in spans:
+                read += span[NUM_NEW]
+                for row in range(read - span[NUM_LOGITS], read):
+                    for i in range(0, width, WIDTH):
+                        store(hidden, rows, i, load(hidden, row, i))
+                    rows += 1
+        _project(attended, rows, model.out[layer], hidden, True)
+        _rms_norm(hidden, rows, model.mlp_norm, layer, model.epsilon, normed)
+        _project(normed, rows, model.gate_up[layer], gate_up, False)
+        for row in range(rows):
+            for i in range(0, inner, WIDTH):
+                gate = load(gate_up, row, i)
+                sigmoid = broadcast(1) / (broadcast(1) + _exp(broadcast(0) - maximum(gate, broadcast(-60))))
+                store(gated, row, i, gate * sigmoid * load(gate_up, row, inner + i))
+        _project(gated, rows, model.down[layer], hidden, True)
+    _rms_norm(hidden, rows, model.norm, 0, model.epsilon, normed)
+    _pick_tokens(model, normed, banned, chosen, probs)
 
 
 class CompiledRunner:
-    """A pass takes one core and does not hold Python's lock."""
+    """A `Runner` for small networks. Each pass uses one core and releases the GIL."""
 
     spans = 16
-    store_bytes = 4.0 * 2**20  # So that they stay in the CPU's cache from pass to pass.
+    max_store_bytes = 4.0 * 2**20  # So that the stores stay in the CPU's cache from pass to pass.
 
-    def __init__(self, shape: ModelConfig, weights: Mapping[str, Any], threads: int) -> None:
-        self.threads, self._shape = min(threads, MAX_THREADS), shape
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], threads: int) -> None:
+        self.threads, self._config = min(threads, MAX_THREADS), config
 
-        def stacked(module: str) -> Floats:
-            names = (llama_names(f"blocks.{layer}.{module}.weight") for layer in range(shape.num_hidden_layers))
-            fused = [np.concatenate([weights[name] for name in own]) for own in names]
-            return _aligned(np.stack([own if own.ndim == 1 else strips(own) for own in fused]))
+        def stack_layers(module: str) -> Floats:
+            names = (llama_names(f"blocks.{layer}.{module}.weight") for layer in range(config.num_hidden_layers))
+            fused = [np.concatenate([weights[name] for name in parts]) for parts in names]
+            return _aligned_copy(np.stack([weight if weight.ndim == 1 else to_strips(weight) for weight in fused]))
 
-        exponents = np.arange(0, shape.head_dim, 2, dtype=np.float32) / shape.head_dim
-        angles = np.arange(shape.max_position_embeddings, dtype=np.float32)[:, None] * (1 / shape.rope_theta**exponents)
+        exponents = np.arange(0, config.head_dim, 2, dtype=np.float32) / config.head_dim
+        positions = np.arange(config.max_position_embeddings, dtype=np.float32)
+        angles = positions[:, None] * (1 / config.rope_theta**exponents)
         self._weights = Weights(
-            attention_norm=stacked("attention_norm"),
-            qkv=stacked("qkv"),
-            out=stacked("out"),
-            mlp_norm=stacked("mlp_norm"),
-            gate_up=stacked("gate_up"),
-            down=stacked("down"),
+            attention_norm=stack_layers("attention_norm"),
+            qkv=stack_layers("qkv"),
+            out=stack_layers("out"),
+            mlp_norm=stack_layers("mlp_norm"),
+            gate_up=stack_layers("gate_up"),
+            down=stack_layers("down"),
             norm=np.asarray(weights["model.norm.weight"]).copy()[None],
             embeddings=np.asarray(weights[EMBEDDINGS]).copy(),
-            head=_aligned(strips(np.asarray(weights.get(HEAD, weights[EMBEDDINGS])))),
+            head=_aligned_copy(to_strips(np.asarray(weights.get(HEAD, weights[EMBEDDINGS])))),
             cos=np.cos(angles),
             sin=np.sin(angles),
-            heads=shape.num_attention_heads,
-            shared_heads=shape.num_key_value_heads,
-            epsilon=float(shape.rms_norm_eps),
+            heads=config.num_attention_heads,
+            kv_heads=config.num_key_value_heads,
+            epsilon=float(config.rms_norm_eps),
         )
 
     def allocate(self, capacity: int) -> Floats:
-        """A store for so many tokens."""
-        shape = self._shape
-        return _empty((shape.num_hidden_layers, 2, shape.num_key_value_heads, capacity, shape.head_dim))
+        """Return a store for the keys and values of `capacity` tokens."""
+        config = self._config
+        return _aligned_empty((config.num_hidden_layers, 2, config.num_key_value_heads, capacity, config.head_dim))
 
     def run(self, spans: Sequence[Span]) -> tuple[Tokens, list[float]]:
-        """One pass."""
-        table = np.array(
-            [
-                (trace.store.ctypes.data, trace.capacity, len(trace.tokens) + len(tokens), len(tokens), asked)
-                for trace, tokens, asked, _ in spans
-            ]
-        )
-        ends = list(accumulate([span.asked for span in spans]))
-        barred = [
-            (row, ord(token))
-            for span, end in zip(spans, ends, strict=True)
-            for token in span.barred
-            for row in range(end - span.asked, end)
-        ]
-        chosen, chances = np.empty(ends[-1], np.int64), np.empty(ends[-1], np.float32)
-        tokens = ids_of("".join([span.tokens for span in spans]))
-        if tokens.max() >= self._shape.vocab_size:
+        """Run one forward pass."""
+        table, banned, rows = [], [], 0
+        for sequence, new, num_logits, banned_tokens in spans:
+            end = len(sequence.tokens) + len(new)
+            table.append((sequence.store.ctypes.data, sequence.capacity, end, len(new), num_logits))
+            for token in banned_tokens:
+                banned += [(row, ord(token)) for row in range(rows, rows + num_logits)]
+            rows += num_logits
+        chosen, probs = np.empty(rows, np.int64), np.empty(rows, np.float32)
+        tokens = unpack_tokens("".join([span.tokens for span in spans]))
+        if tokens.max() >= self._config.vocab_size:
             raise ModelError("the tokenizer has more tokens than the network")
-        forward(self._weights, tokens, table, np.array(barred) if barred else _NONE_BARRED, chosen, chances)
-        return pack_tokens(chosen.tolist()), chances.tolist()
+        forward(self._weights, tokens, np.array(table), np.array(banned) if banned else _NONE_BANNED, chosen, probs)
+        return pack_tokens(chosen.tolist()), probs.tolist()
 
 
-def strips(matrix: Floats) -> Floats:
-    """An `[outputs, inputs]` matrix, transposed in strips of `WIDTH` outputs that lie one below the other."""
+def to_strips(matrix: Floats) -> Floats:
+    """Cut an `[outputs, inputs]` matrix into strips of `WIDTH` outputs, transpose each strip, and stack them."""
     padded = np.pad(matrix, ((0, -len(matrix) % WIDTH), (0, 0)))
     return padded.reshape(-1, WIDTH, matrix.shape[1]).swapaxes(1, 2).reshape(-1, WIDTH)
 
 
-def _empty(shape: tuple[int, ...]) -> Floats:
-    """An array that starts on a cache line."""
+def _aligned_empty(shape: tuple[int, ...]) -> Floats:
+    """Return an array that starts on a cache line."""
     size = int(np.prod(shape))
     flat = np.empty(size + 16, np.float32)
     start = -flat.ctypes.data // 4 % 16
     return flat[start : start + size].reshape(shape)
 
 
-def _aligned(array: Floats) -> Floats:
-    copy = _empty(array.shape)
+def _aligned_copy(array: Floats) -> Floats:
+    copy = _aligned_empty(array.shape)
     copy[...] = array
     return copy

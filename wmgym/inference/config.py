@@ -1,4 +1,4 @@
-"""The sizes of a Llama network, and the names of its weights."""
+"""The config of a Llama network, the names of its weights, and how to recognise a small model's folder."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_small_checkpoint(folder: str | Path) -> bool:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    """Fields are named as in a Llama `config.json`."""
+    """The sizes of a network. The fields are named as in a Llama `config.json`."""
 
     vocab_size: int
     hidden_size: int
@@ -41,32 +41,31 @@ class ModelConfig:
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> ModelConfig:
-        """From the content of such a file."""
+        """Build the config from the content of a `config.json`."""
         settings = {**config, **config.get("rope_parameters", {})}
-        return cls(**{own.name: settings[own.name] for own in fields(cls)})
+        return cls(**{field.name: settings[field.name] for field in fields(cls)})
 
     def weights(self) -> dict[str, tuple[int, ...]]:
-        """The dimensions of each weight of the blocks and the last norm, by its Llama name."""
+        """Return the shape of each weight of the blocks and the final norm, by its Llama name."""
         width, inner = self.hidden_size, self.intermediate_size
-        asking, shared = self.num_attention_heads * self.head_dim, self.num_key_value_heads * self.head_dim
-        sizes = {
+        q_size, kv_size = self.num_attention_heads * self.head_dim, self.num_key_value_heads * self.head_dim
+        by_module: dict[str, list[tuple[int, ...]]] = {
             "attention_norm": [(width,)],
-            "qkv": [(asking, width), (shared, width), (shared, width)],
-            "out": [(width, asking)],
+            "qkv": [(q_size, width), (kv_size, width), (kv_size, width)],
+            "out": [(width, q_size)],
             "mlp_norm": [(width,)],
             "gate_up": [(inner, width), (inner, width)],
             "down": [(width, inner)],
         }
-        return {"model.norm.weight": (width,)} | {
-            name: size
-            for layer in range(self.num_hidden_layers)
-            for module, own in sizes.items()
-            for name, size in zip(llama_names(f"blocks.{layer}.{module}.weight"), own, strict=True)  # type: ignore[call-overload]
-        }
+        shapes: dict[str, tuple[int, ...]] = {"model.norm.weight": (width,)}
+        for layer in range(self.num_hidden_layers):
+            for module, parts in by_module.items():
+                shapes.update(zip(llama_names(f"blocks.{layer}.{module}.weight"), parts, strict=True))
+        return shapes
 
 
 def llama_names(name: str) -> list[str]:
-    """The Llama weights that one of a `Network` is made of.
+    """Return the names of the Llama weights that are concatenated into this weight of a `Network`.
 
     >>> llama_names("blocks.0.gate_up.weight")
     ['model.layers.0.mlp.gate_proj.weight', 'model.layers.0.mlp.up_proj.weight']

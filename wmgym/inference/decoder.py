@@ -1,30 +1,31 @@
-"""Greedy decoding of many prompts at once. Finished replies leave the batch, and waiting prompts take their place."""
+"""Greedy decoding with continuous batching: finished replies leave the batch, and waiting prompts take their place."""
 
 from __future__ import annotations
 
+import math
 import threading
 from collections import deque
 from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from wmgym.inference.kv_cache import CachedSequence, KVCache, Prompt
-from wmgym.inference.runner import Runner, Span
+from wmgym.inference.kv_cache import CachedSequence, KVCache, Prompt, Span
+from wmgym.inference.runner import Runner
 from wmgym.inference.speculative import NgramDrafter
 from wmgym.inference.tokens import Tokens, shared_length
 
 MAX_REPEATS = 8
-"""How often a run of tokens may be written in a row. Greedy decoding would never leave such a loop."""
-_PASS_TOKENS = 512
-_WORTH_SHARING = 16
+"""How many times in a row a reply may repeat a run of tokens. Without a limit, greedy decoding would loop for ever."""
+_MAX_PASS_TOKENS = 512
+_MIN_SHARED_PREFIX = 16
 
 
 @dataclass(kw_only=True)
 class Reply:
-    """The tokens written after a prompt, without the end token, and the probability that the model gave them.
+    """The tokens generated for a prompt, without the end token, and the probability that the model gave them.
 
     Attributes:
-        barred: The tokens of the loops that it fell into, which the rest of it may not use.
+        barred: The tokens of the loops that the reply fell into. The rest of the reply may not use them.
     """
 
     tokens: Tokens = ""
@@ -34,13 +35,13 @@ class Reply:
 
 
 @dataclass(kw_only=True)
-class Work:
-    """What a decoder has done.
+class DecodeStats:
+    """Counters of a decoder's work.
 
     Attributes:
-        tokens: How many went through the network, rejected drafts among them.
-        kept: How many of those any decoder with a cache would need.
-        attended: The lengths of the contexts of the kept ones, added up.
+        tokens: The tokens that went through the network, including rejected drafts.
+        kept: The tokens without rejected drafts. Any decoder with a KV cache has to compute this many.
+        attended: The sum of the context lengths of the kept tokens.
         written: The tokens of the replies, with their end tokens.
     """
 
@@ -53,40 +54,44 @@ class Work:
 
 @dataclass
 class _Job:
-    trace: CachedSequence
+    sequence: CachedSequence
     text: Tokens
-    limit: int
+    max_tokens: int
     reply: Reply = field(default_factory=Reply)
 
 
 class Decoder:
-    """Any thread may call it, and calls take turns.
+    """Completes prompts with a KV cache and speculative decoding. Any thread may call it; calls run one at a time.
 
     Args:
         ends: The tokens that end a reply.
-        budget: The bytes that keys and values may take between calls.
-        bars_loops: Whether a reply that has fallen into a loop must leave it.
+        budget: The most bytes that the KV cache may hold between calls.
+        bars_loops: Whether to force a reply out of a loop, by banning the repeated tokens.
     """
 
     def __init__(self, runner: Runner, ends: Tokens, budget: int, *, bars_loops: bool = True) -> None:
-        self.memory, self.drafts, self.work = KVCache(runner.allocate, budget), NgramDrafter(ends), Work()
-        self.runner, self._ends, self._bars_loops = runner, ends, bars_loops
-        self._turn, self._bookkeeping = threading.Lock(), threading.Lock()
+        self.kv_cache = KVCache(runner.allocate, budget)
+        self.drafter = NgramDrafter(ends)
+        self.work = DecodeStats()
+        self.runner, self._ends, self._ban_loops = runner, ends, bars_loops
+        self._call_lock, self._state_lock = threading.Lock(), threading.Lock()
 
     def complete(self, prompts: Sequence[Prompt], max_tokens: int) -> list[Reply]:
-        """Continue each prompt to an end token, or for `max_tokens`, of which that is one."""
+        """Continue each prompt until an end token, or for `max_tokens` tokens. The end token counts as one of them."""
         replies: dict[int, Reply] = {}
-        with self._turn:
-            for wave in self._waves(prompts):
-                traces = self.memory.check_out([prompts[i] for i in wave])
-                jobs = deque(_Job(trace, prompts[i][1], max_tokens) for i, trace in zip(wave, traces, strict=True))
+        with self._call_lock:
+            for wave in self._split_into_waves(prompts):
+                sequences = self.kv_cache.check_out([prompts[i] for i in wave])
+                jobs = deque(
+                    _Job(sequence, prompts[i][1], max_tokens) for i, sequence in zip(wave, sequences, strict=True)
+                )
                 replies.update(zip(wave, (job.reply for job in jobs), strict=True))
-                del traces  # Or eviction would free nothing.
-                self._share(jobs)
+                del sequences  # Otherwise evicting a sequence would free no memory.
+                self._run_on_threads(jobs)
         return [replies[i] for i in range(len(prompts))]
 
-    def _waves(self, prompts: Sequence[Prompt]) -> list[list[int]]:
-        """A prompt waits for a second wave if one in the first will compute much of it."""
+    def _split_into_waves(self, prompts: Sequence[Prompt]) -> list[list[int]]:
+        """Return one or two lists of indices. A prompt runs second if a prompt of the first computes its prefix."""
         groups: dict[Hashable, list[int]] = {}
         for i, (group, _) in enumerate(prompts):
             groups.setdefault(group, []).append(i)
@@ -96,89 +101,94 @@ class Decoder:
             early.append(members[0])
             for i in members[1:]:
                 common = prompts[i][1][: shared_length(prompts[i][1], prompts[early[-1]][1])]
-                (late if len(common) - self.memory.known(group, common) >= _WORTH_SHARING else early).append(i)
+                uncached = len(common) - self.kv_cache.cached_length(group, common)
+                wave = late if uncached >= _MIN_SHARED_PREFIX else early
+                wave.append(i)
         return [wave for wave in (early, late) if wave]
 
-    def _share(self, waiting: deque[_Job]) -> None:
+    def _run_on_threads(self, waiting: deque[_Job]) -> None:
         threads = min(self.runner.threads, len(waiting))
-        width = min(self.runner.spans, -(-len(waiting) // threads))
+        batch_size = min(self.runner.spans, math.ceil(len(waiting) / threads))
         if threads == 1:
-            return self._work_off(waiting, width)
+            return self._run_jobs(waiting, batch_size)
         # Threads that outlived the call would be missing in a forked process.
         with ThreadPoolExecutor(threads - 1) as pool:
-            others = [pool.submit(self._work_off, waiting, width) for _ in range(threads - 1)]
+            futures = [pool.submit(self._run_jobs, waiting, batch_size) for _ in range(threads - 1)]
             try:
-                self._work_off(waiting, width)
+                self._run_jobs(waiting, batch_size)
             finally:
                 waiting.clear()
-        for other in others:
-            other.result()
+        for future in futures:
+            future.result()
 
-    def _work_off(self, waiting: deque[_Job], width: int) -> None:
+    def _run_jobs(self, waiting: deque[_Job], batch_size: int) -> None:
         jobs: list[_Job] = []
+        max_stored = self.runner.max_store_bytes
         while True:
-            with self._bookkeeping:
-                spans = [self._span(job) for job in jobs]
+            with self._state_lock:
+                spans = [self._next_span(job) for job in jobs]
                 size = sum(len(span.tokens) for span in spans)
-                stored = sum(job.trace.store.nbytes for job in jobs)
-                while waiting and len(jobs) < width and size < _PASS_TOKENS and stored < self.runner.store_bytes:
+                stored = sum(job.sequence.store.nbytes for job in jobs)
+                while waiting and len(jobs) < batch_size and size < _MAX_PASS_TOKENS and stored < max_stored:
                     jobs.append(waiting.popleft())
-                    spans.append(self._span(jobs[-1]))
-                    size, stored = size + len(spans[-1].tokens), stored + jobs[-1].trace.store.nbytes
+                    spans.append(self._next_span(jobs[-1]))
+                    size += len(spans[-1].tokens)
+                    stored += jobs[-1].sequence.store.nbytes
             if not jobs:
                 return
-            tokens, chances = self.runner.run(spans)
-            with self._bookkeeping:
+            tokens, probs = self.runner.run(spans)
+            with self._state_lock:
                 self.work.passes += 1
                 self.work.tokens += size
                 start, unfinished = 0, []
                 for job, span in zip(jobs, spans, strict=True):
-                    stop = start + span.asked
-                    if self._accept(job, span, tokens[start:stop], chances[start:stop]):
+                    stop = start + span.num_logits
+                    if self._accept(job, span, tokens[start:stop], probs[start:stop]):
                         unfinished.append(job)
                     start = stop
                 jobs = unfinished
 
-    def _span(self, job: _Job) -> Span:
-        room = job.limit - len(job.reply.tokens) - 1
-        draft = self.drafts.propose(job.text)[:room]
-        tokens = job.text[len(job.trace.tokens) :] + draft
-        job.trace.reserve(len(tokens), self.runner.allocate)
-        return Span(job.trace, tokens, len(draft) + 1, job.reply.barred)
+    def _next_span(self, job: _Job) -> Span:
+        room = job.max_tokens - len(job.reply.tokens) - 1
+        draft = self.drafter.propose(job.text)[:room]
+        tokens = job.text[len(job.sequence.tokens) :] + draft
+        job.sequence.reserve(len(tokens), self.runner.allocate)
+        return Span(job.sequence, tokens, len(draft) + 1, job.reply.barred)
 
-    def _accept(self, job: _Job, span: Span, chosen: Tokens, chances: Sequence[float]) -> bool:
-        """Take the choices as far as the draft agrees with them, and say whether the reply goes on."""
-        reply, trace, work, taken = job.reply, job.trace, self.work, 0
-        draft = span.tokens[len(span.tokens) - span.asked + 1 :]
-        for token, chance in zip(chosen, chances, strict=True):
-            taken += 1
-            reply.probability *= chance
+    def _accept(self, job: _Job, span: Span, chosen: Tokens, probs: Sequence[float]) -> bool:
+        """Accept the predicted tokens up to the first that differs from the draft. Return whether the reply goes on."""
+        reply, sequence, work = job.reply, job.sequence, self.work
+        accepted = 0
+        draft = span.tokens[len(span.tokens) - span.num_logits + 1 :]
+        for token, prob in zip(chosen, probs, strict=True):
+            accepted += 1
+            reply.probability *= prob
             if token in self._ends:
                 reply.finished = True
                 break
             reply.tokens += token
-            if self._bars_loops and len(reply.tokens) >= MAX_REPEATS and (loop := loop_in(reply.tokens)):
+            if self._ban_loops and len(reply.tokens) >= MAX_REPEATS and (loop := find_loop(reply.tokens)):
                 reply.barred += loop
                 break
-            if draft[taken - 1 : taken] != token:
+            if draft[accepted - 1 : accepted] != token:
                 break
-        job.text += chosen[:taken]
-        before, after = len(trace.tokens), len(job.text) - 1
-        trace.tokens = job.text[:-1]
+        job.text += chosen[:accepted]
+        before, after = len(sequence.tokens), len(job.text) - 1
+        sequence.tokens = job.text[:-1]
         work.kept += after - before
         work.attended += (after - before) * (after + before + 1) // 2
-        work.written += taken
-        if not reply.finished and len(reply.tokens) < job.limit:
+        work.written += accepted
+        if not reply.finished and len(reply.tokens) < job.max_tokens:
             return True
-        self.drafts.learn(job.text, len(job.text) - len(reply.tokens) - reply.finished)
-        self.memory.check_in(trace)
+        self.drafter.learn(job.text, len(job.text) - len(reply.tokens) - reply.finished)
+        self.kv_cache.check_in(sequence)
         return False
 
 
-def loop_in(tokens: Tokens) -> Tokens:
-    """The run of tokens that has just been written `MAX_REPEATS` times, if there is one.
+def find_loop(tokens: Tokens) -> Tokens:
+    """Return the run of tokens that is repeated `MAX_REPEATS` times at the end, or an empty string.
 
-    >>> loop_in("c" + "ab" * 8), loop_in("c" + "ab" * 7)
+    >>> find_loop("c" + "ab" * 8), find_loop("c" + "ab" * 7)
     ('ab', '')
     """
     if tokens.count(tokens[-1]) >= MAX_REPEATS:

@@ -1,4 +1,4 @@
-"""A network of any size on torch, on any device."""
+"""The torch runner, for a network of any size on any device."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
+from wmgym.inference.kv_cache import Span
 from wmgym.inference.network import Network
-from wmgym.inference.runner import Span
 from wmgym.inference.tokens import Tokens, pack_tokens
 
 if hasattr(os, "register_at_fork"):
@@ -23,56 +23,61 @@ if hasattr(os, "register_at_fork"):
 
 
 class EagerRunner:
-    """Torch spreads one pass over the cores itself."""
+    """A `Runner` that runs one pass at a time, because torch already spreads a pass over the cores."""
 
-    threads, spans, store_bytes = 1, 64, torch.inf
+    threads = 1
+    spans = 64
+    max_store_bytes = torch.inf
 
-    def __init__(self, shape: ModelConfig, weights: Mapping[str, Any], device: str) -> None:
-        self.network = Network.of(shape, weights).to(device)
+    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], device: str) -> None:
+        self.network = Network.from_weights(config, weights).to(device)
         self.embeddings = torch.as_tensor(weights[EMBEDDINGS], device=device)
         self._head = torch.as_tensor(weights[HEAD], device=device) if HEAD in weights else self.embeddings
 
     def allocate(self, capacity: int) -> Tensor:
-        """A store for so many tokens."""
-        shape = self.network.shape
-        return self._head.new_empty(shape.num_hidden_layers, 2, shape.num_key_value_heads, capacity, shape.head_dim)
+        """Return a store for the keys and values of `capacity` tokens."""
+        config = self.network.config
+        return self._head.new_empty(config.num_hidden_layers, 2, config.num_key_value_heads, capacity, config.head_dim)
 
     @torch.no_grad()
     def run(self, spans: Sequence[Span]) -> tuple[Tokens, list[float]]:
-        """One pass."""
-        device, sizes, layers = self._head.device, [len(span.tokens) for span in spans], count()
-        places = [_Place(span) for span in spans]
+        """Run one forward pass."""
+        device, layers = self._head.device, count()
+        sizes = [len(span.tokens) for span in spans]
+        views = [_SpanView(span) for span in spans]
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             layer = next(layers)
-            asking = queries.transpose(0, 1)[None].split(sizes, dim=2)
-            stored = torch.stack((keys, values)).transpose(1, 2).split(sizes, dim=2)
-            mixed = [place.attend(layer, *own) for place, *own in zip(places, asking, stored, strict=True)]
-            return torch.cat(mixed, dim=2)[0].transpose(0, 1)
+            span_queries = queries.transpose(0, 1)[None].split(sizes, dim=2)
+            span_kvs = torch.stack((keys, values)).transpose(1, 2).split(sizes, dim=2)
+            outputs = [view.attend(layer, *inputs) for view, *inputs in zip(views, span_queries, span_kvs, strict=True)]
+            return torch.cat(outputs, dim=2)[0].transpose(0, 1)
 
         tokens = torch.tensor([ord(token) for span in spans for token in span.tokens], device=device)
-        positions = torch.tensor([position for place in places for position in place.positions], device=device)
+        positions = torch.tensor([position for view in views for position in view.positions], device=device)
         hidden = self.network(self.embeddings[tokens], positions, attend)
-        rows = [row for span, end in zip(spans, accumulate(sizes), strict=True) for row in range(end - span.asked, end)]
-        chances = (hidden[rows] @ self._head.T).float().softmax(-1)
-        for span, own in zip(spans, chances.split([span.asked for span in spans]), strict=True):
-            if span.barred:
-                own[:, list(map(ord, span.barred))] = -1
-        probabilities, chosen = chances.max(-1)
-        return pack_tokens(chosen.tolist()), probabilities.tolist()
+        rows: list[int] = []
+        for span, end in zip(spans, accumulate(sizes), strict=True):
+            rows += range(end - span.num_logits, end)
+        probs = (hidden[rows] @ self._head.T).float().softmax(-1)
+        for span, span_probs in zip(spans, probs.split([span.num_logits for span in spans]), strict=True):
+            if span.banned:
+                span_probs[:, list(map(ord, span.banned))] = -1
+        chosen_probs, chosen = probs.max(-1)
+        return pack_tokens(chosen.tolist()), chosen_probs.tolist()
 
 
-class _Place:
-    """Where a span goes in its store. Its views are made once for all layers, as each costs microseconds."""
+class _SpanView:
+    """Views of a span's part of its store. They are made once for all layers, because each view costs microseconds."""
 
     def __init__(self, span: Span) -> None:
-        start, size, store = len(span.trace.tokens), len(span.tokens), span.trace.store
+        start, size, store = len(span.sequence.tokens), len(span.tokens), span.sequence.store
         self.positions = range(start, start + size)
-        self._fresh = store.narrow(3, start, size).unbind()
-        self._known = store.narrow(3, 0, start + size).flatten(0, 1).unsqueeze(1).unbind()
+        self._new_kv = store.narrow(3, start, size).unbind()
+        self._all_kv = store.narrow(3, 0, start + size).flatten(0, 1).unsqueeze(1).unbind()
         self._mask = store.new_full((size, start + size), -torch.inf).triu_(start + 1) if size > 1 else None
 
     def attend(self, layer: int, queries: Tensor, keys_and_values: Tensor) -> Tensor:
-        self._fresh[layer].copy_(keys_and_values)
-        keys, values = self._known[2 * layer : 2 * layer + 2]
+        self._new_kv[layer].copy_(keys_and_values)
+        keys, values = self._all_kv[2 * layer : 2 * layer + 2]
         return scaled_dot_product_attention(queries, keys, values, self._mask, enable_gqa=True)

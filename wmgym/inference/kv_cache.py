@@ -1,4 +1,4 @@
-"""The keys and values of episodes under way, so that a step costs only its new tokens."""
+"""The KV cache of running episodes, so that a step computes only its new tokens."""
 
 from __future__ import annotations
 
@@ -6,108 +6,127 @@ from bisect import bisect_right, insort
 from collections import OrderedDict, deque
 from collections.abc import Callable, Container, Hashable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from wmgym.inference.tokens import Tokens, shared_length
 
 BLOCK = 32
-"""Stores are sized and copied in blocks of this many tokens, within which a runner may order them as it likes."""
+"""Stores are sized and copied in blocks of this many tokens. A runner may use any layout inside a block."""
 _TOKENS = attrgetter("tokens")
 Prompt = tuple[Hashable, Tokens]
-"""Tokens, after a group that is the same for all that may share a prefix."""
+"""A group and tokens. Only prompts of the same group share cached prefixes."""
 Allocate = Callable[[int], Any]
-"""Gives an array or tensor for so many tokens, shaped `[layers, 2, heads, tokens, head_size]`."""
+"""Returns a store for this many tokens: an array or a tensor of shape `[layers, 2, heads, tokens, head_size]`."""
 
 
 class CachedSequence:
-    """The keys and values of one token sequence. Its store may be another's until `reserve` is called."""
+    """The keys and values of one token sequence. A borrowed store belongs to another sequence, until `reserve`."""
 
     def __init__(self, group: Hashable, tokens: Tokens, store: Any, *, borrowed: bool = False) -> None:
         self.group, self.tokens, self.store = group, tokens, store
         self.capacity = 0 if borrowed else store.shape[3]
 
-    def reserve(self, more: int, allocate: Allocate) -> None:
-        """Make room for more tokens, in a store of its own."""
-        if (needed := len(self.tokens) + more) > self.capacity:
-            self.capacity, used = _in_blocks(needed * 3 // 2 + BLOCK), _in_blocks(len(self.tokens))
+    def reserve(self, extra: int, allocate: Allocate) -> None:
+        """Make room for `extra` more tokens. A borrowed store is copied."""
+        if (needed := len(self.tokens) + extra) > self.capacity:
+            self.capacity = _round_to_blocks(needed * 3 // 2 + BLOCK)
+            used = _round_to_blocks(len(self.tokens))
             larger = allocate(self.capacity)
             larger[..., :used, :] = self.store[..., :used, :]
             self.store = larger
 
 
-class KVCache:
-    """Finds traces by their tokens, so it needs no notion of envs, forks or corrections. The least recent go first.
+class Span(NamedTuple):
+    """New tokens for one forward pass. They follow those of `sequence`, whose store must have room for them.
 
     Attributes:
-        size: The bytes that it holds, with those of the traces that are checked out.
+        num_logits: Predict the next token at this many final positions.
+        banned: Tokens that may not be predicted.
+    """
+
+    sequence: CachedSequence
+    tokens: Tokens
+    num_logits: int
+    banned: Tokens = ""
+
+
+class KVCache:
+    """An LRU cache that finds sequences by their tokens, so it needs no notion of envs, forks or corrections.
+
+    Attributes:
+        size: The bytes in use, including those of the sequences that are checked out.
     """
 
     def __init__(self, allocate: Allocate, budget: int) -> None:
         self.budget, self.size = budget, 0
         self._empty = allocate(0)
         self._groups: dict[Hashable, list[CachedSequence]] = {}
-        self._kept: OrderedDict[CachedSequence, int] = OrderedDict()
-        self._lent: dict[CachedSequence, int] = {}
+        self._cached: OrderedDict[CachedSequence, int] = OrderedDict()
+        self._checked_out: dict[CachedSequence, int] = {}
         self._released: deque[Hashable] = deque()
 
-    def known(self, group: Hashable, tokens: Tokens) -> int:
-        """How many of the first tokens would not be computed."""
-        return _closest(self._groups.get(group, []), tokens, ())[0]
+    def cached_length(self, group: Hashable, tokens: Tokens) -> int:
+        """Return the length of the longest cached prefix of these tokens."""
+        return _longest_match(self._groups.get(group, []), tokens, ())[0]
 
     def check_out(self, prompts: Sequence[Prompt]) -> list[CachedSequence]:
-        """For each prompt, a trace with as much as is known, short of the last token. Earlier loans are written off."""
-        self.size -= sum(self._lent.values())
-        self._lent = {}
-        while self._released:
-            for trace in self._groups.get(self._released.pop(), [])[::-1]:
-                self._forget(trace)
-        traces: dict[CachedSequence, None] = {}
-        for group, prompt in prompts:
-            shared, best = _closest(self._groups.get(group, []), prompt[:-1], traces)
-            if best is None or shared < len(best.tokens) or best in traces:
-                # The original may be another episode's. That only appends, so the copy can wait until it is needed.
-                best = CachedSequence(group, prompt[:shared], best.store if best else self._empty, borrowed=True)
-            traces[best] = None
-        for trace in traces:
-            if trace in self._kept:
-                self._lent[trace] = self._forget(trace)
-        self.size += sum(self._lent.values())
-        return list(traces)
+        """Return a sequence for each prompt, with the longest cached prefix that leaves out the prompt's last token.
 
-    def check_in(self, trace: CachedSequence) -> None:
-        """Keep a trace for later steps, and drop what is over the budget."""
-        insort(self._groups.setdefault(trace.group, []), trace, key=_TOKENS)
-        self._kept[trace] = size = trace.store.nbytes
-        self.size += size - self._lent.pop(trace, 0)
-        while self.size > self.budget and self._kept:
-            self._forget(next(iter(self._kept)))
+        Sequences from the previous call that were not checked in again are dropped.
+        """
+        self.size -= sum(self._checked_out.values())
+        self._checked_out = {}
+        while self._released:
+            for sequence in self._groups.get(self._released.pop(), [])[::-1]:
+                self._remove(sequence)
+        sequences: dict[CachedSequence, None] = {}
+        for group, prompt in prompts:
+            shared, best = _longest_match(self._groups.get(group, []), prompt[:-1], sequences)
+            if best is None or shared < len(best.tokens) or best in sequences:
+                # Another episode may use the original. That episode only appends, so copying can wait until a write.
+                best = CachedSequence(group, prompt[:shared], best.store if best else self._empty, borrowed=True)
+            sequences[best] = None
+        for sequence in sequences:
+            if sequence in self._cached:
+                self._checked_out[sequence] = self._remove(sequence)
+        self.size += sum(self._checked_out.values())
+        return list(sequences)
+
+    def check_in(self, sequence: CachedSequence) -> None:
+        """Cache a sequence for later steps, and evict the oldest sequences while the cache is over its budget."""
+        insort(self._groups.setdefault(sequence.group, []), sequence, key=_TOKENS)
+        self._cached[sequence] = size = sequence.store.nbytes
+        self.size += size - self._checked_out.pop(sequence, 0)
+        while self.size > self.budget and self._cached:
+            self._remove(next(iter(self._cached)))
 
     def release(self, group: Hashable) -> None:
-        """Drop a group's traces at the next check-out. Any thread may call this, at any time."""
+        """Drop a group's sequences at the next check-out. Any thread may call this, at any time."""
         self._released.append(group)
 
-    def _forget(self, trace: CachedSequence) -> int:
-        self.size -= (size := self._kept.pop(trace))
-        self._groups[trace.group].remove(trace)
-        if not self._groups[trace.group]:
-            del self._groups[trace.group]
+    def _remove(self, sequence: CachedSequence) -> int:
+        size = self._cached.pop(sequence)
+        self.size -= size
+        self._groups[sequence.group].remove(sequence)
+        if not self._groups[sequence.group]:
+            del self._groups[sequence.group]
         return size
 
 
-def _in_blocks(tokens: int) -> int:
+def _round_to_blocks(tokens: int) -> int:
     return -(-tokens // BLOCK) * BLOCK
 
 
-def _closest(
+def _longest_match(
     known: list[CachedSequence], wanted: Tokens, taken: Container[CachedSequence]
 ) -> tuple[int, CachedSequence | None]:
-    """The longest common prefix with any trace, and that trace. In their sorted order it is next to `wanted`."""
+    """Return the longest shared prefix's length and its sequence. `known` is sorted, so that is next to `wanted`."""
     after = bisect_right(known, wanted, key=_TOKENS)
     before = after - 1
     while before > 0 and known[before] in taken and known[before - 1].tokens == known[before].tokens:
         before -= 1
     best: tuple[int, CachedSequence | None] = 0, None
-    for trace in known[max(before, 0) : before + 1] + known[after : after + 1]:
-        if (shared := shared_length(trace.tokens, wanted)) > best[0]:
-            best = shared, trace
+    for sequence in known[max(before, 0) : before + 1] + known[after : after + 1]:
+        if (shared := shared_length(sequence.tokens, wanted)) > best[0]:
+            best = shared, sequence
     return best

@@ -1,4 +1,4 @@
-"""The Llama architecture, written out so that training and the decoder can each bring their own attention."""
+"""The Llama architecture, written out so that training and the decoder can use different attention functions."""
 
 from __future__ import annotations
 
@@ -12,71 +12,78 @@ from torch.nn import functional
 from wmgym.inference.config import ModelConfig, llama_names
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Maps queries, keys and values, each `[..., tokens, heads, head_size]`, to mixed values.
-
-It is called once per layer, in order.
-"""
+"""Maps queries, keys and values (`[..., tokens, heads, head_size]`) to outputs. Called once per layer, in order."""
 
 
 def attend_causally(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Attention over whole sequences, shaped `[batch, tokens, heads, head_size]`."""
+    """Apply causal attention to whole sequences of shape `[batch, tokens, heads, head_size]`."""
     queries, keys, values = (part.transpose(1, 2) for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True).transpose(
-        1, 2
-    )
+    outputs = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+    return outputs.transpose(1, 2)
 
 
 class Block(nn.Module):
     """One attention layer and its gated MLP."""
 
-    def __init__(self, shape: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.shape = shape
-        width, heads = shape.hidden_size, shape.num_attention_heads
-        self.attention_norm = nn.RMSNorm(width, eps=shape.rms_norm_eps)
-        self.qkv = nn.Linear(width, (heads + 2 * shape.num_key_value_heads) * shape.head_dim, bias=False)
-        self.out = nn.Linear(heads * shape.head_dim, width, bias=False)
-        self.mlp_norm = nn.RMSNorm(width, eps=shape.rms_norm_eps)
-        self.gate_up = nn.Linear(width, 2 * shape.intermediate_size, bias=False)
-        self.down = nn.Linear(shape.intermediate_size, width, bias=False)
+        self.config = config
+        width, heads = config.hidden_size, config.num_attention_heads
+        self.attention_norm = nn.RMSNorm(width, eps=config.rms_norm_eps)
+        self.qkv = nn.Linear(width, (heads + 2 * config.num_key_value_heads) * config.head_dim, bias=False)
+        self.out = nn.Linear(heads * config.head_dim, width, bias=False)
+        self.mlp_norm = nn.RMSNorm(width, eps=config.rms_norm_eps)
+        self.gate_up = nn.Linear(width, 2 * config.intermediate_size, bias=False)
+        self.down = nn.Linear(config.intermediate_size, width, bias=False)
 
     def forward(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend) -> Tensor:
-        """Add both sublayers' output to the hidden states. `cos` and `sin` rotate by position."""
-        heads, shared, size = self.shape.num_attention_heads, self.shape.num_key_value_heads, self.shape.head_dim
+        """Add the output of both sublayers to the hidden states. `cos` and `sin` are the RoPE factors."""
+        heads, kv_heads, size = self.config.num_attention_heads, self.config.num_key_value_heads, self.config.head_dim
         projected = self.qkv(self.attention_norm(hidden)).unflatten(-1, (-1, size))
-        turning, values = projected.split((heads + shared, shared), dim=-2)
-        first, second = turning.chunk(2, dim=-1)
-        turned = torch.cat((first * cos - second * sin, second * cos + first * sin), dim=-1).to(values.dtype)
-        queries, keys = turned.split((heads, shared), dim=-2)
+        unrotated, values = projected.split((heads + kv_heads, kv_heads), dim=-2)
+        first, second = unrotated.chunk(2, dim=-1)
+        rotated = torch.cat((first * cos - second * sin, second * cos + first * sin), dim=-1).to(values.dtype)
+        queries, keys = rotated.split((heads, kv_heads), dim=-2)
         hidden = hidden + self.out(attend(queries, keys, values).flatten(-2))
         gate, up = self.gate_up(self.mlp_norm(hidden)).chunk(2, dim=-1)
         return hidden + self.down(functional.silu(gate) * up)
 
 
 class Network(nn.Module):
-    """Token vectors in, final hidden states out. The tied embedding table is the caller's."""
+    """Maps token embeddings to final hidden states. The caller holds the tied embedding table."""
 
     frequencies: Tensor
 
-    def __init__(self, shape: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.num_hidden_layers))
-        self.norm = nn.RMSNorm(shape.hidden_size, eps=shape.rms_norm_eps)
-        frequencies = shape.rope_theta ** -(torch.arange(0, shape.head_dim, 2, device="cpu") / shape.head_dim)
+        self.config = config
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.num_hidden_layers))
+        self.norm = nn.RMSNorm(config.hidden_size, eps=config.rms_norm_eps)
+        frequencies = config.rope_theta ** -(torch.arange(0, config.head_dim, 2, device="cpu") / config.head_dim)
         self.register_buffer("frequencies", frequencies, persistent=False)
 
     @classmethod
-    def of(cls, shape: ModelConfig, weights: Mapping[str, Any]) -> Network:
-        """The network with these arrays or tensors, which have their Llama names."""
-        with torch.device("meta"):  # Loading must not move the user's random stream.
-            network = cls(shape)
-        parts = {name: [torch.as_tensor(weights[own]) for own in llama_names(name)] for name in network.state_dict()}
-        network.load_state_dict({name: torch.cat(own) for name, own in parts.items()}, assign=True)
+    def from_weights(cls, config: ModelConfig, weights: Mapping[str, Any]) -> Network:
+        """Build a network from arrays or tensors by their Llama names."""
+        with torch.device("meta"):  # Loading must not advance the user's random number generator.
+            network = cls(config)
+        fused = {}
+        for name in network.state_dict():
+            fused[name] = torch.cat([torch.as_tensor(weights[part]) for part in llama_names(name)])
+        network.load_state_dict(fused, assign=True)
         return network
 
+    def llama_weights(self) -> dict[str, Tensor]:
+        """Return the weights by their Llama names, as `from_weights` takes them."""
+        shapes = self.config.weights()
+        weights: dict[str, Tensor] = {}
+        for name, fused in self.state_dict().items():
+            parts = llama_names(name)
+            weights.update(zip(parts, fused.split([shapes[part][0] for part in parts]), strict=True))
+        return weights
+
     def forward(self, hidden: Tensor, positions: Tensor, attend: Attend = attend_causally) -> Tensor:
-        """Run all layers. Any leading dimensions of `hidden` are for `attend` to make sense of."""
+        """Run all layers. `hidden` may have any leading dimensions that `attend` accepts."""
         angles = positions[..., None, None] * self.frequencies
         cos, sin = angles.cos(), angles.sin()
         for block in self.blocks:

@@ -1,6 +1,6 @@
-"""Vectors of `WIDTH` floats for Numba, which by itself keeps no tile of a matrix product in registers.
+"""SIMD vectors of `WIDTH` floats for Numba, which otherwise does not keep a tile of a matrix product in registers.
 
-They take `+`, `-`, `*` and `/`. Indices are not checked.
+The vectors support `+`, `-`, `*` and `/`. Indices are not checked.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_CHOSEN = vars(config)["CPU_FEATURES"]
-_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
+_CONFIGURED_FEATURES = vars(config)["CPU_FEATURES"]
+_FEATURES = binding.get_host_cpu_features().flatten() if _CONFIGURED_FEATURES is None else _CONFIGURED_FEATURES
 WIDTH = 32 if "+avx512f" in _FEATURES else 16
 """Two registers on x86, so that a tile of four rows keeps both multiply units busy."""
 _intrinsic: Callable[..., Callable[..., Any]] = intrinsic
-"""What it decorates is called without its first parameter."""
+"""A decorated function is called without its first parameter, which is the typing context."""
 _INT = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(_INT, WIDTH)
 
@@ -32,12 +32,12 @@ _LANES = _Lanes("lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _everywhere(builder: Any, value: Any) -> Any:
+def _splat(builder: Any, value: Any) -> Any:
     blank = ir.VectorType(value.type, WIDTH)(ir.Undefined)
     return builder.shuffle_vector(builder.insert_element(blank, value, _INT(0)), blank, _INTS(None))
 
 
-def _llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def _call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
     return builder.call(function, values, fastmath=("reassoc", "nnan") if "reduce" in name else ())
@@ -50,7 +50,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @_intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column : column + WIDTH]`."""
+    """Return `matrix[row, column : column + WIDTH]`."""
 
     def emit(context: Any, builder: Any, *call: Any) -> Any:
         return builder.load(builder.bitcast(_address(context, builder, *call), _FLOATS.as_pointer()), align=4)
@@ -60,7 +60,7 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 @_intrinsic
 def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
-    """`matrix[row, column : column + WIDTH] = lanes`."""
+    """Set `matrix[row, column : column + WIDTH] = lanes`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, values), _FLOATS.as_pointer())
@@ -70,58 +70,58 @@ def store(_: Any, matrix: Any, row: Any, column: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def spread(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column]` in every lane."""
-    return _LANES(matrix, types.intp, types.intp), lambda context, builder, *call: _everywhere(
+def load_broadcast(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Return `matrix[row, column]` in every lane."""
+    return _LANES(matrix, types.intp, types.intp), lambda context, builder, *call: _splat(
         builder, builder.load(_address(context, builder, *call))
     )
 
 
 @_intrinsic
-def filled(_: Any, number: Any) -> Any:
-    """A number in every lane."""
-    return _LANES(types.float32), lambda _, builder, __, values: _everywhere(builder, values[0])
+def broadcast(_: Any, number: Any) -> Any:
+    """Return a number in every lane."""
+    return _LANES(types.float32), lambda _, builder, __, values: _splat(builder, values[0])
 
 
 @_intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, in one instruction where there is one."""
-    return _LANES(a, b, c), lambda _, builder, __, values: _llvm(builder, "fmuladd", _FLOATS, *values)
+    """Return `a * b + c`, in one instruction if the CPU has fused multiply-add."""
+    return _LANES(a, b, c), lambda _, builder, __, values: _call_llvm(builder, "fmuladd", _FLOATS, *values)
 
 
 @_intrinsic
-def larger(_: Any, a: Any, b: Any) -> Any:
-    """The larger number in each lane."""
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger number in each lane."""
     return _LANES(a, b), lambda _, builder, __, values: builder.select(builder.fcmp_ordered(">", *values), *values)
 
 
 @_intrinsic
-def first(_: Any, count: Any, lanes: Any, rest: Any) -> Any:
-    """The first `count` of `lanes`, followed by those of `rest`."""
+def select_first(_: Any, count: Any, lanes: Any, rest: Any) -> Any:
+    """Take the first `count` lanes from `lanes`, and the other lanes from `rest`."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kept = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _everywhere(builder, values[0]))
+        kept = builder.icmp_signed("<", _INTS(list(range(WIDTH))), _splat(builder, values[0]))
         return builder.select(kept, *values[1:])
 
     return _LANES(types.int32, lanes, rest), emit
 
 
 @_intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The sum of the lanes."""
+def reduce_sum(_: Any, lanes: Any) -> Any:
+    """Return the sum of the lanes."""
     zero = ir.FloatType()(0)
-    return types.float32(lanes), lambda _, b, __, values: _llvm(b, "vector.reduce.fadd", zero.type, zero, *values)
+    return types.float32(lanes), lambda _, b, __, values: _call_llvm(b, "vector.reduce.fadd", zero.type, zero, *values)
 
 
 @_intrinsic
-def largest(_: Any, lanes: Any) -> Any:
-    """The largest of the lanes."""
-    return types.float32(lanes), lambda _, b, __, values: _llvm(b, "vector.reduce.fmax", ir.FloatType(), *values)
+def reduce_max(_: Any, lanes: Any) -> Any:
+    """Return the largest of the lanes."""
+    return types.float32(lanes), lambda _, b, __, values: _call_llvm(b, "vector.reduce.fmax", ir.FloatType(), *values)
 
 
 @_intrinsic
 def to_exponent(_: Any, lanes: Any) -> Any:
-    """The floats whose exponent field is the lowest eight bits of these."""
+    """Move the lowest eight bits of each lane into the exponent field of a float."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.bitcast(builder.shl(builder.bitcast(values[0], _INTS), _INTS([23] * WIDTH)), _FLOATS)
@@ -131,12 +131,12 @@ def to_exponent(_: Any, lanes: Any) -> Any:
 
 @_intrinsic
 def floats_at(_: Any, address: Any) -> Any:
-    """A pointer, for `numba.carray`."""
+    """Turn an address into a pointer, for `numba.carray`."""
     pointer = types.CPointer(types.float32)
     return pointer(types.int64), lambda context, b, _, values: b.inttoptr(values[0], context.get_value_type(pointer))
 
 
-def _define(symbol: Any, instruction: str) -> None:
+def _define_operator(symbol: Any, instruction: str) -> None:
     @_intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         return _LANES(a, b), lambda _, builder, __, values: getattr(builder, instruction)(*values)
@@ -145,4 +145,4 @@ def _define(symbol: Any, instruction: str) -> None:
 
 
 for _pair in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"), (operator.truediv, "fdiv")):
-    _define(*_pair)
+    _define_operator(*_pair)

@@ -1,41 +1,41 @@
-"""Guesses at how a reply goes on. One pass checks a whole guess, and a wrong one costs only time."""
+"""Drafts for speculative decoding. One forward pass verifies a whole draft, and a wrong draft costs only time."""
 
 from __future__ import annotations
 
 from wmgym.inference.tokens import Tokens
 
-_COPIES = ((12, 23), (6, 7), (3, 3))
-"""After so many tokens that the text has had before, so many are guessed to follow as they did then."""
-_HABIT_TOKENS = 7
-_CONTEXTS = (3, 2, 1)
-_MAX_HABITS = 2**17
+_LOOKUPS = ((12, 23), (6, 7), (3, 3))
+"""Pairs (n, m): if the last n tokens also occur earlier in the text, the draft is the m tokens that followed there."""
+_MAX_VOTED_TOKENS = 7
+_NGRAM_SIZES = (3, 2, 1)
+_MAX_NGRAMS = 2**17
 
 
 class NgramDrafter:
-    """Observations mostly copy: from the episode's own text, or else from what replies have commonly said.
+    """Drafts from the episode's text, which observations mostly copy, or else from the n-grams of earlier replies.
 
-    >>> drafts = NgramDrafter(ends="$")
-    >>> drafts.propose("a mug.$see a m")
+    >>> drafter = NgramDrafter(ends="$")
+    >>> drafter.propose("a mug.$see a m")
     'ug.'
-    >>> drafts.learn("go>Nothing.$", 3)
-    >>> drafts.propose("fly>No")
+    >>> drafter.learn("go>Nothing.$", 3)
+    >>> drafter.propose("fly>No")
     'thing.'
     """
 
     def __init__(self, ends: Tokens) -> None:
         self._ends = ends
-        self._habits: dict[Tokens, tuple[str, int]] = {}
+        self._ngram_votes: dict[Tokens, tuple[str, int]] = {}
 
     def propose(self, text: Tokens) -> Tokens:
-        """The likely next tokens, short of any that ends a reply."""
-        for matched, length in _COPIES:
+        """Return the likely next tokens. They stop before any end token."""
+        for matched, length in _LOOKUPS:
             if (at := text.rfind(text[-matched:], 0, -1)) >= 0:
-                return self._until_the_end(text[at + matched : at + matched + length])
-        draft, habits = text[-3:], self._habits
+                return self._cut_at_end(text[at + matched : at + matched + length])
+        draft, ngram_votes = text[-3:], self._ngram_votes
         start = len(draft)
-        while len(draft) < start + _HABIT_TOKENS:
-            for size in _CONTEXTS:
-                token, votes = habits.get(draft[-size:], ("", 0))
+        while len(draft) < start + _MAX_VOTED_TOKENS:
+            for size in _NGRAM_SIZES:
+                token, votes = ngram_votes.get(draft[-size:], ("", 0))
                 if votes > 1:
                     break
             else:
@@ -44,24 +44,25 @@ class NgramDrafter:
                 return draft[start:]
             draft += token
         if len(draft) == start and (at := text.rfind(text[-1], 0, -1)) >= 0:
-            return self._until_the_end(text[at + 1 : at + 4])
+            return self._cut_at_end(text[at + 1 : at + 4])
         return draft[start:]
 
     def learn(self, text: Tokens, start: int) -> None:
-        """Let each token of the reply that begins at `start` vote on what follows its context."""
-        if len(self._habits) > _MAX_HABITS:
-            self._habits = {}
-        habits = self._habits
+        """Let each token of the reply, which is `text[start:]`, vote on what follows the n-grams before it."""
+        if len(self._ngram_votes) > _MAX_NGRAMS:
+            self._ngram_votes = {}
+        ngram_votes = self._ngram_votes
         for i in range(max(start, 3), len(text)):
             token = text[i]
-            for size in _CONTEXTS:
-                usual, votes = habits.get(context := text[i - size : i], (token, 1))
-                if usual != token:
-                    habits[context] = (usual, votes - 1) if votes > 1 else (token, 1)
+            for size in _NGRAM_SIZES:
+                context = text[i - size : i]
+                leader, votes = ngram_votes.get(context, (token, 1))
+                if leader != token:
+                    ngram_votes[context] = (leader, votes - 1) if votes > 1 else (token, 1)
                 elif votes < 5:
-                    habits[context] = token, votes + 1
+                    ngram_votes[context] = token, votes + 1
 
-    def _until_the_end(self, draft: Tokens) -> Tokens:
+    def _cut_at_end(self, draft: Tokens) -> Tokens:
         for end in self._ends:
             draft = draft.partition(end)[0]
         return draft

@@ -1,4 +1,4 @@
-"""Token ids as the characters of a `str`, so that joining, comparing and searching them run at the speed of C."""
+"""Token ids as the characters of a `str`, so that joining, comparing and searching them run in C."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ Tokens = str
 
 
 def pack_tokens(ids: Iterable[int]) -> Tokens:
-    """These ids as tokens.
+    """Pack token ids into a string.
 
-    >>> ids_of(pack_tokens([0, 55_296, 150_000])).tolist()
+    >>> unpack_tokens(pack_tokens([0, 55_296, 150_000])).tolist()
     [0, 55296, 150000]
     """
     return "".join(map(chr, ids))
 
 
-def ids_of(tokens: Tokens) -> NDArray[np.uint32]:
-    """The ids of these tokens."""
+def unpack_tokens(tokens: Tokens) -> NDArray[np.uint32]:
+    """Return the token ids in a packed string."""
     return np.frombuffer(tokens.encode("utf-32-le", "surrogatepass"), np.uint32)
 
 
 def shared_length(a: Tokens, b: Tokens) -> int:
-    """The length of the common prefix."""
+    """Return the length of the common prefix."""
     low, high = 0, min(len(a), len(b))
     if a.startswith(b[:high]):
         return high

@@ -1,73 +1,121 @@
-"""Reading a small model's folder, without torch."""
+"""A small model on disk: an ordinary Hugging Face Llama folder, plus `wmgym.json`. Neither direction needs torch."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
-from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
-from wmgym.prompts.episode_tokenizer import ContextConfig, EpisodeTokenizer, ScenarioTemplate
+from wmgym.core.files import atomic_write
+from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig, is_small_checkpoint
+from wmgym.prompts.episode_tokenizer import CHAT_TEMPLATE, END, ContextConfig, EpisodeTokenizer, ScenarioTemplate
 
 VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CheckpointFiles:
-    """What `Checkpoint.save` wrote.
+    """A trained small model.
 
     Attributes:
-        dialogues: One for each target that it was trained on, by name. All share a tokenizer.
-        weights: In 32 bits, by their Llama names.
-        block: As in a `Checkpoint`.
+        tokenizers: The episode tokenizer of each target that the model was trained on. They share one vocabulary.
+        weights: 32-bit arrays, by their Llama names.
+        block: For a masked-diffusion model, the largest block that it was trained on. Its mask is the last embedding.
     """
 
-    dialogues: Mapping[str, EpisodeTokenizer]
+    tokenizers: Mapping[str, EpisodeTokenizer]
     shape: ModelConfig
     weights: Mapping[str, NDArray[Any]]
     block: int | None = None
 
     @classmethod
-    def read(cls, path: Path) -> CheckpointFiles:
-        """Read it, and check that its files belong together."""
-        if not (path / "wmgym.json").is_file():
-            raise DataError(f"{path} is not a folder written by `wmgym train`: it has no wmgym.json")
-        with reraise_as(DataError, f"checkpoint {path} is damaged"):
-            own, config = (json.loads((path / name).read_bytes()) for name in ("wmgym.json", "config.json"))
-            if own["version"] != VERSION:
-                raise DataError(
-                    f"{path} has format version {short_repr(own['version'])} and this wmgym reads {VERSION}"
-                )
-            shape, tokenizer = ModelConfig.of(config), Tokenizer.from_file(str(path / "tokenizer.json"))
-            weights = {name: array.astype("float32") for name, array in load_file(path / "model.safetensors").items()}
-            # The compiled kernels check no bounds.
-            tables = dict.fromkeys({EMBEDDINGS} | ({HEAD} & weights.keys()), (shape.vocab_size, shape.hidden_size))
-            if shape.num_attention_heads % shape.num_key_value_heads:
-                raise ValueError("its heads are not a multiple of its key-value heads")
-            for name, size in (shape.weights() | tables).items():
-                if weights[name].shape != size:
-                    raise ValueError(f"{name} has the shape {weights[name].shape}, and config.json says {size}")
-            sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
-            dialogues = {
-                name: EpisodeTokenizer(
-                    tokenizer, ScenarioTemplate(source), ContextConfig(**own.get("readings", {}).get(name, {}))
-                )
-                for name, source in sources.items()
-            }
-            return cls(dialogues=dialogues, shape=shape, weights=weights, block=own.get("block"))
+    def read(cls, folder: Path) -> CheckpointFiles:
+        """Read a folder that `save` wrote, and check that its files belong together."""
+        if not is_small_checkpoint(folder):
+            raise DataError(f"{folder} is not a folder written by `wmgym train`: it has no wmgym.json")
+        with reraise_as(DataError, f"checkpoint {folder} is damaged"):
+            metadata, llama = (json.loads((folder / name).read_bytes()) for name in ("wmgym.json", "config.json"))
+            if (version := metadata["version"]) != VERSION:
+                raise DataError(f"{folder} has format version {short_repr(version)} and this wmgym reads {VERSION}")
+            config = ModelConfig.of(llama)
+            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+            weights = {name: array.astype("float32") for name, array in load_file(folder / "model.safetensors").items()}
+            _check_shapes(config, weights)
+            templates = {metadata["target"]: metadata["scenario"]} | metadata.get("other_targets", {})
+            tokenizers = {}
+            for target, source in templates.items():
+                context_config = ContextConfig(**metadata.get("readings", {}).get(target, {}))
+                tokenizers[target] = EpisodeTokenizer(tokenizer, ScenarioTemplate(source), context_config)
+            return cls(tokenizers=tokenizers, shape=config, weights=weights, block=metadata.get("block"))
 
-    def chosen(self, name: str, target: str | None) -> str:
-        """The target that the model of this name is to simulate."""
-        known = list(self.dialogues)
+    def save(self, folder: Path) -> None:
+        """Write the folder, with the weights in 16 bits. Each file is replaced atomically."""
+        config, episode_tokenizer = self.shape, next(iter(self.tokenizers.values()))
+        llama: dict[str, Any] = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
+        llama |= {"hidden_act": "silu", "dtype": "float32"}
+        if self.block:
+            llama["mask_token_id"] = config.vocab_size - 1
+        tokens = {"bos_token_id": None, "eos_token_id": episode_tokenizer.end, "pad_token_id": episode_tokenizer.end}
+        documents = {
+            "config.json": llama | asdict(config) | tokens | {"tie_word_embeddings": True},
+            "generation_config.json": tokens | {"do_sample": False, "max_new_tokens": 512},
+            "tokenizer_config.json": {
+                "tokenizer_class": "PreTrainedTokenizerFast",
+                "eos_token": END,
+                "pad_token": END,
+                "clean_up_tokenization_spaces": False,
+                "model_input_names": ["input_ids", "attention_mask"],
+                "model_max_length": config.max_position_embeddings,
+            },
+            "wmgym.json": self._metadata(),
+        }
+        half_weights = {name: array.astype("float16") for name, array in self.weights.items()}
+        contents = {name: (json.dumps(document, indent=2) + "\n").encode() for name, document in documents.items()} | {
+            "chat_template.jinja": CHAT_TEMPLATE.encode(),
+            "tokenizer.json": episode_tokenizer.tokenizer.to_str().encode(),
+            "model.safetensors": save(half_weights, {"format": "pt"}),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            with atomic_write(folder / name) as partial:
+                partial.write_bytes(content)
+
+    def choose_target(self, model_name: str, target: str | None) -> str:
+        """Return the target to simulate. `target` may be `None` if the model was trained on only one."""
+        known = list(self.tokenizers)
         if target is None and len(known) > 1:
-            raise ConfigError(f"{name} was trained on {', '.join(known)}; say which is meant with target=")
+            raise ConfigError(f"{model_name} was trained on {', '.join(known)}; say which to simulate with target=")
         if target not in (None, *known):
-            raise ConfigError(f"{name} was trained on {', '.join(known)}, not on {target}")
+            raise ConfigError(f"{model_name} was trained on {', '.join(known)}, not on {target}")
         return target or known[0]
+
+    def _metadata(self) -> dict[str, Any]:
+        """Return the content of `wmgym.json`."""
+        (target, first), *others = self.tokenizers.items()
+        metadata: dict[str, Any] = {"version": VERSION, "target": target, "scenario": first.template.source}
+        if others:
+            metadata["other_targets"] = {name: tokenizer.template.source for name, tokenizer in others}
+        for name, tokenizer in self.tokenizers.items():
+            if tokenizer.context_config != ContextConfig():
+                metadata.setdefault("readings", {})[name] = asdict(tokenizer.context_config)
+        if self.block:
+            metadata["block"] = self.block
+        return metadata
+
+
+def _check_shapes(config: ModelConfig, weights: Mapping[str, NDArray[Any]]) -> None:
+    """Check the weights against the config, because the compiled kernels check no bounds."""
+    if config.num_attention_heads % config.num_key_value_heads:
+        raise ValueError("num_attention_heads must be a multiple of num_key_value_heads")
+    tables = [EMBEDDINGS, HEAD] if HEAD in weights else [EMBEDDINGS]
+    shapes = config.weights() | dict.fromkeys(tables, (config.vocab_size, config.hidden_size))
+    for name, shape in shapes.items():
+        if weights[name].shape != shape:
+            raise ValueError(f"{name} has the shape {weights[name].shape}, but config.json says {shape}")

@@ -20,23 +20,23 @@ from wmgym.models.folder import CheckpointFiles
 
 MAX_REPLY_TOKENS = 512
 MEMORY_GIB = 3.0
-_LINGERING = 16
+_RECENT_SCENARIOS = 16
 _PACKAGE = Path(__file__).absolute().parent.parent
 
 
 @dataclass(eq=False)
-class _Opening:
-    """A scenario's tokens. Histories hold it, and when the last has gone, so have its keys and values."""
+class _ScenarioPrefix:
+    """A scenario's tokens. Histories keep it alive. When the last of them is gone, its group leaves the KV cache."""
 
     tokens: Tokens
     group: object
 
 
 class LearnedModel:
-    """Reads scenario and history, and writes observation and outcome, greedily. No rule checks or corrects it.
+    """Reads the scenario and the history, and greedily writes the observation and the outcome. No rule corrects it.
 
     Attributes:
-        target: The name of the target that it simulates, which is one that it was trained on.
+        target: The name of the target that it simulates. The model was trained on this target.
     """
 
     needs_hidden_state = True
@@ -51,93 +51,89 @@ class LearnedModel:
         threads: int | None = None,
     ) -> None:
         if isinstance(memory_gib, bool) or not isinstance(memory_gib, int | float) or not 0 <= memory_gib < 2**20:
-            raise ConfigError(f"memory_gib is a number from 0 up, not {short_repr(memory_gib)}")
-        read = CheckpointFiles.read(folder)
-        if read.block:
+            raise ConfigError(f"memory_gib must be a number from 0 to below 2**20, got {short_repr(memory_gib)}")
+        if threads is not None:
+            threads = check_int("threads", threads)
+        checkpoint = CheckpointFiles.read(folder)
+        if checkpoint.block:
             raise ConfigError(f"{folder} is a masked-diffusion model; load it as diffusion:{folder}")
-        self.name, self.target = name, read.chosen(name, target)
-        self.folder, self.shape, self.episode_tokenizer = folder.absolute(), read.shape, read.dialogues[self.target]
-        runner = make_runner(
-            read.shape, read.weights, device, None if threads is None else check_int("threads", threads)
-        )
+        self.name, self.folder, self.config = name, folder.absolute(), checkpoint.shape
+        self.target = checkpoint.choose_target(name, target)
+        self.episode_tokenizer = checkpoint.tokenizers[self.target]
+        runner = make_runner(self.config, checkpoint.weights, device, threads)
         self.decoder = Decoder(runner, chr(self.episode_tokenizer.end), int(memory_gib * 2**30))
         self.steerable = "steering" in self.episode_tokenizer.template.source
         self._arguments = (self.folder, name, device, target, memory_gib, threads)
-        self._openings = weakref.WeakValueDictionary[str, _Opening]()
-        # For a task that is played again at once, and for callers who build their histories anew for each batch.
-        self._newest, self._in_last_batch = deque[_Opening](maxlen=_LINGERING), list[_Opening]()
+        self._prefixes = weakref.WeakValueDictionary[str, _ScenarioPrefix]()
+        # These keep prefixes alive, for a task that is played again soon and for callers who rebuild their histories.
+        self._recent, self._in_last_batch = deque[_ScenarioPrefix](maxlen=_RECENT_SCENARIOS), list[_ScenarioPrefix]()
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        """One prediction per query. Its confidence is the probability that the model gives its whole reply."""
+        """Return a prediction for each query. Its confidence is the model's probability of the whole reply."""
         refuse_pins(self, queries)
-        prompts = [self._prompt(query) for query in queries]
-        self._in_last_batch = [opening for opening, _ in prompts]
-        replies = self.decoder.complete([(own.group, tokens) for own, tokens in prompts], MAX_REPLY_TOKENS)
+        prompts = [self._build_prompt(query) for query in queries]
+        self._in_last_batch = [prefix for prefix, _ in prompts]
+        replies = self.decoder.complete([(prefix.group, tokens) for prefix, tokens in prompts], MAX_REPLY_TOKENS)
         return [self.prediction(reply) for reply in replies]
 
     def prompt(self, query: Query) -> list[int]:
-        """The tokens that the model reads for a query."""
-        return list(map(ord, self._prompt(query)[1]))
+        """Return the token ids that the model reads for a query."""
+        return list(map(ord, self._build_prompt(query)[1]))
 
     def prediction(self, reply: Reply) -> Prediction:
-        """What a reply says."""
+        """Parse a reply of the decoder."""
         if not reply.finished:
             raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
         observation, outcome = self.episode_tokenizer.read(list(map(ord, reply.tokens)))
         return Prediction(observation=observation, outcome=outcome, confidence=reply.probability)
 
     def needed_flops(self) -> int:
-        """The arithmetic of its replies so far, with each token computed once and no draft."""
-        shape, work = self.shape, self.decoder.work
-        per_token = sum(math.prod(size) for size in shape.weights().values())
-        per_pair = 2 * shape.num_hidden_layers * shape.num_attention_heads * shape.head_dim
-        per_choice = shape.vocab_size * shape.hidden_size
+        """Return the floating-point operations of the replies so far, without rejected drafts."""
+        config, work = self.config, self.decoder.work
+        per_token = sum(math.prod(shape) for shape in config.weights().values())
+        per_pair = 2 * config.num_hidden_layers * config.num_attention_heads * config.head_dim
+        per_choice = config.vocab_size * config.hidden_size
         return 2 * (work.kept * per_token + work.attended * per_pair + work.written * per_choice)
 
-    def _prompt(self, query: Query) -> tuple[_Opening, Tokens]:
-        episode_tokenizer, scenario = self.episode_tokenizer, query.scenario
+    def _build_prompt(self, query: Query) -> tuple[_ScenarioPrefix, Tokens]:
+        tokenizer, scenario = self.episode_tokenizer, query.scenario
 
-        def add(link: Any, turn: Turn) -> Any:
-            return (
-                link
-                if turn.screened
-                else (
-                    pack_tokens(episode_tokenizer.question(turn.action, turn.notes) + episode_tokenizer.answer(turn)),
-                    link,
-                )
-            )
+        def add_turn(link: Any, turn: Turn) -> Any:
+            if turn.screened:
+                return link
+            return pack_tokens(tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn)), link
 
-        # A linked list, newest first, so that an episode's steps share their tokens.
-        history = query.history if episode_tokenizer.context_config.history else History()
-        link = history.fold((episode_tokenizer, scenario.digest), lambda: self._opening(scenario), add)
-        chunks = [pack_tokens(episode_tokenizer.question(query.action, query.notes))]
+        history = query.history if tokenizer.context_config.history else History()
+        # A linked list from the newest turn back to the prefix, so that an episode's steps share their tokens.
+        link = history.fold((tokenizer, scenario.digest), lambda: self._get_prefix(scenario), add_turn)
+        chunks = [pack_tokens(tokenizer.question(query.action, query.notes))]
         while type(link) is tuple:
             chunk, link = link
             chunks.append(chunk)
-        tokens, context = link.tokens + "".join(reversed(chunks)), self.shape.max_position_embeddings
+        tokens = link.tokens + "".join(reversed(chunks))
+        context = self.config.max_position_embeddings
         if len(tokens) + MAX_REPLY_TOKENS > context:
-            part = "episode" if episode_tokenizer.context_config.history else "step"
+            part = "episode" if tokenizer.context_config.history else "step"
             raise ModelError(f"the {part} has outgrown the {context} tokens that model {self.name} reads")
         return link, tokens
 
-    def _opening(self, scenario: Scenario) -> _Opening:
-        if (opening := self._openings.get(scenario.digest)) is None:
-            opening = self._openings[scenario.digest] = _Opening(
-                pack_tokens(self.episode_tokenizer.opening(scenario)), object()
-            )
-            weakref.finalize(opening, self.decoder.memory.release, opening.group)
-            self._newest.append(opening)
-        return opening
+    def _get_prefix(self, scenario: Scenario) -> _ScenarioPrefix:
+        if (prefix := self._prefixes.get(scenario.digest)) is None:
+            prefix = _ScenarioPrefix(pack_tokens(self.episode_tokenizer.opening(scenario)), group=object())
+            self._prefixes[scenario.digest] = prefix
+            weakref.finalize(prefix, self.decoder.kv_cache.release, prefix.group)
+            self._recent.append(prefix)
+        return prefix
 
     def __deepcopy__(self, memo: dict[int, Any]) -> LearnedModel:
         # Gymnasium deep-copies an env's arguments, and a stateless model can be shared.
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Another machine may have the package in another place.
-        folder, *others = self._arguments
-        return _again, (folder.relative_to(_PACKAGE) if folder.is_relative_to(_PACKAGE) else folder, *others)
+        # A bundled folder is stored as a relative path, because another machine may have the package elsewhere.
+        folder, *arguments = self._arguments
+        return _unpickle, (folder.relative_to(_PACKAGE) if folder.is_relative_to(_PACKAGE) else folder, *arguments)
 
 
-def _again(folder: Path, *others: Any) -> LearnedModel:
-    return LearnedModel(_PACKAGE / folder, *others)
+def _unpickle(folder: Path, *arguments: Any) -> LearnedModel:
+    return LearnedModel(_PACKAGE / folder, *arguments)

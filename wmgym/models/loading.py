@@ -1,26 +1,28 @@
-"""From a string to a world model."""
+"""Loading the world model that a string names."""
 
 from __future__ import annotations
 
-import pkgutil
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.protocols import WorldModel
-from wmgym.core.registry import make_target
+from wmgym.core.registry import make_target, resolve_python
 from wmgym.core.target import BUNDLED_MODELS, Target, bundled_folders
-from wmgym.llm.client import CHAT_SCHEMES
-from wmgym.models.prompted import PromptedModel
+from wmgym.inference.config import is_small_checkpoint
+from wmgym.llm.settings import HFSettings
+from wmgym.models.prompted import PROMPT_OPTIONS, PromptedModel
 
 MODEL_FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
-_OWN = (*BUNDLED_MODELS, "rules")
+_BUILTIN_MODELS = (*BUNDLED_MODELS, "rules")
 _SMALL_OPTIONS = ("device", "memory_gib", "threads")
+_TRANSFORMERS_OPTIONS = (*PROMPT_OPTIONS, *HFSettings.model_fields)
 
 
 def load_model(model: str | WorldModel, *, target: str | Target | None = None, **options: Any) -> WorldModel:
-    """Load the world model that a string names. A model that is loaded already is passed through.
+    """Load the world model that a string names. A model that is already loaded is passed through.
 
     >>> load_model("rules", target="ALFWorld").name
     'rules'
@@ -28,71 +30,107 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
     Args:
         model: "bundled", "bundled-diffusion", "rules", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL"
             or "python:module:name".
-        target: Whose "bundled" or "rules" is meant. A language model learns its target from `gym.make` too.
-        **options: The model's own, as in `docs/guides/language-models.md`. A "python:" class or function is called with them.
+        target: The target to simulate. "bundled", "bundled-diffusion" and "rules" need it. A language model can also
+            get its target from `gym.make`.
+        **options: The model's options, such as `device` or `prompt`. A "python:" class or function is called with them.
     """
     if not isinstance(model, str):
         if options:
-            raise ConfigError(f"a model that is loaded already takes no options, but was given {', '.join(options)}")
+            raise ConfigError(f"a model that is already loaded takes no options, got {', '.join(options)}")
         if isinstance(model, PromptedModel) and target is not None:
             return model.for_target(make_target(target))
-        return _checked(model, short_repr(model))
-    built = None if target is None else make_target(target)
-    scheme, _, rest = model.partition(":")
-    unknown = ", ".join(sorted(options.keys() - _SMALL_OPTIONS))
-    small = scheme == "hf" and (Path(rest).expanduser() / "wmgym.json").is_file() and not unknown
-    if model.startswith(CHAT_SCHEMES) and not small:
-        return PromptedModel(model, built, options)
+        return _check_model(model, short_repr(model))
+    target = None if target is None else make_target(target)
+    scheme, colon, _ = model.partition(":")
+    load = _LOADERS.get(scheme + colon)
+    if load is None or model in ("python:", "diffusion:"):
+        raise _no_such_model(model, target)
     with reraise_as(ConfigError, f"cannot load model {short_repr(model)}"):
-        if scheme == "python" and rest:
-            found = pkgutil.resolve_name(rest)
-            ready = isinstance(found, WorldModel) and not isinstance(found, type) and not options
-            return _checked(found if ready else found(**options), short_repr(model))
-        if scheme == "diffusion" and rest:
-            return _diffusion(model, rest, built, options)
-        if model == "bundled-diffusion" and built and built.bundled_diffusion:
-            return _diffusion(model, str(built.bundled_diffusion), built, options)
-        if small:
-            return _learned(Path(rest).expanduser(), model, built, **options)
-        if model == "bundled" and built and built.bundled:
-            if unknown:
-                own = ", ".join(_SMALL_OPTIONS)
-                raise ConfigError(f"model 'bundled' takes only {own}, not {unknown}; an agent's options go to -a")
-            return _bundled(built.bundled, **options)
-    if model == "rules" and built and built.rules:
-        if options:
-            raise ConfigError(f"model 'rules' takes no options, but was given {', '.join(options)}")
-        return built.rules
-    if model in _OWN and built is None:
-        raise ConfigError(f"model {model!r} belongs to a target; pass target=")
-    offered = builtin_models(built) if built else _OWN
-    problem = f"{built.name} has no model" if built and model in _OWN else "unknown model"
-    raise ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*offered, *MODEL_FORMS])}")
+        return load(model, target, options)
 
 
 def builtin_models(target: Target) -> list[str]:
-    """The strings of the models that come with a target."""
-    return [*bundled_folders(target), *["rules"] * bool(target.rules)]
+    """Return the strings of the models that come with a target."""
+    bundled = list(bundled_folders(target))
+    return [*bundled, "rules"] if target.rules else bundled
 
 
-def _diffusion(name: str, checkpoint: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+def _load_bundled(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    if not (target and target.bundled):
+        raise _no_such_model(model, target)
+    if unknown := ", ".join(sorted(options.keys() - _SMALL_OPTIONS)):
+        accepted = ", ".join(_SMALL_OPTIONS)
+        raise ConfigError(f"model 'bundled' takes only {accepted}, got {unknown}; pass an agent's options with -a")
+    return _load_small_once(target.bundled, model, None, **options)
+
+
+def _load_rules(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    if not (target and target.rules):
+        raise _no_such_model(model, target)
+    if options:
+        raise ConfigError(f"model 'rules' takes no options, got {', '.join(options)}")
+    return target.rules
+
+
+def _load_hf(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    """Run a small model on wmgym's decoder, unless its options ask for the transformers backend."""
+    folder = Path(model.removeprefix("hf:")).expanduser()
+    if is_small_checkpoint(folder):
+        if options.keys() <= set(_SMALL_OPTIONS):
+            return _load_small(folder, model, target.name if target else None, **options)
+        if not options.keys() <= set(_TRANSFORMERS_OPTIONS):
+            unknown = options.keys() - {*_SMALL_OPTIONS, *_TRANSFORMERS_OPTIONS}
+            problem = f"has no option {short_repr(min(unknown))}" if unknown else f"cannot combine {', '.join(options)}"
+            raise ConfigError(
+                f"{model} {problem}; a small model takes {', '.join(_SMALL_OPTIONS)}, "
+                f"or else the options of the transformers backend: {', '.join(_TRANSFORMERS_OPTIONS)}"
+            )
+    return PromptedModel(model, target, options)
+
+
+def _load_diffusion(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    if model == "bundled-diffusion" and not (target and target.bundled_diffusion):
+        raise _no_such_model(model, target)
     from wmgym.models.diffusion.model import DiffusionModel  # It imports torch.
 
-    return DiffusionModel(name, checkpoint, target, options)
+    return DiffusionModel(model, target, options)
 
 
-def _checked(model: object, shown: str) -> WorldModel:
+def _load_python(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    imported = resolve_python(model)
+    is_ready = isinstance(imported, WorldModel) and not isinstance(imported, type) and not options
+    return _check_model(imported if is_ready else imported(**options), short_repr(model))
+
+
+_LOADERS: dict[str, Callable[[str, Target | None, dict[str, Any]], WorldModel]] = {
+    "bundled": _load_bundled,
+    "bundled-diffusion": _load_diffusion,
+    "rules": _load_rules,
+    "hf:": _load_hf,
+    "diffusion:": _load_diffusion,
+    "openai:": PromptedModel,
+    "python:": _load_python,
+}
+
+
+def _load_small(folder: Path, name: str, target: str | None, **options: Any) -> WorldModel:
+    from wmgym.models.learned import LearnedModel  # It is slow to import.
+
+    return LearnedModel(folder, name=name, target=target, **options)
+
+
+_load_small_once = cache(_load_small)
+
+
+def _check_model(model: object, description: str) -> WorldModel:
     if not isinstance(model, WorldModel) or isinstance(model, type):
-        raise ConfigError(f"{shown} is not a world model: pass an object with a predict(queries) method")
+        raise ConfigError(f"{description} is not a world model: pass an object with a predict(queries) method")
     return model
 
 
-def _learned(folder: Path, name: str, target: Target | None, **options: Any) -> WorldModel:
-    from wmgym.models.learned import LearnedModel  # Slow to import.
-
-    return LearnedModel(folder, name=name, target=target.name if target else None, **options)
-
-
-@cache
-def _bundled(folder: Path, **options: Any) -> WorldModel:
-    return _learned(folder, "bundled", None, **options)
+def _no_such_model(model: str, target: Target | None) -> ConfigError:
+    if model in _BUILTIN_MODELS and target is None:
+        return ConfigError(f"model {model!r} belongs to a target; pass target=")
+    builtin = builtin_models(target) if target else _BUILTIN_MODELS
+    problem = f"{target.name} has no model" if target and model in _BUILTIN_MODELS else "unknown model"
+    return ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*builtin, *MODEL_FORMS])}")

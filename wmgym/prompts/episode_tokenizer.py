@@ -1,4 +1,8 @@
-"""How much of an episode a small model reads."""
+"""How a small model reads an episode as tokens.
+
+The layout is `SCENARIO <|end|>` and then `ACTION <|reply|> OBSERVATION <|end|>` for each turn. These three parts are
+called the opening, the question and the answer. An answer that ends the episode also has an outcome marker.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +20,11 @@ from wmgym.core.records import Outcome, Scenario, Turn, model_turns, with_notes
 
 @dataclass(frozen=True, kw_only=True)
 class ContextConfig:
-    """The keys of that name in a prompt file, which its checkpoint keeps.
+    """What a small model sees at each step. The fields are keys of a prompt file, and the checkpoint stores them.
 
     Attributes:
-        history: If false, each step is read alone, as its notes hold all that bears on it.
-        omit: A regular expression for what is left out of an action and its notes.
+        history: If false, the model reads each step alone, because the notes of the step hold all that it needs.
+        omit: A regular expression for the text to remove from an action and its notes.
     """
 
     history: bool = True
@@ -30,13 +34,14 @@ class ContextConfig:
         re.compile(self.omit)
 
     def question(self, action: str, notes: str) -> str:
-        """The text that the model answers."""
-        return re.sub(self.omit, "", with_notes(action, notes)) if self.omit else with_notes(action, notes)
+        """Return the text that the model answers."""
+        text = with_notes(action, notes)
+        return re.sub(self.omit, "", text) if self.omit else text
 
-    def lessons(self, turns: Iterable[Turn]) -> list[list[Turn]]:
-        """The runs of turns that are trained on, each in one piece. A lone turn without notes reaches no model."""
-        asked = model_turns(turns)
-        return [asked] if self.history else [[turn] for turn in asked if turn.notes]
+    def examples(self, turns: Iterable[Turn]) -> list[list[Turn]]:
+        """Group turns into training examples. Without `history`, a turn that has no notes never reaches the model."""
+        answered = model_turns(turns)
+        return [answered] if self.history else [[turn] for turn in answered if turn.notes]
 
 
 END = "<|end|>"
@@ -49,26 +54,28 @@ CHAT_TEMPLATE = (
 
 
 class ScenarioTemplate:
-    """A Jinja template over the fields of a `Scenario`. It is sandboxed, as checkpoints bring their own."""
+    """A Jinja template over the fields of a `Scenario`. It is sandboxed, because it can come from a checkpoint."""
 
     def __init__(self, source: str) -> None:
         self.source = source
         self._template = ImmutableSandboxedEnvironment(undefined=StrictUndefined).from_string(source)
 
     def render(self, scenario: Scenario) -> str:
-        """The model's system message."""
+        """Return the model's system message."""
         return self._template.render(vars(scenario))
 
 
 def reply_text(turn: Turn) -> str:
-    """What a model should write for a turn."""
+    """Return the text that a model should write for a turn."""
     return turn.reply + OUTCOME_MARKERS[turn.outcome]
 
 
-def marked(text: str) -> tuple[str, Outcome]:
-    """The observation and outcome in such a text."""
-    outcome = next((o for o, marker in OUTCOME_MARKERS.items() if marker and text.endswith(marker)), Outcome.ONGOING)
-    return text.removesuffix(OUTCOME_MARKERS[outcome]), outcome
+def parse_reply(text: str) -> tuple[str, Outcome]:
+    """Split a model's reply into its observation and its outcome."""
+    for outcome, marker in OUTCOME_MARKERS.items():
+        if marker and text.endswith(marker):
+            return text.removesuffix(marker), outcome
+    return text, Outcome.ONGOING
 
 
 class EpisodeTokenizer:
@@ -77,30 +84,30 @@ class EpisodeTokenizer:
     def __init__(
         self, tokenizer: Tokenizer, template: ScenarioTemplate, context_config: ContextConfig | None = None
     ) -> None:
-        # An action that spells a special token stays text.
+        # A special token that is spelled out in an action is encoded as ordinary text.
         tokenizer.encode_special_tokens = True
         self.tokenizer = tokenizer
         self.template, self.context_config = template, context_config or ContextConfig()
         vocabulary = tokenizer.get_vocab()
         self.end, self._reply = vocabulary[END], vocabulary[REPLY]
-        self.encode = lru_cache(maxsize=2**16 if self.context_config.history else 2**8)(self._encode_afresh)
+        self.encode = lru_cache(maxsize=2**16 if self.context_config.history else 2**8)(self._encode_uncached)
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
-        """The tokens before the first action."""
-        return (*self._encode_afresh(self.template.render(scenario)), self.end)
+        """Return the tokens before the first action."""
+        return (*self._encode_uncached(self.template.render(scenario)), self.end)
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
-        """The tokens after which the model answers an action."""
+        """Return the tokens after which the model answers an action."""
         return (*self.encode(self.context_config.question(action, notes)), self._reply)
 
     def answer(self, turn: Turn) -> tuple[int, ...]:
-        """The tokens that answer a turn's action."""
+        """Return the tokens that answer a turn's action."""
         return (*self.encode(reply_text(turn)), self.end)
 
     def read(self, tokens: Sequence[int]) -> tuple[str, Outcome]:
-        """The observation and outcome in a model's answer."""
-        return marked(self.tokenizer.decode(list(tokens)))
+        """Return the observation and the outcome in a model's answer."""
+        return parse_reply(self.tokenizer.decode(list(tokens)))
 
-    def _encode_afresh(self, text: str) -> tuple[int, ...]:
+    def _encode_uncached(self, text: str) -> tuple[int, ...]:
         # The tokenizer cannot take lone surrogates.
         return tuple(self.tokenizer.encode(text.encode(errors="replace").decode()).ids)

@@ -30,7 +30,7 @@ class PromptFile:
 
     @classmethod
     def read(cls, path: Path) -> PromptFile:
-        """Parse a file."""
+        """Parse a prompt file."""
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return cls(
             scenario=ScenarioTemplate(keys["scenario"]),
@@ -41,20 +41,21 @@ class PromptFile:
             context_config=ContextConfig(history=keys.get("history", True), omit=keys.get("omit", "")),
         )
 
-    def fitted(self, scenarios: Iterable[Scenario]) -> PromptFile:
-        """The prompt with the words of these scenarios for `{words}` in `names`, and that for `{names}` in `apart`."""
-        found = {word for own in scenarios for word in _WORD.findall(self.words.render(own))} if self.words else set()
-        words = "|".join(map(re.escape, sorted(found, key=lambda word: (-len(word), word))))
+    def fill_placeholders(self, scenarios: Iterable[Scenario]) -> PromptFile:
+        """Replace `{words}` in `names` by the words of these scenarios, and then `{names}` in `apart` by `names`."""
+        texts = map(self.words.render, scenarios) if self.words else ()
+        distinct = {word for text in texts for word in _WORD.findall(text)}
+        words = "|".join(map(re.escape, sorted(distinct, key=lambda word: (-len(word), word))))
         names = self.names.replace("{words}", f"(?:{words})")
         return replace(self, names=names, apart=self.apart and self.apart.replace("{names}", f"(?:{names})"))
 
     def pieces(self, text: str) -> list[str]:
-        """The text, cut into what may become tokens."""
-        return pieces_of(text, self.names, self.apart)
+        """Split a text into the pieces that may become tokens."""
+        return split_pieces(text, self.names, self.apart)
 
 
-def pieces_of(text: str, names: str, apart: str | None = None) -> list[str]:
-    """The text, cut on both sides of each match of `apart`, or without that, after each name."""
+def split_pieces(text: str, names: str, apart: str | None = None) -> list[str]:
+    """Split a text before and after each match of `apart`. If `apart` is not set, split it after each name."""
     cuts = {0, len(text), *(cut for marker in _MARKER.finditer(text) for cut in marker.span())}
     for match in re.finditer(apart or names, text):
         cuts.update(match.span() if apart else (match.end(),))

@@ -1,1 +1,1 @@
-"""Collecting episodes and training a world model on them."""
+"""Training a world model on episodes. `setup.py` chooses a trainer, and `loop.py` runs it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,24 +18,25 @@ from torch import Tensor
 
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import DataError
+from wmgym.core.files import atomic_write
 from wmgym.core.records import digest_of
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
 from wmgym.training.texts import passages
 
-BAND = 32
+PAD_MULTIPLE = 32
 """Batches are padded to a multiple of this, so that there are few shapes."""
 MAX_TOKENS = 2048
-STEP_TOKENS = 768
-"""The most for a step that is read alone."""
+MAX_STEP_TOKENS = 768
+"""The longest step for a model that reads no history."""
 HELD_OUT_EVERY = 100
 
 Row = NDArray[np.int16]
-"""An episode's tokens, or a lone step's. Those that the model only reads are stored as `~token`, which is negative."""
+"""The tokens of an episode, or of a single step. A token that has no loss is stored as `~token`, which is negative."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:
-    """Tokenized episodes. One task in a hundred is held out, to score the model on."""
+    """Tokenized episodes. One task in a hundred is held out, to evaluate the model."""
 
     training: list[Row]
     held_out: list[Row]
@@ -43,35 +45,33 @@ class Corpus:
     def read(
         cls,
         files: Sequence[Path],
-        target: str,
-        episode_tokenizer: EpisodeTokenizer,
+        tokenizers: Mapping[str, EpisodeTokenizer],
         cache: Path,
-        *,
-        others: Mapping[str, EpisodeTokenizer] | None = None,
         limit: int | None = None,
         texts: Sequence[Path] = (),
+        progress: Callable[[int, int], None] = lambda done, total: None,
     ) -> Corpus:
-        """Tokenize the files, or take their tokens from `cache`.
+        """Tokenize the files, or take their tokens from the folder `cache`.
 
         Args:
-            others: The dialogues of further targets, by name.
-            limit: How many episodes of each file are trained on. Those held out come from the whole file.
-            texts: Files of plain text, all of which is trained on.
+            limit: How many episodes of each file are trained on. Held-out episodes come from the whole file.
+            texts: Files of plain text. All their tokens have a loss.
         """
-        corpus, dialogues = cls(training=[], held_out=[]), {target: episode_tokenizer, **(others or {})}
+        corpus = cls(training=[], held_out=[])
         cache.mkdir(parents=True, exist_ok=True)
-        for file in files:
-            rows, places, held_out, left_out = _tokenized(file, dialogues, cache)
+        for done, file in enumerate(files):
+            progress(done, len(files))
+            rows, indices, held_out, skipped = _tokenize_file(file, tokenizers, cache)
+            progress(done + 1, len(files))
             if cut := sum(len(row) == MAX_TOKENS for row in rows):
                 warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
-            if left_out:
-                warnings.warn(
-                    f"{left_out:,} steps of {file} are over {STEP_TOKENS:,} tokens, and left out", stacklevel=2
-                )
-            for row, place, held in zip(rows, places, held_out, strict=True):
-                if row.max() >= 0 and (held or limit is None or place < limit):
-                    (corpus.held_out if held else corpus.training).append(row)
-        for tokens in passages(texts, lambda text: episode_tokenizer.tokenizer.encode(text).ids, episode_tokenizer.end):
+            if skipped:
+                warnings.warn(f"skipped {skipped:,} steps of {file} over {MAX_STEP_TOKENS:,} tokens", stacklevel=2)
+            for row, index, is_held_out in zip(rows, indices, held_out, strict=True):
+                if row.max() >= 0 and (is_held_out or limit is None or index < limit):
+                    (corpus.held_out if is_held_out else corpus.training).append(row)
+        first = next(iter(tokenizers.values()))
+        for tokens in passages(texts, lambda text: first.tokenizer.encode(text).ids, first.end):
             corpus.training.append(np.array(tokens, dtype=np.int16))
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
@@ -79,74 +79,78 @@ class Corpus:
 
 
 def tokenize(episode: Episode, episode_tokenizer: EpisodeTokenizer) -> Iterator[Row]:
-    """An episode's rows, each up to `MAX_TOKENS`."""
+    """Yield an episode's rows, each cut at `MAX_TOKENS`."""
     opening = [~token for token in episode_tokenizer.opening(episode.scenario)]
-    for lesson in episode_tokenizer.context_config.lessons(episode.turns):
+    for turns in episode_tokenizer.context_config.examples(episode.turns):
         tokens = opening.copy()
-        for turn in lesson:
+        for turn in turns:
             tokens += [~token for token in episode_tokenizer.question(turn.action, turn.notes)]
             tokens += episode_tokenizer.answer(turn)
         yield np.array(tokens[:MAX_TOKENS], dtype=np.int16)
 
 
-def batches(rows: Sequence[Row], tokens: int, rng: np.random.Generator) -> list[list[Row]]:
-    """One pass over the rows, in shuffled batches of about `tokens` tokens and of similar length."""
-    groups: list[list[Row]] = [[]]
-    for row in sorted((rows[i] for i in rng.permutation(len(rows))), key=_padded):
-        if groups[-1] and (len(groups[-1]) + 1) * _padded(row) > tokens:
-            groups.append([])
-        groups[-1].append(row)
-    return [groups[i] for i in rng.permutation(len(groups)) if groups[i]]
+def make_batches(rows: Sequence[Row], batch_tokens: int, rng: np.random.Generator) -> list[list[Row]]:
+    """Return one epoch as shuffled batches. A batch has about `batch_tokens` tokens, in rows of similar length."""
+    batches: list[list[Row]] = [[]]
+    for row in sorted((rows[i] for i in rng.permutation(len(rows))), key=_padded_length):
+        if batches[-1] and (len(batches[-1]) + 1) * _padded_length(row) > batch_tokens:
+            batches.append([])
+        batches[-1].append(row)
+    return [batches[i] for i in rng.permutation(len(batches)) if batches[i]]
 
 
-def endless(
+def endless_batches(
     rows: Sequence[Row],
-    tokens: int,
+    batch_tokens: int,
     seed: int,
-    vary: Callable[[Sequence[Row], np.random.Generator], Sequence[Row]] | None = None,
+    augment: Callable[[Sequence[Row], np.random.Generator], Sequence[Row]] | None = None,
 ) -> Iterator[list[Row]]:
-    """Pass after pass over the rows, or over what `vary` makes of them each time."""
+    """Yield batches for ever. `augment` is applied to the rows again in each epoch."""
     for epoch in count():
         rng = np.random.default_rng((seed, epoch))
-        yield from batches(vary(rows, rng) if vary else rows, tokens, rng)
+        yield from make_batches(augment(rows, rng) if augment else rows, batch_tokens, rng)
 
 
-def stack(batch: Sequence[Row], device: str) -> tuple[Tensor, Tensor]:
-    """The input tokens, and for each the next token if the model must write it, else a negative number."""
-    padded = np.full((len(batch), max(map(_padded, batch)) + 1), -1, dtype=np.int64)
+def to_tensors(batch: Sequence[Row], device: str) -> tuple[Tensor, Tensor]:
+    """Return the inputs and the targets. A target is the next token, or a negative number where there is no loss."""
+    padded = np.full((len(batch), max(map(_padded_length, batch)) + 1), -1, dtype=np.int64)
     for i, row in enumerate(batch):
         padded[i, : len(row)] = row
-    marked = torch.from_numpy(padded).to(device)
-    return torch.where(marked < 0, ~marked, marked)[:, :-1], marked[:, 1:]
+    signed = torch.from_numpy(padded).to(device)
+    return torch.where(signed < 0, ~signed, signed)[:, :-1], signed[:, 1:]
 
 
-def _padded(row: Row) -> int:
-    return -((1 - len(row)) // BAND) * BAND
+def _padded_length(row: Row) -> int:
+    return math.ceil((len(row) - 1) / PAD_MULTIPLE) * PAD_MULTIPLE
 
 
-def _tokenized(file: Path, dialogues: Mapping[str, EpisodeTokenizer], cache: Path) -> tuple[list[Row], Any, Any, int]:
-    """The rows, the place of each one's episode, whether each is held out, and how many steps were too long."""
-    stat, tokenizer = file.stat(), next(iter(dialogues.values())).tokenizer
-    stored = cache / f"rows-{digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str())}.npz"
-    if stored.exists():
-        with np.load(stored) as own:
-            return np.split(own["tokens"], own["ends"])[:-1], own["places"], own["held_out"], int(own["left_out"])
-    rows, places, held_out, steps, left_out = [], [], [], set(), 0
-    for place, episode in enumerate(read_episodes(file)):
-        if (episode_tokenizer := dialogues.get(episode.target)) is None:
-            raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(dialogues)}")
+def _tokenize_file(
+    file: Path, tokenizers: Mapping[str, EpisodeTokenizer], cache: Path
+) -> tuple[list[Row], Any, Any, int]:
+    """Return the rows, each row's episode index, whether each row is held out, and how many steps were too long."""
+    stat, tokenizer = file.stat(), next(iter(tokenizers.values())).tokenizer
+    path = cache / f"rows-{digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str())}.npz"
+    if path.exists():
+        with np.load(path) as stored:
+            rows = np.split(stored["tokens"], stored["ends"])[:-1]
+            return rows, stored["places"], stored["held_out"], int(stored["left_out"])
+    rows, indices, held_out = [], [], []
+    distinct_steps, skipped = set(), 0
+    for index, episode in enumerate(read_episodes(file)):
+        if (episode_tokenizer := tokenizers.get(episode.target)) is None:
+            raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(tokenizers)}")
         for row in tokenize(episode, episode_tokenizer):
             if not episode_tokenizer.context_config.history:
-                left_out += len(row) > STEP_TOKENS
-                # Steps recur far more than episodes do, and a repeat teaches nothing.
-                if len(row) > STEP_TOKENS or row.tobytes() in steps:
+                skipped += len(row) > MAX_STEP_TOKENS
+                # Steps recur far more often than episodes do, and a repeat teaches nothing.
+                if len(row) > MAX_STEP_TOKENS or row.tobytes() in distinct_steps:
                     continue
-                steps.add(row.tobytes())
+                distinct_steps.add(row.tobytes())
             rows.append(row)
-            places.append(place)
+            indices.append(index)
             held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
     if rows:
-        part, ends = stored.with_suffix(".part.npz"), np.cumsum([len(row) for row in rows])
-        np.savez(part, tokens=np.concatenate(rows), ends=ends, places=places, held_out=held_out, left_out=left_out)
-        part.replace(stored)
-    return rows, places, held_out, left_out
+        ends = np.cumsum([len(row) for row in rows])
+        with atomic_write(path) as partial, partial.open("wb") as out:
+            np.savez(out, tokens=np.concatenate(rows), ends=ends, places=indices, held_out=held_out, left_out=skipped)
+    return rows, indices, held_out, skipped

@@ -1,91 +1,151 @@
-"""A small network in training as a masked-diffusion model."""
+"""The masked-diffusion objective, and a small model that is trained with it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.inference.config import ModelConfig
+from wmgym.inference.config import EMBEDDINGS, ModelConfig
 from wmgym.inference.network import attend_causally
-from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.diffusion.attention import attend_in_blocks
-from wmgym.training.noising import Blocks, drawn_size
-from wmgym.training.student import Student, attend_in_bands
+from wmgym.models.diffusion.small import attend_in_blocks
+from wmgym.models.folder import CheckpointFiles
+from wmgym.training.trainable import TrainableModel, attend_in_bands
 
 
-class DenoisingStudent(Student):
-    """Reads a row clean and causally, and in the same pass a noisy copy of its answers' blocks.
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Blocks:
+    """Noisy blocks, as tensors of shape `[rows, blocks, ...]`. An answer's last block is padded with end tokens.
 
-    A block is led by the clean token before it, and each place predicts the next. So an autoregressive model's
-    weights are a good start. The mask is one more row of the embeddings, which no text can spell.
+    Attributes:
+        starts: The position in its row of the clean token just before each block.
+        tokens: The true tokens of the blocks.
+        valid: False for a position that has no true token: in a padding block, or after the end of a cut row.
+        masked: The positions that the model is shown as masks.
+    """
+
+    starts: Tensor
+    tokens: Tensor
+    valid: Tensor
+    masked: Tensor
+
+    @classmethod
+    def draw(cls, targets: Tensor, size: int, max_blocks: int, end: int, generator: torch.Generator) -> Blocks:
+        """Cut each answer into blocks, take up to `max_blocks` per row, and mask from 1 to all tokens of each.
+
+        Args:
+            targets: The next token at each position, or a negative number if that token is not part of an answer.
+        """
+        length, is_answer = targets.shape[1], targets >= 0
+        positions = torch.arange(length, device=targets.device)
+        firsts = torch.where(is_answer, -1, positions).cummax(1).values + 1
+        lasts = torch.where(is_answer, length, positions).flip(1).cummin(1).values.flip(1) - 1
+        begins = is_answer & ((positions - firsts) % size == 0)
+
+        def uniform(*shape: int) -> Tensor:
+            return torch.rand(shape, generator=generator).to(targets.device)
+
+        count = min(max_blocks, int(begins.sum(1).max()))
+        starts = (uniform(*begins.shape) + 2 * begins).topk(count).indices.sort().values
+        spans = starts[..., None] + torch.arange(size, device=targets.device)
+        last = lasts.gather(1, starts)[..., None]
+        tokens = targets.gather(1, spans.minimum(last).clamp(min=0).flatten(1)).view_as(spans).clamp(min=0)
+        valid = begins.gather(1, starts)[..., None] & ((spans <= last) | (tokens == end))
+        ranks = (uniform(*spans.shape) + 2 * ~valid).argsort(-1).argsort(-1)
+        masked = ~valid | (ranks <= (uniform(*last.shape) * valid.sum(-1, keepdim=True)).long())
+        return cls(starts=starts, tokens=tokens, valid=valid, masked=masked)
+
+    @property
+    def scored(self) -> Tensor:
+        """The positions that have a loss."""
+        return self.masked & self.valid
+
+    def loss(self, logits: Tensor) -> Tensor:
+        """Return the bound on the negative log-likelihood per token, from the logits of the `scored` positions.
+
+        A block's cross-entropy is divided by its masked share. Drawing the number of masks gives the same mean as
+        the continuous-time bound, with less variance (Ou et al., 2024; Nie et al., 2025).
+        """
+        scored = self.scored
+        weights = self.valid.sum(-1, keepdim=True) / scored.sum(-1, keepdim=True)
+        losses = functional.cross_entropy(logits.float(), self.tokens[scored], reduction="none")
+        return (losses * weights.expand_as(scored)[scored]).sum() / self.valid.sum()
+
+
+def draw_block_size(largest: int, generator: torch.Generator) -> int:
+    """Draw `largest` or a smaller power of two, so that one model works with every block size up to `largest`."""
+    sizes = sorted({2**power for power in range(largest.bit_length())} | {largest})
+    return sizes[int(torch.randint(len(sizes), (), generator=generator))]
+
+
+class DenoisingModel(TrainableModel):
+    """Reads a clean row causally and, in the same pass, noisy copies of the blocks of its answers.
+
+    A block starts with the clean token before it, and each position predicts the next token. So the weights of an
+    autoregressive model are a good start. The mask is an extra embedding, which no text is tokenized to.
     """
 
     block: int
     draws: Tensor
     keeps_embeddings: Tensor
 
-    def __init__(self, shape: ModelConfig, part_numbers: Sequence[Sequence[int]], end: int, block: int) -> None:
-        super().__init__(replace(shape, vocab_size=len(part_numbers) + 1), part_numbers, end)
-        self.block, self.mask = block, nn.Parameter(torch.randn(shape.hidden_size) * 0.05)
+    def __init__(self, config: ModelConfig, part_ids: Sequence[Sequence[int]], end: int, block: int) -> None:
+        super().__init__(replace(config, vocab_size=len(part_ids) + 1), part_ids, end)
+        self.block, self.mask = block, nn.Parameter(torch.randn(config.hidden_size) * 0.05)
         del self.foresight
         self.register_buffer("draws", torch.randint(2**40, ()))
         self.register_buffer("keeps_embeddings", torch.tensor(False))
 
-    @classmethod
-    def after(cls, checkpoint: Checkpoint, block: int) -> DenoisingStudent:
-        """One that goes on from a model of either kind. Its embeddings stay, or rare tokens' would drift apart."""
-        size = checkpoint.episode_tokenizer.tokenizer.get_vocab_size()
-        parts = [[token, 0, 0] for token in range(size)]
-        student = cls(checkpoint.network.shape, parts, checkpoint.episode_tokenizer.end, block)
-        student.network.load_state_dict(checkpoint.network.state_dict())
-        with torch.no_grad():
-            student.vectors.zero_()[:size] = checkpoint.embeddings[:size]
-            student.keeps_embeddings.fill_(True)
-            if checkpoint.block:
-                student.mask[:] = checkpoint.embeddings[size]
-        return student
+    @torch.no_grad()
+    def load_checkpoint(self, checkpoint: CheckpointFiles) -> None:
+        """Take the weights of a model of either kind. Embeddings are frozen, or those of rare tokens would drift."""
+        super().load_checkpoint(checkpoint)
+        self.keeps_embeddings.fill_(True)
+        if checkpoint.block:
+            self.mask[:] = torch.from_numpy(checkpoint.weights[EMBEDDINGS][-1])
 
-    def table(self) -> Tensor:
-        """The embeddings, with the mask's last."""
-        return torch.cat((super().table(), self.mask[None]))
+    def embedding_table(self) -> Tensor:
+        """Return all embeddings. The mask's embedding comes last."""
+        return torch.cat((super().embedding_table(), self.mask[None]))
 
     def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss on blocks of one size, which hold at most as many tokens as the rows do."""
+        """Return the loss on blocks of one random size. Together, the blocks are no longer than the rows."""
         generator = torch.Generator().manual_seed(int(self.draws.add_(1)))
-        size = drawn_size(self.block, generator)
+        size = draw_block_size(self.block, generator)
         blocks = Blocks.draw(targets, size, max(1, inputs.shape[1] // (size + 1)), self.end, generator)
         loss = blocks.loss(self.logits(inputs, blocks))
         return loss, loss
 
-    def misses(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
-        """How many answers greedy decoding in blocks of one token would get wrong, and how many there are."""
+    def count_errors(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
+        """Count the wrong answers and all answers, for greedy decoding in blocks of one token."""
         blocks = Blocks.draw(targets, 1, inputs.shape[1], self.end, torch.Generator())
-        ends = (tokens := blocks.tokens[blocks.asked]) == self.end
-        answer = ends.cumsum(0) - ends.long()
-        return len(answer[self.logits(inputs, blocks).argmax(-1) != tokens].unique()), int(answer[-1]) + 1
+        tokens = blocks.tokens[blocks.scored]
+        return self._count_wrong_answers(tokens, self.logits(inputs, blocks).argmax(-1) != tokens)
 
     def logits(self, inputs: Tensor, blocks: Blocks) -> Tensor:
-        """Those of the places that the blocks ask for."""
+        """Return the logits of the blocks' scored positions."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.keeps_embeddings):
-            table = super().table()
-        length, (count, size) = inputs.shape[1], blocks.tokens.shape[1:]
+            table = super().embedding_table()
+        length = inputs.shape[1]
+        count, size = blocks.tokens.shape[1:]
         noisy = torch.where(blocks.masked[..., None], self.mask, functional.embedding(blocks.tokens, table))
         leads = functional.embedding(inputs.gather(1, blocks.starts), table)
         vectors = functional.embedding(inputs, table), torch.cat((leads[:, :, None], noisy), dim=2).flatten(1, 2)
-        places, offsets = (torch.arange(own, device=inputs.device) for own in (length, size + 1))
-        positions = places.expand_as(inputs), (blocks.starts[..., None] + offsets).flatten(1)
-        bias = functional.pad(torch.where(places < blocks.starts[..., None], 0, -torch.inf), (0, size + 1))
+        indices, offsets = torch.arange(length, device=inputs.device), torch.arange(size + 1, device=inputs.device)
+        positions = indices.expand_as(inputs), (blocks.starts[..., None] + offsets).flatten(1)
+        bias = functional.pad(torch.where(indices < blocks.starts[..., None], 0, -torch.inf), (0, size + 1))
 
         def attend(*parts: Tensor) -> Tensor:
-            clean, own = zip(*(part.split((length, count * (size + 1)), dim=1) for part in parts), strict=True)
-            queries, keys, values = (part.unflatten(1, (count, -1)) for part in own)
-            mixed = attend_in_blocks(queries, keys, values, (clean[1].transpose(1, 2), clean[2].transpose(1, 2)), bias)
-            return torch.cat(((attend_in_bands if inputs.is_cpu else attend_causally)(*clean), mixed.flatten(1, 2)), 1)
+            clean, in_blocks = zip(*(part.split((length, count * (size + 1)), dim=1) for part in parts), strict=True)
+            queries, keys, values = (part.unflatten(1, (count, -1)) for part in in_blocks)
+            clean_kv = clean[1].transpose(1, 2), clean[2].transpose(1, 2)
+            block_outputs = attend_in_blocks(queries, keys, values, clean_kv, bias)
+            attend_clean = attend_in_bands if inputs.is_cpu else attend_causally
+            return torch.cat((attend_clean(*clean), block_outputs.flatten(1, 2)), dim=1)
 
         hidden = self.network(torch.cat(vectors, dim=1), torch.cat(positions, dim=1), attend)
-        # Centring changes no probability. Without it, rounding in 16 bits lets all vectors drift off together.
-        return hidden[:, length:].unflatten(1, (count, -1))[:, :, :-1][blocks.asked] @ (table - table.mean(0)).T
+        # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
+        return hidden[:, length:].unflatten(1, (count, -1))[:, :, :-1][blocks.scored] @ (table - table.mean(0)).T

@@ -23,23 +23,25 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Update the matrices, those of one shape together."""
+        """Update the matrices. Matrices of the same shape are orthogonalised in one batch."""
         rate = self.param_groups[0]["lr"]
         by_shape = defaultdict(list)
-        for weight in (own for own in self.param_groups[0]["params"] if own.grad is not None):
+        for weight in self.param_groups[0]["params"]:
+            if weight.grad is None:
+                continue
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             momentum.lerp_(weight.grad, 1 - MOMENTUM)
             by_shape[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM)))
         for shape, pairs in by_shape.items():
             weights, directions = zip(*pairs, strict=True)
-            for weight, update in zip(weights, orthogonalised(torch.stack(directions)), strict=True):
+            for weight, update in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
                 weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update, alpha=rate * _ADAMW_RMS * max(shape) ** 0.5)
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
-    """A stack of matrices with their singular values moved close to 1, by Newton-Schulz iteration."""
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Move the singular values of a stack of matrices close to 1, by Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
+        return orthogonalise(matrices.mT).mT
     linear, cubic, quintic = _POLYNOMIAL
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     for _ in range(_ITERATIONS):

@@ -10,11 +10,11 @@ from wmgym.core.errors import DataError, reraise_as
 MAX_BYTES = 64 * 2**20
 PASSAGE_TOKENS = 1024
 _SUFFIXES = (".txt", ".md")
-_EPISODE = b'{"version":'
+_EPISODE_START = b'{"version":'
 
 
 def apart(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
-    """The episode files, and the texts."""
+    """Split paths into episode files and text files."""
     texts = [path for path in paths if path.suffix.lower() in _SUFFIXES and not _holds_episodes(path)]
     return [path for path in paths if path not in texts], texts
 
@@ -22,7 +22,7 @@ def apart(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 def passages(
     texts: Sequence[Path], encode: Callable[[str], list[int]], end: int, context: int | None = None
 ) -> Iterator[list[int]]:
-    """Each file's tokens, in runs that overlap by one token. Each closes with `end`."""
+    """Cut each file's tokens into passages that overlap by one token. Each passage finishes with `end`."""
     size = min(PASSAGE_TOKENS, context or PASSAGE_TOKENS) - 2
     for path in texts:
         if path.stat().st_size > MAX_BYTES:
@@ -35,6 +35,6 @@ def passages(
 
 
 def _holds_episodes(path: Path) -> bool:
-    """An episode file may have any name."""
+    """Look at the content, because an episode file may have any suffix."""
     with reraise_as(DataError, f"cannot read {path}"), path.open("rb") as file:
-        return _EPISODE in file.read(32)
+        return _EPISODE_START in file.read(32)

@@ -1,10 +1,12 @@
-"""The training loop, which can stop at any moment and go on later."""
+"""Training a small model: from scratch, from another small model, or from the folder of an earlier run."""
 
 from __future__ import annotations
 
-import time
+import math
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,142 +15,237 @@ from typing import Any
 import numpy as np
 import torch
 
-from wmgym.core.errors import ModelError
-from wmgym.models.checkpoint import Checkpoint
+from wmgym.core.episode import Episode, read_episodes
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
+from wmgym.core.files import atomic_write
+from wmgym.core.records import Scenario
+from wmgym.core.registry import make_target, target_names
+from wmgym.core.target import BUNDLED_MODELS, bundled_folders
+from wmgym.inference.config import EMBEDDINGS, ModelConfig
+from wmgym.models.folder import CheckpointFiles
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
+from wmgym.prompts.prompt_file import DEFAULT_PROMPT, PromptFile
+from wmgym.training.augment import FIRST_COPY_BATCHES, Swaps, augment_batches, find_copied, find_swaps, scramble_rows
 from wmgym.training.config import TrainConfig
-from wmgym.training.copying import FIRST_DRILLS, Swaps, for_copying
-from wmgym.training.corpus import Corpus, Row, batches, endless, stack
+from wmgym.training.corpus import Corpus, Row, endless_batches, make_batches, to_tensors
+from wmgym.training.denoising import DenoisingModel
+from wmgym.training.loop import STATE_FILE, Status, TrainingLoop
 from wmgym.training.muon import Muon
-from wmgym.training.scrambling import scrambled
-from wmgym.training.student import Student
+from wmgym.training.trainable import TrainableModel
+from wmgym.training.vocabulary import count_texts, part_ids, train_tokenizer
 
-STATE_FILE = "training.pt"
-SAVE_SECONDS = 180
+WARM_UP_STEPS = 100
+DECAY_SHARE = 0.6
 SCORED_EPISODES = 400
+VOCABULARY_EPISODES = 10_000
+"""The tokenizer is made from this many episodes of each file."""
+ROPE_BASE = 2e6
+"""A large base leaves half of each head's dimensions almost unrotated, so they can match a name at any position."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Status:
-    """How a run stands.
+class Trainer(TrainingLoop[Sequence[Row]]):
+    """Trains the blocks with Muon, and the other weights with AdamW at twice the rate. Only answers have a loss.
 
     Attributes:
-        exact_match: On the held-out episodes, given their true history. It is set only just after a checkpoint.
+        tokenizers: The episode tokenizer of each target. They share one vocabulary.
     """
-
-    step: int = 0
-    seconds: float = 0.0
-    tokens: int = 0
-    loss: float = 0.0
-    exact_match: float | None = None
-    scored_steps: int = 0
-
-    def after(self, seconds: float, tokens: int, loss: float) -> Status:
-        """The status after one more update. Its loss is a running mean."""
-        mean = self.loss + (loss - self.loss) / min(self.step + 1, 100)
-        return Status(step=self.step + 1, seconds=self.seconds + seconds, tokens=self.tokens + tokens, loss=mean)
-
-
-class Trainer:
-    """Trains the blocks with Muon and the rest with AdamW at twice the rate, with a loss on answers only."""
 
     def __init__(
         self,
-        student: Student,
-        episode_tokenizer: EpisodeTokenizer,
-        target: str,
-        recipe: TrainConfig,
+        model: TrainableModel,
+        tokenizers: Mapping[str, EpisodeTokenizer],
+        config: TrainConfig,
         folder: Path,
         *,
-        others: Mapping[str, EpisodeTokenizer] | None = None,
         swaps: Swaps | None = None,
         copied: Sequence[int] = (),
-        drills: int = FIRST_DRILLS,
+        copy_batches: int = FIRST_COPY_BATCHES,
     ) -> None:
-        self.student = student.to(recipe.device)
-        self.episode_tokenizer, self.target, self.recipe, self.folder = episode_tokenizer, target, recipe, folder
-        self.others, self.swaps, self.copied, self.drills = others or {}, swaps or [], list(copied), drills
-        self.status = Status()
-        rest = [student.vectors, *(weight for weight in student.parameters() if weight.ndim == 1)]
-        self.optimizers = (
-            Muon(student.matrices()),
-            torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True),
-        )
-        if recipe.compile:
-            for block in student.network.blocks:
+        self.model = model.to(config.device)
+        self.tokenizers, self.config, self.folder = tokenizers, config, folder
+        self.swaps, self.copied, self.copy_batches = swaps or [], list(copied), copy_batches
+        rest = [model.vectors, *(weight for weight in model.parameters() if weight.ndim == 1)]
+        adamw = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
+        self.optimizers = (Muon(model.matrices()), adamw)
+        if config.compile:
+            for block in model.network.blocks:
                 block.compile(dynamic=True)
 
+    def run(self, corpus: Corpus) -> Generator[Status, None, None]:
+        """Train on a corpus, as `fit` describes."""
+        config, tokenizer = self.config, next(iter(self.tokenizers.values())).tokenizer
+        scramble = partial(scramble_rows, self.copied, tokenizer) if self.copied else None
+        stream = endless_batches(corpus.training, config.batch_tokens, config.seed, scramble)
+        if self.swaps or self.copied:
+            stream = augment_batches(stream, self.swaps, tokenizer, config.batch_tokens, config.seed, self.copy_batches)
+        return self.fit(stream, lambda: self.evaluate(corpus.held_out))
+
+    def save(self) -> None:
+        """Write the model, and the state that `resume` needs."""
+        model = self.model
+        tensors = {EMBEDDINGS: model.embedding_table()} | model.network.llama_weights()
+        weights = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+        CheckpointFiles(
+            tokenizers=self.tokenizers, shape=model.network.config, weights=weights, block=model.block
+        ).save(self.folder)
+        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
+        state = {"student": model.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
+        with atomic_write(self.folder / STATE_FILE) as path:
+            torch.save(state | {"swaps": self.swaps, "copied": self.copied, "drills": self.copy_batches}, path)
+
     def resume(self, state: dict[str, Any]) -> None:
-        """Take up the weights, optimizers and clock that `save` wrote."""
-        self.student.load_state_dict(state["student"])
+        """Restore the state that `save` wrote."""
+        self.model.load_state_dict(state["student"])
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         self.status = Status(**state["status"])
-
-    def run(self, corpus: Corpus) -> Generator[Status, None, None]:
-        """Train until the budget is spent, yielding after each step. Closing the iterator early saves too."""
-        recipe, saved_at = self.recipe, self.status.seconds
-        vary = partial(scrambled, self.copied, self.episode_tokenizer.tokenizer) if self.copied else None
-        stream = endless(corpus.training, recipe.batch_tokens, recipe.seed, vary)
-        if self.swaps or self.copied:
-            tokenizer = self.episode_tokenizer.tokenizer
-            stream = for_copying(stream, self.swaps, tokenizer, recipe.batch_tokens, recipe.seed, self.drills)
-        stream = islice(stream, self.status.step, None)
-        try:
-            while recipe.spent(self.status.step, self.status.seconds) < 1:
-                self._update(next(stream))
-                if self.status.seconds - saved_at < SAVE_SECONDS:
-                    yield self.status
-                else:
-                    saved_at = self.status.seconds
-                    self.save()
-                    yield self.scored(corpus.held_out)
-        except (KeyboardInterrupt, GeneratorExit):
-            self.save()
-            raise
-        self.save()
-        yield self.scored(corpus.held_out)
-
-    def save(self) -> None:
-        """Write the model as it stands, and what `resume` needs."""
-        Checkpoint(
-            target=self.target,
-            episode_tokenizer=self.episode_tokenizer,
-            network=self.student.network,
-            embeddings=self.student.table(),
-            others=self.others,
-            block=self.student.block,
-        ).save(self.folder)
-        optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
-        part = self.folder / f"{STATE_FILE}.part"
-        state = {"student": self.student.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
-        torch.save(state | {"swaps": self.swaps, "copied": self.copied, "drills": self.drills}, part)
-        part.replace(self.folder / STATE_FILE)
+        self.swaps, self.copied = state.get("swaps") or [], list(state.get("copied", ()))
+        self.copy_batches = state.get("drills", FIRST_COPY_BATCHES)
 
     @torch.no_grad()
-    def scored(self, rows: Sequence[Row]) -> Status:
-        """The status with the share of whole answers that are right, which is what greedy decoding would get."""
-        sample = batches(
-            rows[:: max(1, len(rows) // SCORED_EPISODES)], self.recipe.batch_tokens, np.random.default_rng(0)
-        )
+    def evaluate(self, rows: Sequence[Row]) -> Status:
+        """Return the status with `exact_match`: the share of answers that greedy decoding would get entirely right."""
+        sample = rows[:: max(1, len(rows) // SCORED_EPISODES)]
+        batches = make_batches(sample, self.config.batch_tokens, np.random.default_rng(0))
         with torch.compiler.set_stance("force_eager"):
-            counts = [self.student.misses(*stack(batch, self.recipe.device)) for batch in sample]
+            counts = [self.model.count_errors(*to_tensors(batch, self.config.device)) for batch in batches]
         wrong, steps = sum(wrong for wrong, _ in counts), sum(steps for _, steps in counts)
         return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
 
-    def _update(self, batch: Sequence[Row]) -> None:
-        started, before = time.perf_counter(), self.status
-        inputs, targets = stack(batch, self.recipe.device)
-        precision = torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.recipe.bf16)
+    def _update(self, batch: Sequence[Row]) -> tuple[int, float]:
+        config, status = self.config, self.status
+        inputs, targets = to_tensors(batch, config.device)
+        precision = torch.autocast(inputs.device.type, torch.bfloat16, enabled=config.bf16)
         with precision:
-            loss, total = self.student.loss(inputs, targets)
-        if not loss.isfinite():
-            raise ModelError(f"training diverged at step {before.step}; lower --learning-rate")
-        self.student.zero_grad()
+            loss, total = self.model.loss(inputs, targets)
+        self._check_finite(loss.item())
+        self.model.zero_grad()
         total.backward()
-        torch.nn.utils.clip_grad_norm_(self.student.parameters(), 1.0)
-        for optimizer, boost in zip(self.optimizers, (1, 2), strict=True):
-            optimizer.param_groups[0]["lr"] = boost * self.recipe.rate(before.step, before.seconds)
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        # The learning rate warms up, stays constant, and falls to zero as the budget runs out.
+        remaining = 1 - config.progress(status.step, status.seconds)
+        rate = config.learning_rate * min((status.step + 1) / WARM_UP_STEPS, 1, remaining / DECAY_SHARE)
+        for optimizer, factor in zip(self.optimizers, (1, 2), strict=True):
+            optimizer.param_groups[0]["lr"] = factor * rate
             with precision:
                 optimizer.step()
-        self.status = before.after(time.perf_counter() - started, sum(map(len, batch)), loss.item())
+        return sum(map(len, batch)), loss.item()
+
+
+def make_trainer(
+    files: Sequence[Path], folder: Path, config: TrainConfig, *, resume: bool = False, base: str | None = None
+) -> Trainer:
+    """Make a trainer for the targets of the files' episodes. `base` is the folder or the name of a small model."""
+    with reraise_as(ConfigError, f"cannot use device {short_repr(config.device)}"):
+        torch.zeros(1, device=config.device)
+    torch.manual_seed(config.seed)
+    if resume and (folder / STATE_FILE).exists():
+        return _resume(folder, config)
+    if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
+        remedy = "set resume (--resume) to continue its training, or " if (folder / STATE_FILE).exists() else ""
+        raise ConfigError(f"{folder} already holds a model; {remedy}choose another folder")
+    return _start_from_base(files, folder, config, base) if base else _start_from_scratch(files, folder, config)
+
+
+def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig) -> Trainer:
+    samples = _read_samples(files, min(config.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
+    prompts, prompt_of_text = dict[str, PromptFile](), dict[str, PromptFile]()
+    written, typed = Counter[str](), Counter[str]()
+    for target, episodes in samples.items():
+        path = _find_prompt_file(target)
+        scenarios = {episode.scenario.digest: episode.scenario for episode in episodes}
+        with reraise_as(DataError, f"cannot apply {path}"):
+            prompts[target] = PromptFile.read(path).fill_placeholders(scenarios.values())
+            answers, actions = count_texts(episodes, prompts[target])
+        prompt_of_text |= dict.fromkeys(answers + actions, prompts[target])
+        written, typed = written + answers, typed + actions
+    names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
+    tokenizer = train_tokenizer(written, typed, names, lambda text: prompt_of_text[text].pieces(text))
+    tokenizers = {
+        target: EpisodeTokenizer(tokenizer, prompt.scenario, prompt.context_config)
+        for target, prompt in prompts.items()
+    }
+    swaps = find_swaps([(samples[target], tokenizers[target], prompts[target].swap) for target in samples])
+    copied = find_copied(samples, tokenizers)
+    kv_heads = math.ceil(config.width / 64)
+    model_config = ModelConfig(
+        vocab_size=tokenizer.get_vocab_size(),
+        hidden_size=config.width,
+        intermediate_size=2 * config.width,
+        num_hidden_layers=config.layers,
+        num_attention_heads=2 * kv_heads,
+        num_key_value_heads=kv_heads,
+        rope_theta=ROPE_BASE,
+    )
+    model = _make_model(model_config, part_ids(tokenizer, names), tokenizers, config.block)
+    if swaps or copied:
+        model.init_induction_heads()
+    return Trainer(model, tokenizers, config, folder, swaps=swaps, copied=copied)
+
+
+def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, base: str) -> Trainer:
+    checkpoint = CheckpointFiles.read(_find_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
+    if checkpoint.block and not config.block:
+        raise ConfigError(f"{base} is a masked-diffusion model; set block (pass --objective diffusion)")
+    model = load_trainable(checkpoint, config.block)
+    needs_samples = any(not tokenizer.context_config.history for tokenizer in checkpoint.tokenizers.values())
+    samples = _read_samples(files, VOCABULARY_EPISODES) if needs_samples and files else {}
+    copied = find_copied(samples, checkpoint.tokenizers)
+    return Trainer(model, checkpoint.tokenizers, config, folder, copied=copied, copy_batches=0)
+
+
+def _resume(folder: Path, config: TrainConfig) -> Trainer:
+    checkpoint = CheckpointFiles.read(folder)
+    if (block := checkpoint.block) != config.block:
+        flags = f"with --objective diffusion --block {block}" if block else "without --objective diffusion"
+        raise ConfigError(f"the run in {folder} was started {flags} (block={block}); resume it in the same way")
+    with reraise_as(DataError, f"{folder / STATE_FILE} is damaged"):
+        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
+        model = _make_model(checkpoint.shape, state["student"]["parts"].tolist(), checkpoint.tokenizers, block)
+        trainer = Trainer(model, checkpoint.tokenizers, config, folder)
+        trainer.resume(state)
+    return trainer
+
+
+def load_trainable(checkpoint: CheckpointFiles, block: int | None) -> TrainableModel:
+    """Return a model that continues from a checkpoint. The parts of tokens are not stored, so each token is a lead."""
+    size = checkpoint.shape.vocab_size
+    if checkpoint.block:
+        size -= 1  # The last embedding is the mask.
+    model = _make_model(checkpoint.shape, [[token, 0, 0] for token in range(size)], checkpoint.tokenizers, block)
+    model.load_checkpoint(checkpoint)
+    return model
+
+
+def _make_model(
+    config: ModelConfig, parts: Sequence[Sequence[int]], tokenizers: Mapping[str, EpisodeTokenizer], block: int | None
+) -> TrainableModel:
+    end = next(iter(tokenizers.values())).end
+    return DenoisingModel(config, parts, end, block) if block else TrainableModel(config, parts, end)
+
+
+def _read_samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
+    """Return the first `size` episodes of each file, by target. Equal scenarios are shared, to save memory."""
+    samples: dict[str, list[Episode]] = defaultdict(list)
+    scenarios: dict[str, Scenario] = {}
+    for file in files:
+        for episode in islice(read_episodes(file), size):
+            scenario = scenarios.setdefault(episode.scenario.digest, episode.scenario)
+            samples[episode.target].append(replace(episode, scenario=scenario))
+    if not samples:
+        raise DataError(f"no episodes in {', '.join(map(str, files))}")
+    return samples
+
+
+def _find_bundled(files: Sequence[Path], base: str) -> Path:
+    target, *_ = _read_samples(files, 1)
+    if not (folder := bundled_folders(make_target(target)).get(base)):
+        raise ConfigError(f"{target} has no {base} model; pass a folder as base (--base)")
+    return folder
+
+
+def _find_prompt_file(target: str) -> Path:
+    if target in target_names():
+        return make_target(target).prompt or DEFAULT_PROMPT
+    warnings.warn(f"using the default prompt; to use the target's prompt, pass --target MODULE:{target}", stacklevel=4)
+    return DEFAULT_PROMPT

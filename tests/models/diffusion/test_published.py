@@ -1,4 +1,4 @@
-"""Tiny random checkpoints in each family's layout, held to the family's attention pattern."""
+"""Tiny random checkpoints in each family's layout, checked against the family's attention pattern."""
 
 import json
 from dataclasses import replace
@@ -10,12 +10,11 @@ import transformers
 
 import wmgym
 from tests.doubles import STAIRS_REAL, STAIRS_SIM
-from wmgym.cli.tune import prepared
 from wmgym.envs.bfcl.target import BFCL
 from wmgym.inference.tokens import pack_tokens
-from wmgym.models.diffusion.protocols import Ask
-from wmgym.training.config import TrainConfig
-from wmgym.training.tuner import Start
+from wmgym.models.diffusion.sampler import DenoiseRequest
+from wmgym.training.config import FineTuneConfig, TrainConfig
+from wmgym.training.finetune import make_fine_tuner
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
 REMOTE = """
@@ -28,7 +27,7 @@ class Model(transformers.Qwen3ForCausalLM):
     config_class = Config
 
     def forward(self, tokens, **options):
-        self.seen = tokens, options
+        self.last_call = tokens, options
         return super().forward(tokens, **options)
 """
 
@@ -46,14 +45,14 @@ def checkpoint(folder, architecture, **changes):
 
 
 def remote(folder, architecture, code=REMOTE, model_type="llada"):
-    (folder / "own.py").write_text(code)
-    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model", "AutoModelForCausalLM": "own.Model"}
+    (folder / "remote.py").write_text(code)
+    classes = {"AutoConfig": "remote.Config", "AutoModel": "remote.Model", "AutoModelForCausalLM": "remote.Model"}
     return checkpoint(folder, architecture, model_type=model_type, auto_map=classes)
 
 
 def test_sdar_runs_without_its_code_and_sees_blocks_counted_from_the_first_token(tmp_path):
     name = remote(tmp_path, "SDARForCausalLM", "raise SystemExit('its code ran')", "sdar")
-    cached, bare = (wmgym.load_model(name, memory_gib=own).denoiser for own in (1, 0))
+    cached, uncached = (wmgym.load_model(name, memory_gib=gib).denoiser for gib in (1, 0))
     mask, text = cached.mask, list(range(100, 130))
     rows = [
         (text[:10], [mask] * 2),
@@ -61,19 +60,19 @@ def test_sdar_runs_without_its_code_and_sees_blocks_counted_from_the_first_token
         ([*text[:6], 7, 7, 7], [mask] * 3),
         (text[:3], [mask]),
     ]
-    asks = [Ask(pack_tokens(context), tuple(block)) for context, block in rows]
-    for (context, block), *ours in zip(rows, cached.logits(asks), bare.logits(asks), strict=True):
+    requests = [DenoiseRequest(pack_tokens(context), tuple(block)) for context, block in rows]
+    for (context, block), *results in zip(rows, cached.logits(requests), uncached.logits(requests), strict=True):
         tokens = torch.tensor([context + block])
         sees = torch.ones(tokens.shape[1] // 4, tokens.shape[1] // 4).tril().kron(torch.ones(4, 4))
-        theirs = cached.model.network(tokens, attention_mask=sees.log()[None, None]).logits[tokens == mask]
-        assert all(torch.allclose(own, theirs, atol=1e-3) for own in ours)
+        expected = cached.model.network(tokens, attention_mask=sees.log()[None, None]).logits[tokens == mask]
+        assert all(torch.allclose(logits, expected, atol=1e-3) for logits in results)
     assert cached.prefixes.tokens_computed == 8 + 12 + 4
-    early, late = (cached.logits([Ask(pack_tokens(text[:8]), (mask, 5, 5, own))])[0] for own in (5, 6))
+    early, late = (cached.logits([DenoiseRequest(pack_tokens(text[:8]), (mask, 5, 5, last))])[0] for last in (5, 6))
     assert not torch.allclose(early, late, atol=0.1)
 
 
 @pytest.mark.parametrize("architecture", ["LLaDAModelLM", "LLaDA2MoeModelLM"])
-def test_llada_runs_its_own_code_only_when_trusted_and_in_its_own_pattern(tmp_path, architecture):
+def test_llada_runs_remote_code_only_when_trusted_and_with_its_attention_pattern(tmp_path, architecture):
     name = remote(tmp_path, architecture)
     with pytest.raises(wmgym.ConfigError, match="trust_remote_code=True"):
         wmgym.load_model(name)
@@ -81,9 +80,9 @@ def test_llada_runs_its_own_code_only_when_trusted_and_in_its_own_pattern(tmp_pa
     query = wmgym.Query(scenario=wmgym.Scenario(task="t", observation="Hi."), history=wmgym.History(), action="look")
     [prediction] = model.predict([replace(query, pin={"prefix": "You see"})])
     assert prediction.observation.startswith("You see")
-    tokens, options = model.denoiser.model.network.seen
+    tokens, options = model.denoiser.model.network.last_call
     if architecture == "LLaDAModelLM":
-        assert not options and tokens.shape[1] >= len(model.voice.prompt(query)[0]) + 40
+        assert not options and tokens.shape[1] >= len(model.codec.prompt(query)[0]) + 40
     else:
         blocks = torch.arange(tokens.shape[1]) // 32
         assert tokens.shape[1] % 32 == 0 and torch.equal(
@@ -107,20 +106,16 @@ def test_a_masked_language_model_learns_to_simulate(tmp_path):
     transformers.ModernBertForMaskedLM(config).save_pretrained(tmp_path / "base")
     (tmp_path / "short.toml").write_text("system = '{{ shown }}'")
     wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL, max_steps=1), "scripted", 1))
-    start, recipe = (
-        Start(base=str(tmp_path / "base"), lora=False),
-        TrainConfig(steps=200, learning_rate=0.01, batch_tokens=200, block=2),
-    )
-    tuner, lessons = prepared(
-        [tmp_path / "e.jsonl"], tmp_path / "out", start, recipe, str(tmp_path / "short.toml"), 1, False
-    )
-    list(tuner.run(lessons))
+    fine_tune = FineTuneConfig(base=str(tmp_path / "base"), prompt=str(tmp_path / "short.toml"))
+    config = TrainConfig(steps=200, learning_rate=0.01, batch_tokens=200, block=2)
+    tuner, examples, _ = make_fine_tuner([tmp_path / "e.jsonl"], [], tmp_path / "out", config, fine_tune)
+    list(tuner.run(examples))
     env = gym.make(STAIRS_SIM, model=wmgym.load_model(f"diffusion:{tmp_path / 'out'}", block=2))
     env.reset(seed=0)
     assert env.step("up")[0] == "You are on step 1."
 
 
-def test_a_served_one_gets_its_extra_fields(server):
+def test_a_served_diffusion_model_gets_its_extra_fields(server):
     extra = {"num_diffusion_steps": 4, "repetition_penalty": 1.3}
     env = gym.make(STAIRS_SIM, model=wmgym.load_model(server.model, extra=extra))
     env.reset(seed=0)

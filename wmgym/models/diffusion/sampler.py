@@ -1,6 +1,7 @@
-"""Unmasking a reply block by block, the surest tokens first.
+"""Unmasking a reply block by block, the most confident tokens first.
 
-Each reply is written by a generator that yields what it asks the network. So it is the same in any batch.
+Each reply is written by a `Job`: a generator that yields requests to the network and receives logits. So a reply does
+not depend on its batch. A `Denoiser` answers the requests, and a `Codec` turns the tokens into text.
 """
 
 from __future__ import annotations
@@ -9,19 +10,71 @@ import math
 from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
+from wmgym.core.records import Outcome, Query
 from wmgym.inference.tokens import Tokens, pack_tokens
-from wmgym.models.diffusion.protocols import Ask, Denoiser
 from wmgym.models.diffusion.settings import Sampling
 
+
+class DenoiseRequest(NamedTuple):
+    """A request to predict the masked tokens of `block`, which follows the clean tokens of `context`.
+
+    Attributes:
+        remaining: How many more tokens the reply may take after the block.
+    """
+
+    context: Tokens
+    block: tuple[int, ...]
+    remaining: int = 0
+
+
+class Denoiser(Protocol):
+    """A network that predicts masked tokens. It is stateless: a cache changes nothing but rounding.
+
+    Attributes:
+        block: The block size.
+        threshold: The default probability above which a token is unmasked.
+        aligned: Whether blocks are counted from the prompt's first token, instead of from the reply's.
+    """
+
+    mask: int
+    ends: set[int]
+    block: int
+    threshold: float
+    aligned: bool
+
+    def logits(self, requests: Sequence[DenoiseRequest]) -> list[Tensor]:
+        """Return the logits of the masked positions of each block."""
+
+
+class Codec(Protocol):
+    """Translates between records and a model's tokens."""
+
+    @property
+    def texts(self) -> Sequence[str]:
+        """The text of each token. The text of a special token is empty."""
+
+    def prompt(self, query: Query) -> tuple[Tokens, int]:
+        """Return the tokens that the model reads for a query, and the number of turns that were dropped to fit."""
+
+    def encode(self, text: str) -> list[int]:
+        """Return the tokens of a text, without special tokens."""
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        """Return the text of these tokens."""
+
+    def read(self, text: str) -> tuple[str, Outcome]:
+        """Return the observation and the outcome in a reply, or raise `ModelError` if they are unclear."""
+
+
 Result = TypeVar("Result")
-Job = Generator[list[Ask], list[Tensor], Result]
+Job = Generator[list[DenoiseRequest], list[Tensor], Result]
 Allowed = Mapping[int, Sequence[int]]
-"""For some places of a block, the only tokens that may stand there."""
+"""For some positions of a block, the only tokens that are allowed there."""
 
 
 @dataclass(frozen=True)
@@ -33,25 +86,25 @@ class Draft:
     ended: bool = False
 
     @classmethod
-    def given(cls, tokens: Sequence[int]) -> Draft:
-        """One of tokens that the model did not choose."""
+    def fixed(cls, tokens: Sequence[int]) -> Draft:
+        """Return a draft of tokens that the model did not choose."""
         return cls(tuple(tokens), (0.0,) * len(tokens))
 
     @property
     def score(self) -> float:
-        """The log-probability of all that the model chose."""
+        """The log-probability of all the tokens that the model chose."""
         return sum(self.scores)
 
     def __add__(self, more: Draft) -> Draft:
         return Draft(self.tokens + more.tokens, self.scores + more.scores, more.ended)
 
-    def start(self, length: int) -> Draft:
-        """The first tokens."""
+    def prefix(self, length: int) -> Draft:
+        """Return a draft of the first `length` tokens."""
         return Draft(self.tokens[:length], self.scores[:length])
 
 
 class Sampler:
-    """Writes one reply. Its random stream is its own."""
+    """Writes one reply. Each sampler has a separate random number generator."""
 
     def __init__(self, denoiser: Denoiser, settings: Sampling, prompt: Tokens, seed: int) -> None:
         self.denoiser, self._settings, self._prompt = denoiser, settings, prompt
@@ -60,98 +113,100 @@ class Sampler:
         self._generator = torch.Generator().manual_seed(seed % 2**63)
 
     def finish(self, draft: Draft, allowed: Allowed) -> Job[Draft]:
-        """Add blocks until the reply ends or has `max_tokens`. `allowed` is for the first."""
-        while not draft.ended and (left := self.max_tokens - len(draft.tokens)) > 0:
-            block = self.padded(draft, [self.denoiser.mask])
-            draft, allowed = (yield from self.fill(draft, block, min(len(block), left), allowed)), {}
+        """Add blocks until the reply ends or has `max_tokens`. `allowed` applies to the first block."""
+        while not draft.ended and (remaining := self.max_tokens - len(draft.tokens)) > 0:
+            block = self.pad_block(draft, [self.denoiser.mask])
+            draft = yield from self.fill(draft, block, min(len(block), remaining), allowed)
+            allowed = {}
         return draft
 
-    def padded(self, draft: Draft, block: Sequence[int]) -> list[int]:
-        """These places after the draft, and masks up to where a block ends."""
+    def pad_block(self, draft: Draft, block: Sequence[int]) -> list[int]:
+        """Pad the tokens that follow a draft with masks, up to the next block boundary."""
         before = len(self._prompt) + len(draft.tokens) if self.denoiser.aligned else 0
         return [*block, *[self.denoiser.mask] * (-(before + len(block)) % self.denoiser.block)]
 
-    def ask(self, draft: Draft, block: Sequence[int]) -> Ask:
-        """The question of what a block after the draft holds."""
-        left = max(0, self.max_tokens - len(draft.tokens) - len(block))
-        return Ask(self._prompt + pack_tokens(draft.tokens), tuple(block), left)
+    def make_request(self, draft: Draft, block: Sequence[int]) -> DenoiseRequest:
+        """Return the request for a block that follows a draft."""
+        remaining = max(0, self.max_tokens - len(draft.tokens) - len(block))
+        return DenoiseRequest(self._prompt + pack_tokens(draft.tokens), tuple(block), remaining)
 
     def fill(self, draft: Draft, block: list[int], size: int, allowed: Allowed, *, may_end: bool = True) -> Job[Draft]:
-        """The draft and a block's first `size` places.
+        """Unmask the first `size` positions of a block, and return the draft with these tokens added.
 
-        A step unmasks each token that is above the threshold, and at least enough to be done in `steps` steps. The
-        places in `allowed` take a step of their own before that, so that the rest is written with them in sight.
+        A step unmasks each token that is above the threshold, and at least enough to finish in `steps` steps. The
+        positions in `allowed` are unmasked first, in an extra step, so that the other positions can see them.
         """
-        mask, ends, scores, ending = self.denoiser.mask, self.denoiser.ends, [0.0] * len(block), list[float]()
-        for step in count(-bool(allowed)):
-            masked = [place for place, token in enumerate(block) if token == mask]
-            if not (holes := [place for place in masked if place < size]):
+        mask, ends = self.denoiser.mask, self.denoiser.ends
+        scores, end_scores = [0.0] * len(block), list[float]()
+        for step in count(-1 if allowed else 0):
+            masked = [position for position, token in enumerate(block[:size]) if token == mask]
+            if not masked:
                 break
-            [logits] = yield [self.ask(draft, block)]
-            only = {row: allowed[place] for row, place in enumerate(holes) if place in allowed}
+            [logits] = yield [self.make_request(draft, block)]
+            restricted = {row: allowed[position] for row, position in enumerate(masked) if position in allowed}
             used = {*draft.tokens, *block} - {mask, *ends}
-            tokens, chances = self._choices(logits[: len(holes)], only, used, () if may_end else ends)
-            least = math.ceil(len(holes) / (self._settings.steps - step)) if self._settings.steps else 1
-            surest = sorted(range(len(holes)), key=lambda row: -chances[row])
-            sure = sum(math.exp(chance) > self._threshold for chance in chances)
-            for row in sorted(only or surest[: max(least, sure)]):
-                block[holes[row]], scores[holes[row]] = tokens[row], chances[row]
+            tokens, log_probs = self._pick_tokens(logits[: len(masked)], restricted, used, () if may_end else ends)
+            least = math.ceil(len(masked) / (self._settings.steps - step)) if self._settings.steps else 1
+            by_confidence = sorted(range(len(masked)), key=lambda row: -log_probs[row])
+            confident = sum(math.exp(log_prob) > self._threshold for log_prob in log_probs)
+            for row in sorted(restricted or by_confidence[: max(least, confident)]):
+                block[masked[row]], scores[masked[row]] = tokens[row], log_probs[row]
                 if tokens[row] in ends:
-                    size, ending = holes[row], [*ending, chances[row]]
+                    size = masked[row]
+                    end_scores.append(log_probs[row])
                     break
-        return Draft((*draft.tokens, *block[:size]), (*draft.scores, *scores[:size], *ending), bool(ending))
+        return Draft((*draft.tokens, *block[:size]), (*draft.scores, *scores[:size], *end_scores), bool(end_scores))
 
-    def noise(self, *shape: int) -> Tensor:
-        """What makes the highest of some log-probabilities a sample of them: the Gumbel-max trick."""
-        lots = torch.empty(shape, dtype=torch.float64).exponential_(generator=self._generator)
-        return -self._settings.temperature * lots.log()
+    def gumbel_noise(self, *shape: int) -> Tensor:
+        """Return noise that turns an argmax over log-probabilities into sampling (the Gumbel-max trick)."""
+        exponentials = torch.empty(shape, dtype=torch.float64).exponential_(generator=self._generator)
+        return -self._settings.temperature * exponentials.log()
 
-    def _choices(
-        self, logits: Tensor, only: Allowed, used: set[int], barred: Collection[int]
+    def _pick_tokens(
+        self, logits: Tensor, restricted: Allowed, used: set[int], banned: Collection[int]
     ) -> tuple[list[int], list[float]]:
-        """A token for each place, and the log-probability that the model itself gives it."""
-        chances, penalty = logits.log_softmax(-1), self._settings.repetition_penalty
-        ranks = logits.clone()
+        """Return a token for each row, and its log-probability before any penalty, restriction or temperature."""
+        penalty = self._settings.repetition_penalty
+        adjusted = logits.clone()
         if penalty != 1:
-            seen = ranks[:, list(used)]
-            ranks[:, list(used)] = torch.where(seen > 0, seen / penalty, seen * penalty)
-        for token in (self.denoiser.mask, *barred):
-            ranks[:, token] = -torch.inf
-        for row, tokens in only.items():
-            ranks[row] = torch.full_like(ranks[row], -torch.inf).index_put_(
-                (index := torch.tensor(tokens),), ranks[row, index]
-            )
+            repeats = adjusted[:, list(used)]
+            adjusted[:, list(used)] = torch.where(repeats > 0, repeats / penalty, repeats * penalty)
+        for token in (self.denoiser.mask, *banned):
+            adjusted[:, token] = -torch.inf
+        for row, tokens in restricted.items():
+            index = torch.tensor(tokens)
+            adjusted[row] = torch.full_like(adjusted[row], -torch.inf).index_put_((index,), adjusted[row, index])
         if self._settings.temperature:
-            ranks = ranks + self.noise(*ranks.shape)
-        chosen = ranks.argmax(-1, keepdim=True)
-        return chosen[:, 0].tolist(), chances.gather(1, chosen)[:, 0].tolist()
+            adjusted = adjusted + self.gumbel_noise(*adjusted.shape)
+        chosen = adjusted.argmax(-1, keepdim=True)
+        return chosen[:, 0].tolist(), logits.log_softmax(-1).gather(1, chosen)[:, 0].tolist()
 
 
-def together(jobs: Sequence[Job[Result]]) -> Job[list[Result]]:
-    """One job that does them all, side by side."""
+def gather(jobs: Sequence[Job[Result]]) -> Job[list[Result]]:
+    """Combine jobs into one job that advances them all together, so that their requests share batches."""
     results: dict[int, Result] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(jobs)))
     while True:
-        asks = {}
+        pending = {}
         for i, answer in answers.items():
             try:
-                asks[i] = jobs[i].send(answer)
+                pending[i] = jobs[i].send(answer)
             except StopIteration as ended:
                 results[i] = ended.value
-        if not asks:
+        if not pending:
             return [results[i] for i in range(len(jobs))]
-        logits = iter((yield [ask for own in asks.values() for ask in own]))
-        answers = {i: [next(logits) for _ in own] for i, own in asks.items()}
+        logits = iter((yield [request for requests in pending.values() for request in requests]))
+        answers = {i: [next(logits) for _ in requests] for i, requests in pending.items()}
 
 
 @torch.inference_mode()
-def run(job: Job[Result], denoiser: Denoiser, batch: int) -> Result:
-    """Answer a job's questions, `batch` at a time."""
+def run_job(job: Job[Result], denoiser: Denoiser, batch_size: int) -> Result:
+    """Answer a job's requests, `batch_size` at a time, and return its result."""
     try:
-        asks = next(job)
+        requests = next(job)
         while True:
-            parts = (asks[start : start + batch] for start in range(0, len(asks), batch))
-            asks = job.send([logits.float().cpu() for part in parts for logits in denoiser.logits(part)])
+            batches = (requests[start : start + batch_size] for start in range(0, len(requests), batch_size))
+            requests = job.send([logits.float().cpu() for batch in batches for logits in denoiser.logits(batch)])
     except StopIteration as ended:
         result: Result = ended.value
         return result

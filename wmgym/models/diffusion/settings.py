@@ -12,7 +12,7 @@ MAX_BLOCK = 256
 
 
 class Sampling(Options):
-    """Those of every one. Where `block` or `threshold` is `None`, the model's family has its own."""
+    """The options of every diffusion model. If `block` or `threshold` is `None`, the family's default is used."""
 
     block: int | None = Field(default=None, gt=0, le=MAX_BLOCK)
     steps: int | None = Field(default=None, gt=0)
@@ -26,7 +26,7 @@ class Sampling(Options):
 
 
 class PublishedSampling(Sampling):
-    """Those of one that `transformers` runs."""
+    """The options of a diffusion model that `transformers` runs."""
 
     batch: int = Field(default=8, gt=0)
     dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None

@@ -12,50 +12,71 @@ from torch import Tensor
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Outcome, Query, model_turns
 from wmgym.inference.eager import EagerRunner
-from wmgym.inference.kv_cache import CachedSequence, KVCache
-from wmgym.inference.runner import Span
+from wmgym.inference.kv_cache import CachedSequence, KVCache, Span
 from wmgym.inference.tokens import Tokens, pack_tokens
-from wmgym.models.diffusion.attention import attend_in_blocks
-from wmgym.models.diffusion.protocols import Ask
+from wmgym.models.diffusion.sampler import DenoiseRequest
 from wmgym.models.diffusion.settings import Sampling
 from wmgym.models.folder import CheckpointFiles
-from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, marked
+from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, parse_reply
 
 BLOCK, THRESHOLD = 8, 0.99
 
 
+def attend_in_blocks(
+    queries: Tensor, keys: Tensor, values: Tensor, clean: tuple[Tensor, Tensor], bias: Tensor
+) -> Tensor:
+    """Let each block attend to the clean tokens before it and to all of itself. The result has the queries' shape.
+
+    Args:
+        queries: Shaped `[rows, blocks, block_size, heads, head_size]`, like `keys` and `values`.
+        clean: The keys and values of the clean tokens, each `[rows, heads, tokens, head_size]`.
+        bias: Shaped `[rows, blocks, tokens + block_size]`. It is 0 where a block may attend, and -inf elsewhere.
+    """
+    rows, blocks, block_size, _, size = queries.shape
+    kv_heads, tokens = clean[0].shape[1:3]
+    # Query heads that share a key head are stacked as if they were further positions of the block.
+    grouped = (queries * size**-0.5).unflatten(3, (kv_heads, -1)).permute(0, 3, 1, 2, 4, 5)
+    grouped = grouped.reshape(rows, kv_heads, blocks, -1, size)
+    keys, values = (part.permute(0, 3, 1, 2, 4) for part in (keys, values))
+    on_clean = (grouped.flatten(2, 3) @ clean[0].mT).unflatten(2, (blocks, -1))
+    scores = torch.cat((on_clean, grouped @ keys.mT), dim=-1) + bias[:, None, :, None]
+    on_clean, on_block = scores.softmax(-1).to(values.dtype).split((tokens, block_size), dim=-1)
+    outputs = (on_clean.flatten(2, 3) @ clean[1]).unflatten(2, (blocks, -1)) + on_block @ values
+    return outputs.unflatten(3, (block_size, -1)).permute(0, 2, 3, 1, 4, 5).flatten(3, 4)
+
+
 class SmallDenoiser:
-    """Keeps the keys and values of clean tokens, which are causal, from block to block and from step to step.
+    """Clean tokens attend causally, so their keys and values are cached from block to block and from step to step.
 
     Attributes:
-        tokens_computed: How many clean tokens it has not found in its memory.
+        tokens_computed: How many clean tokens were not in the KV cache.
     """
 
     threshold, aligned = THRESHOLD, False
 
-    def __init__(self, folder: CheckpointFiles, end: int, settings: Sampling) -> None:
-        self.mask, self.ends, self.tokens_computed = folder.shape.vocab_size - 1, {end}, 0
-        self.block = settings.block or min(BLOCK, folder.block or BLOCK)
-        self._runner = EagerRunner(folder.shape, folder.weights, settings.device)
-        self._memory = KVCache(self._runner.allocate, int(settings.memory_gib * 2**30))
+    def __init__(self, checkpoint: CheckpointFiles, end: int, settings: Sampling) -> None:
+        self.mask, self.ends = checkpoint.shape.vocab_size - 1, {end}
+        self.tokens_computed = 0
+        self.block = settings.block or min(BLOCK, checkpoint.block or BLOCK)
+        self._runner = EagerRunner(checkpoint.shape, checkpoint.weights, settings.device)
+        self._kv_cache = KVCache(self._runner.allocate, int(settings.memory_gib * 2**30))
 
-    def logits(self, asks: Sequence[Ask]) -> list[Tensor]:
-        """For each block, the logits of its masked places."""
-        contexts = list(dict.fromkeys(ask.context for ask in asks))
-        traces = dict(zip(contexts, self._traces(contexts), strict=True))
+    def logits(self, requests: Sequence[DenoiseRequest]) -> list[Tensor]:
+        """Return the logits of the masked positions of each block."""
+        contexts = list(dict.fromkeys(request.context for request in requests))
+        sequences = dict(zip(contexts, self._prefill(contexts), strict=True))
         table, layers = self._runner.embeddings, count()
-        length, width = max(map(len, contexts)) - 1, max(len(ask.block) for ask in asks) + 1
+        length, width = max(map(len, contexts)) - 1, max(len(request.block) for request in requests) + 1
         depth, _, heads, _, size = self._runner.allocate(0).shape
-        clean = table.new_zeros(depth, 2, len(asks), heads, length, size)
-        for row, ask in enumerate(asks):
-            known = len(ask.context) - 1
-            clean[:, :, row, :, :known] = traces[ask.context].store[..., :known, :]
-        rows = [[ord(ask.context[-1]), *ask.block] + [-1] * (width - 1 - len(ask.block)) for ask in asks]
-        tokens, starts = (
-            torch.tensor(own, device=table.device) for own in (rows, [[len(a.context) - 1] for a in asks])
-        )
-        seen = torch.cat((torch.arange(length, device=table.device) < starts, tokens >= 0), dim=1)
-        bias = torch.where(seen, 0, -torch.inf)[:, None]
+        clean = table.new_zeros(depth, 2, len(requests), heads, length, size)
+        for row, request in enumerate(requests):
+            known = len(request.context) - 1
+            clean[:, :, row, :, :known] = sequences[request.context].store[..., :known, :]
+        rows = [[ord(context[-1]), *block] + [-1] * (width - 1 - len(block)) for context, block, _ in requests]
+        tokens = torch.tensor(rows, device=table.device)
+        starts = torch.tensor([[len(request.context) - 1] for request in requests], device=table.device)
+        visible = torch.cat((torch.arange(length, device=table.device) < starts, tokens >= 0), dim=1)
+        bias = torch.where(visible, 0, -torch.inf)[:, None]
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             stored = clean[next(layers)]
@@ -68,66 +89,61 @@ class SmallDenoiser:
         logits[:, self.mask] = -torch.inf
         return list(logits.split(masked.sum(1).tolist()))
 
-    def _traces(self, contexts: Sequence[Tokens]) -> list[CachedSequence]:
-        """The keys and values of all but each context's last token, which leads its block."""
-        traces, spans = self._memory.check_out([(None, context) for context in contexts]), []
-        for trace, context in zip(traces, contexts, strict=True):
-            if fresh := context[len(trace.tokens) : -1]:
-                trace.reserve(len(fresh), self._runner.allocate)
-                spans.append(Span(trace, fresh, 0))
+    def _prefill(self, contexts: Sequence[Tokens]) -> list[CachedSequence]:
+        """Compute the keys and values of each context, except for its last token, which is computed with the block."""
+        sequences = self._kv_cache.check_out([(None, context) for context in contexts])
+        spans = []
+        for sequence, context in zip(sequences, contexts, strict=True):
+            if new := context[len(sequence.tokens) : -1]:
+                sequence.reserve(len(new), self._runner.allocate)
+                spans.append(Span(sequence, new, num_logits=0))
         if spans:
             self._runner.run(spans)
         for span in spans:
-            span.trace.tokens += span.tokens
+            span.sequence.tokens += span.tokens
             self.tokens_computed += len(span.tokens)
-        for trace in traces:
-            if trace.capacity:  # Or it has only borrowed the start of another.
-                self._memory.check_in(trace)
-        return traces
+        for sequence in sequences:
+            if sequence.capacity:  # Otherwise it only borrows a prefix of another sequence.
+                self._kv_cache.check_in(sequence)
+        return sequences
 
 
-class SmallVoice:
-    """A small model's dialogue. It reads whole episodes or none, so no turn is ever left out."""
+class SmallCodec:
+    """The `Codec` of a small model. It never drops turns: a prompt that is too long is an error."""
 
-    def __init__(self, episode_tokenizer: EpisodeTokenizer, room: int) -> None:
-        self._dialogue, self._room = episode_tokenizer, room
+    def __init__(self, episode_tokenizer: EpisodeTokenizer, max_prompt_tokens: int) -> None:
+        self._tokenizer, self._max_prompt_tokens = episode_tokenizer, max_prompt_tokens
 
     @cached_property
     def texts(self) -> Sequence[str]:
-        """Each token's."""
-        tokenizer = self._dialogue.tokenizer
+        """The text of each token."""
+        tokenizer = self._tokenizer.tokenizer
         return list(tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())]))
 
     def prompt(self, query: Query) -> tuple[Tokens, int]:
-        """What the model reads for a query."""
-        episode_tokenizer = self._dialogue
+        """Return the tokens that the model reads for a query."""
+        tokenizer, scenario = self._tokenizer, query.scenario
+        # Folding the empty history caches the scenario's tokens for the whole episode.
         opening = query.history.prefix(0).fold(
-            (episode_tokenizer, query.scenario.digest),
-            lambda: episode_tokenizer.opening(query.scenario),
-            lambda own, _: own,
+            (tokenizer, scenario.digest), lambda: tokenizer.opening(scenario), lambda cached, _: cached
         )
-        turns = model_turns(query.history) if episode_tokenizer.context_config.history else []
-        earlier = (
-            pack_tokens(episode_tokenizer.question(turn.action, turn.notes) + episode_tokenizer.answer(turn))
-            for turn in turns
-        )
-        tokens = (
-            pack_tokens(opening) + "".join(earlier) + pack_tokens(episode_tokenizer.question(query.action, query.notes))
-        )
-        if len(tokens) > self._room:
-            raise ModelError(
-                f"the prompt has outgrown the {self._room:,} tokens that the model reads beside max_tokens"
-            )
-        return tokens, 0
+        ids = list(opening)
+        if tokenizer.context_config.history:
+            for turn in model_turns(query.history):
+                ids += tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn)
+        ids += tokenizer.question(query.action, query.notes)
+        if len(ids) > self._max_prompt_tokens:
+            raise ModelError(f"the prompt is longer than the {self._max_prompt_tokens:,} tokens that max_tokens leaves")
+        return pack_tokens(ids), 0
 
     def encode(self, text: str) -> list[int]:
-        """The tokens of a text."""
-        return list(self._dialogue.encode(text))
+        """Return the tokens of a text."""
+        return list(self._tokenizer.encode(text))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """The text of some tokens."""
-        return str(self._dialogue.tokenizer.decode(list(tokens)))
+        """Return the text of these tokens."""
+        return str(self._tokenizer.tokenizer.decode(list(tokens)))
 
     def read(self, text: str) -> tuple[str, Outcome]:
-        """The observation and outcome in a reply."""
-        return marked(text)
+        """Return the observation and the outcome in a reply."""
+        return parse_reply(text)

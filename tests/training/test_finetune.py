@@ -9,10 +9,9 @@ import transformers
 import wmgym
 from tests.cli.test_main import EXAMPLES, run
 from tests.doubles import STAIRS_REAL, STAIRS_SIM
-from wmgym.cli.tune import prepared
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.training.config import TrainConfig
-from wmgym.training.tuner import Start
+from wmgym.training.config import FineTuneConfig, TrainConfig
+from wmgym.training.finetune import make_fine_tuner
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +30,16 @@ def folder(tmp_path_factory):
     return folder
 
 
-def tuner(folder, out, *, steps, lora=False, echo_weight=1.0, prompt="short.toml"):
-    recipe = TrainConfig(steps=steps, learning_rate=0.02, batch_tokens=1)
-    start = Start(base=str(folder / "base"), lora=lora)
-    return prepared([folder / "e.jsonl"], out, start, recipe, str(folder / prompt), echo_weight, True)
+def make_tuner(folder, out, *, steps, lora=False, echo_weight=1.0, prompt="short.toml"):
+    config = TrainConfig(steps=steps, learning_rate=0.02, batch_tokens=1)
+    base, prompt = str(folder / "base"), str(folder / prompt)
+    fine_tune = FineTuneConfig(base=base, lora=lora, prompt=prompt, echo_weight=echo_weight)
+    return make_fine_tuner([folder / "e.jsonl"], [], out, config, fine_tune, resume=True)[:2]
 
 
 def tune(folder, out, stop_after=None, **options):
-    own, lessons = tuner(folder, out, **options)
-    with closing(own.run(lessons)) as statuses:
+    tuner, examples = make_tuner(folder, out, **options)
+    with closing(tuner.run(examples)) as statuses:
         return list(islice(statuses, stop_after))
 
 
@@ -53,9 +53,11 @@ def test_only_observations_carry_a_loss_and_echoes_weigh_less(folder, tmp_path):
     wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL), "scripted", tasks=["3"]))
     for name in ("base", "short.toml"):
         (tmp_path / name).symlink_to(folder / name)
-    own, [lesson] = tuner(tmp_path, tmp_path / "out", steps=1, echo_weight=0.25)
-    pairs = list(zip(lesson.tokens, lesson.weights, strict=True))
-    full, echoed = (own.model.tokenizer.decode([t for t, w in pairs if w == weight]) for weight in (1, 0.25))
+    tuner, [example] = make_tuner(tmp_path, tmp_path / "out", steps=1, echo_weight=0.25)
+    pairs = list(zip(example.tokens, example.weights, strict=True))
+    full, echoed = (
+        tuner.model.tokenizer.decode([token for token, weight in pairs if weight == wanted]) for wanted in (1, 0.25)
+    )
     assert full == "You are on step 1.<|end|>\n\nYou are on step 3. [SUCCESS]<|end|>\n\n"
     assert echoed == "You are on step 2.<|end|>\n\n"
 
@@ -63,12 +65,12 @@ def test_only_observations_carry_a_loss_and_echoes_weigh_less(folder, tmp_path):
 def test_lora_resumes_to_the_same_adapter_which_hf_loads(folder, tmp_path):
     whole = tune(folder, tmp_path / "whole", steps=8, lora=True)
     tune(folder, tmp_path / "parts", stop_after=3, steps=8, lora=True)
-    with pytest.raises(wmgym.ConfigError, match="another --lora"):
+    with pytest.raises(wmgym.ConfigError, match="another lora"):
         tune(folder, tmp_path / "parts", steps=8)
     assert tune(folder, tmp_path / "parts", steps=8, lora=True)[0].step == 4 and whole[-1].loss < whole[0].loss
     first, second = ((tmp_path / name / "adapter_model.safetensors").read_bytes() for name in ("whole", "parts"))
     network = wmgym.load_model(f"hf:{tmp_path / 'parts'}")._chat._backend._model.network
-    assert first == second and any("lora_B" in name and own.any() for name, own in network.named_parameters())
+    assert first == second and any("lora_B" in name and weight.any() for name, weight in network.named_parameters())
 
 
 def test_the_command_fine_tunes_a_users_target(folder, tmp_path):
@@ -81,12 +83,10 @@ def test_the_command_fine_tunes_a_users_target(folder, tmp_path):
 
 def test_plain_text_alone_is_learned(folder, tmp_path):
     (tmp_path / "manual.md").write_text("Stairs go up.")
-    recipe, start = (
-        TrainConfig(steps=30, learning_rate=0.02, batch_tokens=1),
-        Start(base=str(folder / "base"), lora=False),
-    )
-    own, lessons = prepared([tmp_path / "manual.md"], tmp_path / "out", start, recipe, None, 1.0, False)
-    list(own.run(lessons))
-    tokens = torch.tensor([lessons[0].tokens])
+    config = TrainConfig(steps=30, learning_rate=0.02, batch_tokens=1)
+    fine_tune = FineTuneConfig(base=str(folder / "base"))
+    tuner, examples, _ = make_fine_tuner([], [tmp_path / "manual.md"], tmp_path / "out", config, fine_tune)
+    list(tuner.run(examples))
+    tokens = torch.tensor([examples[0].tokens])
     network = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "out")
-    assert network(tokens).logits.argmax(-1)[0, :-1].tolist() == lessons[0].tokens[1:]
+    assert network(tokens).logits.argmax(-1)[0, :-1].tolist() == examples[0].tokens[1:]

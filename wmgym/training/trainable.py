@@ -1,0 +1,159 @@
+"""A small autoregressive model during training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wmgym.inference.config import EMBEDDINGS, ModelConfig
+from wmgym.inference.network import Block, Network, attend_causally
+from wmgym.models.folder import CheckpointFiles
+
+AUX_LOSS_WEIGHT = 0.5
+"""The weight of the auxiliary loss, which is on the names in the rest of the answer."""
+_QUERIES_AT_ONCE = 64
+_CONSTANT, _GAIN, _MATCH = 0.8, 0.5, 1.5
+
+
+class TrainableModel(nn.Module):
+    """A network whose token embeddings are sums of vectors for the lead, the name, and the name's noun and number.
+
+    In "take mug 1", the lead is "take" and the name is "mug 1". So what the model learns about "take mug 1" also holds
+    for "take mug 4", and helps with "heat mug 1". It predicts the lead and the name separately. That is far cheaper
+    than a softmax over all tokens, and has the same argmax, because a token's logit is the sum of the two logits.
+    A checkpoint stores the sums as an ordinary embedding table.
+    """
+
+    block: int | None = None
+    parts: Tensor
+    name_words: Tensor
+    lead_and_name: Tensor
+
+    def __init__(self, config: ModelConfig, part_ids: Sequence[Sequence[int]], end: int) -> None:
+        super().__init__()
+        self.network, self.end = Network(config), end
+        self.foresight = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
+        self.register_buffer("parts", torch.tensor(part_ids))
+        name_words, names = self.parts[:, 1:].unique(dim=0, return_inverse=True)
+        self.register_buffer("name_words", name_words, persistent=False)
+        self.register_buffer("lead_and_name", torch.stack((self.parts[:, 0], names), dim=-1), persistent=False)
+        self.counts: list[int] = [*(self.parts.amax(0) + 1).tolist(), len(name_words)]
+        self.vectors = nn.Parameter(torch.randn(sum(self.counts), config.hidden_size) * 0.05)
+        for matrix in self.matrices():
+            nn.init.normal_(matrix, std=0.02)
+
+    @torch.no_grad()
+    def load_checkpoint(self, checkpoint: CheckpointFiles) -> None:
+        """Take the weights of a trained model. Each token must be a separate lead."""
+        self.network.load_state_dict(Network.from_weights(checkpoint.shape, checkpoint.weights).state_dict())
+        size = len(self.parts)
+        self.vectors.zero_()[:size] = torch.from_numpy(checkpoint.weights[EMBEDDINGS][:size])
+
+    def matrices(self) -> list[nn.Parameter]:
+        """Return the weights that Muon trains."""
+        return [weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.vectors]
+
+    @torch.no_grad()
+    def init_induction_heads(self) -> None:
+        """Start with an induction circuit (Olsson et al., 2022), which a small model is slow to learn by itself.
+
+        A head of the first layer records each token's predecessor. A head of the second layer finds where the current
+        token was the predecessor, and copies the token at that position. Training is free to change both heads.
+        """
+        config, frequencies = self.network.config, self.network.frequencies
+        size, half = config.head_dim, config.head_dim // 2
+        if config.hidden_size < 2 * size or config.num_hidden_layers < 2:
+            return
+        # In the residual stream, dimension 0 is constant, `previous` holds the predecessor, and `current` the token.
+        previous, current = torch.arange(1, half + 1), torch.arange(-size, 0)
+        self.vectors[:, : half + 1] = 0
+        self.vectors[: self.counts[0], 0] = _CONSTANT
+        rows = (0, config.num_attention_heads, config.num_attention_heads + config.num_key_value_heads)
+        first, second = (block for block in self.network.blocks[:2] if isinstance(block, Block))
+        fast = torch.arange(half // 2)
+        slow = torch.cat((fast + half // 2, fast + half + half // 2))
+
+        query, key, value = (first.qkv.weight[row * size :] for row in rows)
+        query[fast, 0], query[fast + half, 0] = frequencies[fast].cos(), -frequencies[fast].sin()
+        key[fast, 0] = 1
+        value[torch.arange(half), current[:half]] = _GAIN
+        first.out.weight[previous, torch.arange(half)] = _GAIN
+
+        query, key, value = (second.qkv.weight[row * size :] for row in rows)
+        query[slow, current[:half]] = key[slow, previous] = _MATCH
+        value[torch.arange(size), current] = _GAIN
+        second.out.weight[current, torch.arange(size)] = _GAIN
+
+    def embed(self, tokens: Tensor | slice) -> Tensor:
+        """Return the embeddings of these tokens."""
+        lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._lead_and_name_tables())
+        return lead + name
+
+    def embedding_table(self) -> Tensor:
+        """Return all embeddings, as a checkpoint stores them."""
+        return self.embed(slice(None))
+
+    def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the next-token loss and the total loss, which adds an auxiliary loss on an answer's later names.
+
+        So the model must know a listing's content, which taking and moving objects change, before its first word.
+        """
+        hidden, tokens = self._hidden_at_targets(inputs, targets)
+        # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
+        leads, names = (table - table.mean(0) for table in self._lead_and_name_tables())
+        lead, name = self.lead_and_name[tokens].unbind(-1)
+        loss = functional.cross_entropy(hidden @ leads.T, lead) + functional.cross_entropy(hidden @ names.T, name)
+        ahead = self.foresight(hidden)
+        coming = _mean_of_rest(functional.embedding(name, names), tokens == self.end)
+        aux_loss = (ahead @ names.T).float().logsumexp(-1) - (ahead * coming).sum(-1)
+        return loss, loss + AUX_LOSS_WEIGHT * aux_loss.mean()
+
+    def count_errors(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
+        """Return the number of answers that greedy decoding would get wrong, and the number of all answers."""
+        hidden, tokens = self._hidden_at_targets(inputs, targets)
+        chosen = torch.stack([(hidden @ table.T).argmax(-1) for table in self._lead_and_name_tables()], dim=-1)
+        return self._count_wrong_answers(tokens, (chosen != self.lead_and_name[tokens]).any(-1))
+
+    def _count_wrong_answers(self, tokens: Tensor, is_wrong: Tensor) -> tuple[int, int]:
+        ends = tokens == self.end
+        answer_index = ends.cumsum(0) - ends.long()
+        return len(answer_index[is_wrong].unique()), int(answer_index[-1]) + 1
+
+    def _hidden_at_targets(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the final hidden state and the target token at each position that has a loss."""
+        positions = torch.arange(inputs.shape[1], device=inputs.device)
+        hidden = self.network(self.embed(inputs), positions, attend_in_bands if inputs.is_cpu else attend_causally)
+        wanted = (targets.flatten() >= 0).nonzero()[:, 0]
+        return hidden.flatten(0, 1).index_select(0, wanted), targets.flatten()[wanted]
+
+    def _lead_and_name_tables(self) -> tuple[Tensor, Tensor]:
+        leads, nouns, numbers, names = self.vectors.split(self.counts)
+        noun, number = map(functional.embedding, self.name_words.unbind(-1), (nouns, numbers))
+        return leads, names + noun + number
+
+
+def _mean_of_rest(vectors: Tensor, ends: Tensor) -> Tensor:
+    """For each position, return the mean of the vectors from there to the end of its answer."""
+    positions = torch.arange(len(ends), device=ends.device)
+    stops = torch.where(ends, positions, len(ends) - 1).flip(0).cummin(0).values.flip(0) + 1
+    sums = functional.pad(vectors.cumsum(0), (0, 0, 1, 0))
+    return (sums.index_select(0, stops) - sums[:-1]) / (stops - positions)[:, None]
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def attend_in_bands(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """Compute causal attention as plain matrix products. For small heads on a CPU, this beats the fused kernel."""
+    batch, length, heads, size = queries.shape
+    group = heads // keys.shape[2]
+    queries = (queries * size**-0.5).unflatten(2, (-1, group)).transpose(1, 2).reshape(-1, length * group, size)
+    keys, values = (part.transpose(1, 2).reshape(-1, length, size) for part in (keys, values))
+    future = queries.new_full((length, length), -torch.inf).triu(1).repeat_interleave(group, dim=0)
+    bands, end = [], 0
+    for band in queries.split(_QUERIES_AT_ONCE * group, dim=1):
+        start, end = end, end + band.shape[1] // group
+        scores = torch.baddbmm(future[start * group : end * group, :end], band, keys[:, :end].mT)
+        bands.append(scores.softmax(-1) @ values[:, :end])
+    return torch.cat(bands, dim=1).view(batch, -1, length, group, size).transpose(1, 2).flatten(2, 3)

@@ -16,7 +16,7 @@ import gymnasium as gym
 from recording import jobs, logged_jobs, recorded
 
 import wmgym
-from wmgym.envs.alfworld.errand import shortest_plan
+from wmgym.envs.alfworld.explorer import shortest_plan
 from wmgym.envs.alfworld.rules import RULES
 from wmgym.evaluation.accuracy import predict_steps, share
 

@@ -1,17 +1,183 @@
-"""Agents that see the hidden state and err on purpose, to make training and test data."""
+"""Agents that see the hidden state and make mistakes on purpose, to produce training and test data."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
 from random import Random
+from string import ascii_lowercase
 
 from wmgym.core.records import Scenario, Transcript
-from wmgym.envs.alfworld import strays
-from wmgym.envs.alfworld.errand import Errand, shortest_plan, solutions
-from wmgym.envs.alfworld.goal import TREATMENTS
+from wmgym.envs.alfworld.game import TREATMENTS
 from wmgym.envs.alfworld.messages import REFUSAL
-from wmgym.envs.alfworld.rules import RULES
-from wmgym.envs.alfworld.state import State
+from wmgym.envs.alfworld.rules import RULES, State
+from wmgym.envs.alfworld.tasks import ACCEPTS
+
+# Planning with full knowledge of the room
+
+
+@dataclass(frozen=True, kw_only=True)
+class Errand:
+    """Take `thing`, treat it if there is a `verb`, and put it in `place`, or hold it there if that is a lamp."""
+
+    thing: str
+    place: str
+    verb: str | None = None
+
+    def next_action(self, state: State) -> str | None:
+        """What to do from any state, or `None` if the errand is done or cannot be."""
+        room = state.room
+        untreated = self.verb is not None and (self.thing, TREATMENTS[self.verb].fact) not in state.marks
+        if (self.thing, self.place) in state.inside and not untreated:
+            return None
+        if state.holding is None:
+            return _at(state, state.places_of(self.thing), f"take {self.thing} from {{}}")
+        if state.holding != self.thing:
+            fitting = [receptacle for receptacle in room.spots if room.fits(state.holding, receptacle)]
+            return _at(state, fitting, room.put_command(state.holding, "{}"))
+        if self.verb and untreated:
+            appliances = room.of_kind(TREATMENTS[self.verb].appliance)
+            return _at(state, appliances, f"{self.verb} {self.thing} with {{}}", opened=False)
+        if self.place in room.spots:
+            return _at(state, [self.place], room.put_command(self.thing, "{}"))
+        action = _at(state, state.places_of(self.place), f"use {self.place}", opened=False)
+        return None if action == f"use {self.place}" and (self.place, "istoggled") in state.marks else action
+
+
+def _at(state: State, receptacles: Sequence[str], command: str, *, opened: bool = True) -> str | None:
+    """The next step towards running `command` at the handiest of these receptacles."""
+    if not receptacles:
+        return None
+    receptacle = min(receptacles, key=lambda name: (name not in state.here) + (opened and name in state.closed))
+    if receptacle not in state.here:
+        return f"go to {receptacle}"
+    return f"open {receptacle}" if opened and receptacle in state.closed else command.format(receptacle)
+
+
+def solutions(state: State) -> Iterator[tuple[Errand, ...]]:
+    """Each choice of things and a place that would meet the goal."""
+    goal = state.room.goal
+    verb = goal.job if goal.job in TREATMENTS else None
+    for place in state.room.of_kind(goal.place):
+        for things in permutations(state.room.of_kind(goal.thing), 2 if goal.job == "two" else 1):
+            yield tuple(Errand(thing=thing, place=place, verb=verb) for thing in things)
+
+
+def plan(state: State, errands: Sequence[Errand]) -> list[str] | None:
+    """The actions with which these errands win the game, or `None` if they do not."""
+    actions = []
+    for errand in errands:
+        while not state.won and (action := errand.next_action(state)):
+            state, observation = RULES.step(state, action)
+            if observation == REFUSAL:
+                return None
+            actions.append(action)
+    return actions if state.won else None
+
+
+def shortest_plan(state: State) -> list[str] | None:
+    """The shortest of the plans that run one errand after another."""
+    plans = (plan(state, errands) for errands in solutions(state))
+    return min((actions for actions in plans if actions is not None), key=len, default=None)
+
+
+# Off-path actions
+
+_VERB_WEIGHTS = {"go": 5.0, "open": 5.0, "look": 0.7, "inventory": 0.7, "help": 0.03}
+_COMMANDS = (
+    *("go to {r}", "take {o} from {r}", "{put}") * 3,
+    *("open {r}", "close {r}", "examine {r}", "examine {o}", "use {o}", "slice {o} with {held}"),
+    *(f"{verb} {{o}} with {{r}}" for verb in TREATMENTS),
+)
+_NON_COMMANDS = (
+    *("put {o} in/on {r}", "move {o} to {r}", "put {o} in {r}", "put {o} on {r}", "place {o} in {r}", "drop {o}"),
+    *("go to {o}", "take {o}", "pick up {o}", "take {o} from {o}", "take {r} from {r}", "open {o}", "close {o}"),
+    *("use {r}", "use {o} with {r}", "use {o} on {o}", "turn on {o}", "turn off {o}", "examine {o} with {o}"),
+    *("look at {o}", "look in {r}", "look at {o} under {o}", "look around", "check {r}", "search {r}", "find {o}"),
+    *("heat {o}", "cool {o}", "clean {o}", "wash {o} with {r}", "heat {o} in {r}", "go back", "wait", "done"),
+)
+
+
+def valid(state: State, rng: Random) -> str:
+    """An admissible action. The verb is drawn first, or nearly all would be `go to`."""
+    by_verb = defaultdict(list)
+    for action in RULES.admissible_actions(state):
+        by_verb[action.partition(" ")[0]].append(action)
+    weights = {verb: _VERB_WEIGHTS.get(verb, 2.0) for verb in by_verb}
+    if not state.here:
+        weights["look"] /= 4
+    return rng.choice(by_verb[rng.choices(list(weights), list(weights.values()))[0]])
+
+
+def plausible(state: State, rng: Random, past: Sequence[str]) -> str:
+    """A well-formed command about things that are near or were met. It may or may not be admissible."""
+    return _filled(rng.choice(_COMMANDS), state, rng, past)
+
+
+def renumbered(action: str, rng: Random) -> str:
+    """The action about another thing of the same kind, which need not exist."""
+    words = action.split()
+    if numbers := [i for i, word in enumerate(words) if word.isdigit()]:
+        i = rng.choice(numbers)
+        words[i] = str(max(1, int(words[i]) + rng.choice((-2, -1, -1, 1, 1, 2, 10))))
+    return " ".join(words)
+
+
+def malformed(state: State, rng: Random, past: Sequence[str]) -> str:
+    """Something that the game does not understand: another phrasing, a slip of the keys, or noise."""
+    if rng.random() < 0.6:
+        return _filled(rng.choice(_NON_COMMANDS), state, rng, past)
+    action = valid(state, rng)
+    words, cut = action.split(), rng.randrange(len(action))
+    noise = "".join(rng.choices(ascii_lowercase, k=rng.randint(1, 7)))
+    i = rng.randrange(len(words))
+    slips = (
+        action.capitalize(),
+        action[:cut] + action[cut + 1 :],
+        " ".join(word for word in words if not word.isdigit()),
+        " ".join([*words[:i], rng.choice(("the", "a", noise)), *words[i:]]),
+        " ".join([*words[:i], noise, *words[i + 1 :]]),
+        f"{action} {rng.choice(('again', 'and ' + valid(state, rng), noise))}",
+    )
+    return rng.choice(slips).strip()
+
+
+def _filled(template: str, state: State, rng: Random, past: Sequence[str]) -> str:
+    room = state.room
+    recent = " ".join(past[-8:]) + " "
+    met = [name for name in room.kinds if f"{name} " in recent]
+    stranger = f"{rng.choice(rng.choice(list(ACCEPTS.values())))} {rng.randint(1, 3)}"
+    things = {
+        4.0: [thing for receptacle in state.here for thing in state.contents(receptacle)],
+        1.0 if template.startswith("take") else 9.0: [state.holding] if state.holding else [],
+        2.0: [name for name in met if name not in room.spots],
+        0.7: [name for name in room.kinds if name not in room.spots],
+        0.4: room.of_kind(room.goal.thing) + room.of_kind(room.goal.place),
+        0.2: [stranger],
+    }
+    thing = _pick(things, rng)
+    receptacles = {
+        7.0: state.here,
+        1.5: [name for name in met if name in room.spots],
+        1.2: state.places_of(thing),
+        0.7: list(room.spots),
+        0.2: [f"{rng.choice(list(ACCEPTS))} {rng.randint(1, 3)}"],
+    }
+    receptacle = _pick(receptacles, rng)
+    put = room.put_command(thing, receptacle)
+    template = template.replace("{o}", thing, 1)
+    return template.format(o=_pick(things, rng), r=receptacle, held=state.holding or _pick(things, rng), put=put)
+
+
+def _pick(pools: dict[float, list[str]], rng: Random) -> str:
+    """A name from one of the pools, which are keyed by weight."""
+    weights = [weight for weight, pool in pools.items() if pool]
+    return rng.choice(pools[rng.choices(weights, weights)[0]])
+
+
+# The agents
 
 MAX_ACTIONS = 200
 
@@ -46,9 +212,9 @@ def noisy(walk: Walk) -> None:
         if roll < 0.4 and (path := shortest_plan(state)):
             walk.do(path[0])
         elif roll < 0.8:
-            walk.do(strays.valid(state, rng))
+            walk.do(valid(state, rng))
         else:
-            walk.do((strays.plausible if roll < 0.96 else strays.malformed)(state, rng, walk.actions))
+            walk.do((plausible if roll < 0.96 else malformed)(state, rng, walk.actions))
 
 
 def explorer(walk: Walk) -> None:
@@ -86,7 +252,7 @@ def _finish(walk: Walk, distraction: float) -> None:
     while not walk.over:
         for errand in walk.rng.choice(list(solutions(walk.state)) or [()]):
             _run(walk, errand, distraction)
-        walk.do(strays.valid(walk.state, walk.rng))
+        walk.do(valid(walk.state, walk.rng))
 
 
 def _near_miss(state: State, rng: Random) -> Errand:
@@ -131,7 +297,7 @@ def _stray(walk: Walk, planned: str, errand: Errand) -> None:
         verb, appliance = rng.choice(appliances)
         walk.do(f"go to {appliance}")
         walk.do(f"{verb} {state.holding} with {appliance}")
-        walk.do(rng.choice((f"examine {state.holding}", strays.valid(walk.state, rng))))
+        walk.do(rng.choice((f"examine {state.holding}", valid(walk.state, rng))))
     elif roll < 0.31 and (lamps := [lamp for lamp in sorted(room.traits["toggleable"]) if state.places_of(lamp)]):
         lamp = rng.choice(lamps)
         walk.do(f"go to {state.places_of(lamp)[0]}")
@@ -143,18 +309,18 @@ def _stray(walk: Walk, planned: str, errand: Errand) -> None:
     elif 0.38 < roll < 0.40 and state.holding is None:
         _slice_something(walk)
     elif roll < 0.58:
-        walk.do(strays.valid(state, rng))
+        walk.do(valid(state, rng))
     elif roll < 0.81:
-        walk.do(strays.plausible(state, rng, walk.actions))
+        walk.do(plausible(state, rng, walk.actions))
     elif roll < 0.86:
         walk.do(errand.next_action(RULES.step(state, planned)[0]) or planned)
     elif roll < 0.90:
-        walk.do(strays.renumbered(planned, rng))
+        walk.do(renumbered(planned, rng))
     elif roll < 0.94 and walk.actions:
         for action in walk.actions[-rng.choice((1, 1, 2, 3)) :] * rng.choice((1, 1, 1, 1, 3)):
             walk.do(action)
     else:
-        walk.do(strays.malformed(state, rng, walk.actions))
+        walk.do(malformed(state, rng, walk.actions))
 
 
 def _visit(walk: Walk, receptacle: str) -> None:

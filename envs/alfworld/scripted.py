@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from wmgym.core.errors import AgentError
 from wmgym.core.records import Transcript, Turn
-from wmgym.envs.alfworld.catalogue import ACCEPTS, DOORS
-from wmgym.envs.alfworld.goal import TREATMENTS, Goal
+from wmgym.envs.alfworld.game import TREATMENTS, Goal
 from wmgym.envs.alfworld.messages import REFUSAL
+from wmgym.envs.alfworld.tasks import ACCEPTS, DOORS
 
 _NAME = r"[a-z]+ \d+"
 _LAMP_STANDS = ("desk", "sidetable", "dresser", "shelf", "coffeetable")

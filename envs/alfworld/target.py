@@ -17,15 +17,14 @@ from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
-from wmgym.envs.alfworld import briefing, engine, official
+from wmgym.envs.alfworld import engine
 from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
 from wmgym.envs.alfworld.game import read_file, read_game
-from wmgym.envs.alfworld.generator import EVALUATION, TRAINING, generate
 from wmgym.envs.alfworld.messages import REFUSAL
-from wmgym.envs.alfworld.rules import RULES
-from wmgym.envs.alfworld.scenario import scenario_of
+from wmgym.envs.alfworld.rules import RULES, SUB_GOALS
+from wmgym.envs.alfworld.scenario import for_word2world, in_words, scenario_of
 from wmgym.envs.alfworld.scripted import scripted
-from wmgym.envs.alfworld.sub_goals import SUB_GOALS
+from wmgym.envs.alfworld.tasks import EVALUATION, SIZES, TRAINING, game_path, generate, list_tasks
 
 _GENERATED = re.compile(r"generated/(0|[1-9][0-9]{0,17})")
 _COMMAND = re.compile(r"[A-Za-z0-9 /]{1,100}")
@@ -34,6 +33,12 @@ _PUTTING = {
     "put": re.compile(r"put (\w{1,40} \d{1,4}) (?:in/on|in|on) (\w{1,40} \d{1,4})"),
 }
 _PHRASING = {"move": r"move \1 to \2", "put": r"put \1 in/on \2"}
+_MANUAL = """You are in one room, and can carry one object. Names have a number, as in "mug 1". The commands:
+go to RECEPTACLE, open RECEPTACLE, close RECEPTACLE, take OBJECT from RECEPTACLE, {putting},
+heat OBJECT with microwave 1, cool OBJECT with fridge 1, clean OBJECT with sinkbasin 1, slice OBJECT with KNIFE,
+use LAMP, examine THING, inventory, look.
+Go to a receptacle before you use it. Whatever is impossible or worded otherwise gets "Nothing happens.\""""
+_MANUAL_PUTTING = {"move": "move OBJECT to RECEPTACLE", "put": "put OBJECT in/on RECEPTACLE"}
 
 
 class ALFWorld(Target):
@@ -48,7 +53,7 @@ class ALFWorld(Target):
 
     twin, needs = "the official engine", "the extra `alfworld`"
     fidelity = "exact match 99.64%, consistency ratio 1.000"
-    splits = ("generated", "generated_train", *official.SIZES)
+    splits = ("generated", "generated_train", *SIZES)
     training_split = "generated_train"
     rules = RULES
     bundled = Path(__file__).with_name("model")
@@ -68,30 +73,30 @@ class ALFWorld(Target):
         if dialect not in (None, *_PUTTING):
             raise ConfigError(f"dialect must be 'put' or 'move', not {short_repr(dialect)}")
         self.dialect = dialect
-        self.manual = briefing.MANUAL.format(putting=briefing.PUTTING[dialect or "move"])
+        self.manual = _MANUAL.format(putting=_MANUAL_PUTTING[dialect or "move"])
         self._listed: dict[str, Sequence[str]] = {}
         self._warned = False
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
-        if split not in official.SIZES:
+        if split not in SIZES:
             return _generated_tasks(TRAINING if split == self.training_split else EVALUATION)
         if split not in self._listed:
-            self._listed[split] = tuple(official.list_tasks(self.data, split))
+            self._listed[split] = tuple(list_tasks(self.data, split))
         return self._listed[split]
 
     def scenario(self, task: str) -> Scenario:
         """The start of a task, read without the engine."""
         if match := _GENERATED.fullmatch(task):
             return _generated_scenario(int(match[1]))
-        path = official.game_path(self.data, task)
+        path = game_path(self.data, task)
         return _official_scenario(task, path, path.stat().st_mtime_ns)
 
     def game_file(self, task: str) -> dict[str, Any]:
         """The content of a task's `game.tw-pddl`. Saved as JSON, it loads in ALFWorld's own tools."""
         if match := _GENERATED.fullmatch(task):
             return engine.game_file(generate(int(match[1])))
-        return read_file(official.game_path(self.data, task))
+        return read_file(game_path(self.data, task))
 
     def engine(self) -> PooledEngine:
         """Open the real engine."""
@@ -109,7 +114,7 @@ class ALFWorld(Target):
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """What each receptacle holds."""
-        return (briefing.for_word2world if prompt == "word2world" else briefing.in_words)(scenario)
+        return (for_word2world if prompt == "word2world" else in_words)(scenario)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """The trimmed action, in the game's dialect if the user asked for translation."""

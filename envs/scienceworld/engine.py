@@ -1,4 +1,4 @@
-"""The real ScienceWorld engine: its Scala simulator in a JVM."""
+"""The real twin: ScienceWorld's Scala simulator, running in a JVM."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 from wmgym.core.errors import EngineError, MissingExtraError
 from wmgym.core.records import Json, Outcome, Turn
 from wmgym.envs.scienceworld.messages import UNKNOWN
-from wmgym.envs.scienceworld.survey import survey
+from wmgym.envs.scienceworld.scenario import survey
 
 _JVM_OPTIONS = (
     # The simulator iterates over hash sets of objects. With one hash for all, it does so in the order they were added.
@@ -111,3 +111,23 @@ class ScienceWorldEngine:
         if error := self._server.load(variation.name, variation.number, variation.simplifications, gold):
             raise EngineError(f"ScienceWorld cannot load {variation.name}/{variation.number}: {error}")
         self._simulator = self._server.agentInterface().get()
+
+
+class OfficialEngine:
+    """Its `step` lists all valid actions each time, and its replays are not repeatable."""
+
+    def __init__(self) -> None:
+        from scienceworld import ScienceWorldEnv
+
+        self._env = ScienceWorldEnv(envStepLimit=10**9)
+
+    def reset(self, variation: Variation) -> str:
+        """Start a task."""
+        self._env.load(variation.name, variation.number, variation.simplifications)
+        return self._env.reset()[0]
+
+    def step(self, action: str) -> Turn:
+        """Run one command."""
+        observation, _, done, info = self._env.step(action)
+        outcome = Outcome.FAILURE if info["score"] < 0 else Outcome.SUCCESS if done else Outcome.ONGOING
+        return Turn(action=action, observation=observation, outcome=outcome)

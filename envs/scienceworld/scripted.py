@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator
 
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
-from wmgym.envs.scienceworld.house import NEIGHBOURS, route
 from wmgym.envs.scienceworld.messages import menu
+from wmgym.envs.scienceworld.tasks import NEIGHBOURS, route
 
 _Answered = Generator[str, str, str]
 _ROOM = re.compile(r"(?:is called|You move to) the ([a-z ]+)\.")

@@ -17,9 +17,10 @@ from wmgym.core.worker.pool import EnginePool, IsolatedEngine, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, Worker, check_timeout
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import cached_json, read_bundle
-from wmgym.envs.scienceworld import briefing, catalogue, engine, explorer, messages, scripted
-from wmgym.envs.scienceworld.engine import Variation
-from wmgym.envs.scienceworld.official import OfficialEngine
+from wmgym.envs.scienceworld import engine, explorer, messages, scripted
+from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
+from wmgym.envs.scienceworld.scenario import for_word2world
+from wmgym.envs.scienceworld.tasks import parse_task, task_ids
 
 SIMPLIFICATIONS = (
     "easy",
@@ -33,6 +34,14 @@ BUNDLE = Path(__file__).with_name("scenarios.json.xz")
 _COMMAND = re.compile(r"[ -~]{0,300}")
 _RESET = re.compile(r"\breset\b", re.IGNORECASE)
 _ELECTRICAL = ("power-component", "test-conductivity")
+_MANUAL = """You do science experiments in a house: kitchen, bathroom, workshop, art studio, greenhouse, foundry,
+bedroom, living room, hallway and outside. The commands:
+look around, look at THING, look in THING, inventory, task, open door to ROOM, go to ROOM, open THING, close THING,
+pick up THING, put down THING, move THING to THING, pour THING into THING, dunk THING in THING, mix THING,
+activate THING, deactivate THING, connect THING to THING, disconnect THING, use THING on THING, read THING, eat THING,
+focus on THING, wait, wait1.
+"focus on" gives your answer, and focusing on the wrong thing loses the task. An ambiguous command gets a numbered menu,
+which takes a number. What is not understood gets "No known action matches that input.\""""
 
 
 class ScienceWorld(Target):
@@ -51,7 +60,7 @@ class ScienceWorld(Target):
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
-    manual = briefing.MANUAL
+    manual = _MANUAL
 
     def __init__(
         self,
@@ -68,7 +77,7 @@ class ScienceWorld(Target):
 
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split, without those that the simplifications make impossible."""
-        return tuple(task for task in catalogue.tasks(split) if self._possible(task))
+        return tuple(task for task in task_ids(split) if self._possible(task))
 
     def scenario(self, task: str) -> Scenario:
         """The start of a task, from the bundle, the cache or the engine."""
@@ -119,7 +128,7 @@ class ScienceWorld(Target):
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For `word2world`, a tour of the rooms, which needs the engine once."""
         if prompt == "word2world":
-            return briefing.for_word2world(scenario, self.ask("tour", scenario.task))
+            return for_word2world(scenario, self.ask("tour", scenario.task))
         return super().briefing(scenario, prompt)
 
     def screen(self, command: str) -> str | None:
@@ -149,7 +158,7 @@ class ScienceWorld(Target):
         return not (task.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications)
 
     def _variation(self, task: str) -> Variation:
-        name, number = catalogue.parse(task)
+        name, number = parse_task(task)
         if not self._possible(task):
             raise ConfigError(f"{task} needs electrical actions; leave out the simplification noElectricalAction")
         return Variation(name, number, self.simplifications)

@@ -9,7 +9,6 @@ from typing import Any
 
 from wmgym.core.errors import MissingExtraError
 from wmgym.core.records import Outcome, Turn
-from wmgym.envs.textworld.generator import generate
 
 
 def version() -> str:
@@ -22,8 +21,6 @@ def version() -> str:
 
 class TextWorldEngine:
     """Plays story files whose names start with "tw-", which tells Jericho how to read them. It runs in a `Worker`."""
-
-    generate = staticmethod(generate)
 
     def __init__(self) -> None:
         from textworld.envs import JerichoEnv

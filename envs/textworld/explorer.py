@@ -1,4 +1,4 @@
-"""Agents that know the hidden state and err on purpose, to make training and test data."""
+"""Agents that see the hidden state and make mistakes on purpose, to produce training and test data."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from wmgym.core.records import Scenario, Transcript
-from wmgym.envs.common.agents import ActionGenerator, with_action_noise
-from wmgym.envs.textworld import strays
+from wmgym.envs.common.agents import ActionGenerator, sample_action, with_action_noise
 
 _HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)
 _TAKEN = re.compile(r"You (?:take|pick up) the (.+?) from ")
@@ -77,7 +76,7 @@ class Walk:
         room = self.room
         for action in gold:
             while self.rng.random() < distraction:
-                yield from self.do(strays.action(self))
+                yield from self.do(_off_path_action(self))
             verb, _, rest = action.partition(" ")
             named = [name for name in re.split(" (?:from|with|on|into) ", rest) if name in self.things]
             if verb == "go" and rest in self.exits[room]:
@@ -93,7 +92,7 @@ class Walk:
             if verb != "take" or not named:
                 yield from self.do(action)
         while True:
-            yield from self.do(strays.action(self))
+            yield from self.do(_off_path_action(self))
 
     def _fetch(self, name: str) -> ActionGenerator:
         if (place := self.places[name]) and not self.holds(name):
@@ -127,3 +126,64 @@ def styles(
         "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
     }
+
+
+# Off-path actions
+
+_WEIGHTS = {
+    "look": 8,
+    "inventory": 6,
+    "go {exit}": 14,
+    "go {direction}|{exit}": 2,
+    "examine {any}|examine {any}|examine {held}|examine {openable}|look at {any}": 12,
+    "take {loose}|take {stored}|take {stored}|pick up {loose}": 16,
+    "drop {held}": 5,
+    "put {held} on {supporter}": 6,
+    "insert {held} into {open}|insert {held} into {open}|put {held} in {container}": 7,
+    "open {closed}": 12,
+    "close {ajar}": 4,
+    "unlock {fitted}|unlock {fitted}|lock {fitted}": 8,
+    "open {openable}|close {openable}|unlock {openable} with {held}|lock {openable} with {held}": 3,
+    "eat {food}": 1,
+    "cook {food} with {heat}": 4,
+    "slice {food} with {knife}|dice {food} with {knife}|chop {food} with {knife}": 5,
+    "prepare {meal}|examine {cookbook}|read {cookbook}|slice {any} with knife|cook {any} with {heat}": 3,
+    "take {any}|drop {any}|eat {any}|open {any}|put {any} on {any}|insert {held} into {any}": 3,
+    "take {absent}|examine {absent}|open {absent}|drop {absent}|put {held} on {absent}": 3,
+    "use {any}|go to {room}|find {absent}|search {any}|wait|look around|go up|check inventory": 1.5,
+}
+
+
+def _off_path_action(walk: Walk) -> str:
+    """One action, on things that are at hand unless it means to err."""
+    near = walk.at_hand()
+
+    def of_kind(*kinds: str) -> list[str]:
+        return [name for name in near if walk.things[name]["kind"] in kinds]
+
+    held, containers = [name for name in near if walk.holds(name)], of_kind("container", "oven", "toaster")
+    loose = [name for name in of_kind("object", "key", "food") if name not in held]
+    openable = containers + of_kind("door")
+    names = {
+        "any": near,
+        "held": held,
+        "loose": loose,
+        "stored": [f"{name} from {walk.places[name]}" for name in loose if walk.places[name] != walk.room],
+        "supporter": of_kind("supporter", "stove"),
+        "container": containers,
+        "open": [name for name in containers if name in walk.open],
+        "openable": openable,
+        "closed": [name for name in openable if name not in walk.open],
+        "ajar": [name for name in openable if name in walk.open],
+        "fitted": [f"{name} with {key}" for name in openable if (key := walk.things[name].get("key")) in held],
+        "food": [name for name in of_kind("food", "meal") if name in held],
+        "heat": of_kind("stove", "oven", "toaster"),
+        "knife": [name for name in held if name == "knife"],
+        "cookbook": [name for name in near if name == "cookbook"],
+        "meal": [name for name in walk.things if name == "meal"],
+        "absent": [name for name in walk.things if name not in near],
+        "exit": list(walk.exits[walk.room]),
+        "direction": ["north", "south", "east", "west"],
+        "room": list(walk.exits),
+    }
+    return sample_action(_WEIGHTS, names, walk.rng)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError
@@ -17,14 +16,9 @@ from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import read_bundle
 from wmgym.envs.textworld import engine, explorer, messages, scripted
-from wmgym.envs.textworld.generator import FAMILIES
-from wmgym.envs.textworld.library import GENERATED, Library, check_id
+from wmgym.envs.textworld.tasks import FAMILIES, GENERATED, TRAINING, Library, check_id, generated_tasks
 
 BUNDLE = Path(__file__).with_name("scenarios.json.xz")
-_PER_FAMILY = 1000
-_BUNDLED_PER_FAMILY = 25
-_TRAINING = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
-_TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
 _MANUAL = """You play a text adventure. Give one command at a time:
 look, inventory, go north (or south, east, west), examine THING, open THING, close THING, take THING,
 take THING from THING, drop THING, put THING on THING, insert THING into THING, lock THING with KEY,
@@ -43,7 +37,7 @@ class TextWorld(Target):
 
     twin, needs = "the official engine", "the extra `textworld`"
     fidelity = "exact match 92.48%, consistency ratio 0.867"
-    splits = ("bundled", *FAMILIES, *_TRAINING, "files")
+    splits = ("bundled", *FAMILIES, *TRAINING, "files")
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
@@ -63,7 +57,7 @@ class TextWorld(Target):
     def tasks(self, split: str) -> Sequence[str]:
         """The task ids of a split."""
         if split != "files":
-            return _generated_tasks(split)
+            return generated_tasks(split)
         if self.data is None:
             raise ConfigError("the split files lists a folder of your own games; pass data= (--data)")
         if not self.data.is_dir():
@@ -140,12 +134,3 @@ class TextWorld(Target):
             return read_bundle(BUNDLE).get(task) or self.library.start(task)
         except MissingExtraError as error:
             raise MissingExtraError(f"{task} is not a bundled game, and {error}") from None
-
-
-@cache
-def _generated_tasks(split: str) -> tuple[str, ...]:
-    if split == "bundled":
-        return tuple(f"{family}/{number}" for number in range(_BUNDLED_PER_FAMILY) for family in FAMILIES)
-    if split in _TRAINING:
-        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in _TRAINING[split])
-    return tuple(f"{split}/{number}" for number in range(_PER_FAMILY))

@@ -14,12 +14,11 @@ from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
-from wmgym.envs.webshop.boutique import boutique
-from wmgym.envs.webshop.catalogue import SPLITS, Catalogue
-from wmgym.envs.webshop.client import Client, Server
-from wmgym.envs.webshop.engine import Shop
-from wmgym.envs.webshop.pages import BACK, BUY, parsed, start_page
-from wmgym.envs.webshop.scripted import explore, shop
+from wmgym.envs.webshop.engine import Client, Server, Shop
+from wmgym.envs.webshop.explorer import explore
+from wmgym.envs.webshop.messages import BACK, BUY, parsed, start_page
+from wmgym.envs.webshop.scripted import shop
+from wmgym.envs.webshop.tasks import SPLITS, Catalogue, boutique
 
 MAX_ACTION = 1000
 _SERVED_GOALS = 6910

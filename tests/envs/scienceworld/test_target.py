@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import wmgym
 from tests.doubles import Scripted
-from wmgym.envs.scienceworld import catalogue, messages
+from wmgym.envs.scienceworld import messages
 from wmgym.envs.scienceworld.target import ScienceWorld
+from wmgym.envs.scienceworld.tasks import TASK_TYPES, parse_task, variations
 from wmgym.evaluation.accuracy import predict_steps, share
 from wmgym.wrappers import StateCheckReward
 
@@ -40,7 +41,7 @@ def test_the_bundled_model_predicts_the_real_engine_on_unseen_tasks(real, episod
 
 
 def test_one_episode_of_each_task_type_replays_identically_in_a_second_process(real, episodes, tmp_path):
-    assert {episode.scenario.task_type for episode in episodes if not episode.error} == set(catalogue.TASK_TYPES)
+    assert {episode.scenario.task_type for episode in episodes if not episode.error} == set(TASK_TYPES)
     assert all(episode.scenario == real.target.scenario(episode.task) for episode in episodes)
     wmgym.write_episodes(tmp_path / "played.jsonl", episodes[::-1])
     code = f"""
@@ -57,17 +58,17 @@ def test_the_fast_path_and_the_splits_are_the_official_ones(real, monkeypatch):
     [episode] = wmgym.rollout(real, "noisy", tasks=[BUNDLED[25]])
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-XX:+UnlockExperimentalVMOptions -XX:hashCode=2")
     with closing(ScienceWorldEnv()) as official:
-        assert sorted(official.get_task_names()) == sorted(catalogue.TASK_TYPES)
-        official.load(*catalogue.parse(episode.task), "")
+        assert sorted(official.get_task_names()) == sorted(TASK_TYPES)
+        official.load(*parse_task(episode.task), "")
         assert episode.scenario.observation.endswith(official.reset()[0])
         for turn in episode.turns:
             observation, _, _, info = official.step(turn.action)
             assert (observation, info["score"]) == (turn.observation, turn.score)
         for split in ("train", "dev", "test"):
-            ours = catalogue.variations(episode.scenario.task_type, split)
+            ours = variations(episode.scenario.task_type, split)
             assert getattr(official, f"get_variations_{split}")() == list(ours)
-        for name in catalogue.TASK_TYPES:
-            assert official.get_max_variations(name) == catalogue.variations(name, "test").stop
+        for name in TASK_TYPES:
+            assert official.get_max_variations(name) == variations(name, "test").stop
 
 
 def test_bundled_tasks_are_unseen_and_as_the_engine_gives_them():

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import wmgym
 from wmgym.envs.textworld import messages
-from wmgym.envs.textworld.generator import FAMILIES
-from wmgym.envs.textworld.objective import Errand, errands
+from wmgym.envs.textworld.scripted import Errand, errands
 from wmgym.envs.textworld.target import TextWorld
+from wmgym.envs.textworld.tasks import FAMILIES
 from wmgym.evaluation.accuracy import predict_steps, share
 
 REAL, SIM = "wmgym/TextWorld-Real-v0", "wmgym/TextWorld-Sim-v0"

@@ -1,4 +1,4 @@
-"""The text of WebShop's pages, and the form of its actions."""
+"""The text of WebShop's pages, and the syntax of its actions."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads the hidden state out of a loaded simulator, and leaves it as it was."""
+"""The hidden state, read from a loaded simulator without changing it, and the briefing for language models."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from wmgym.core.records import Json
+from wmgym.core.hooks import Briefing
+from wmgym.core.records import Json, Scenario
 
 _PARTS = {"terminal 1", "terminal 2", "anode", "cathode", "air"}
 _CURSORY = 0
@@ -98,3 +99,15 @@ def _goal(goal: Any) -> Json:
 
 def _lines(text: str) -> list[str]:
     return [re.sub(" +", " ", line) for line in text.rstrip("\n").split("\n\t") if line.strip()]
+
+
+def for_word2world(scenario: Scenario, tour: Json) -> Briefing:
+    """As that project's checkpoints were shown it, given what the engine's `tour` found."""
+    actions = "".join(f" - {action}\n" for action in tour["actions"])
+    rooms = "".join(
+        f"== Room: {room['name']} ==\n{room['look'].strip()}\nPossible Objects: {', '.join(room['objects'])}\n\n"
+        for room in tour["rooms"]
+    )
+    sections = {"Goal Progress": f"{tour['progress']}\n", "Possible Actions": actions, "Per-Room Observations": rooms}
+    hidden = "".join(f"\n=== {title} ===\n{text}" for title, text in sections.items())
+    return Briefing(hidden=hidden, shown=scenario.observation.replace("\n\n", "\n", 1))

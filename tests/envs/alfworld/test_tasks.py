@@ -3,11 +3,11 @@ from hypothesis import strategies as st
 
 import wmgym
 from wmgym.core.records import digest_of
-from wmgym.envs.alfworld.errand import shortest_plan
-from wmgym.envs.alfworld.generator import generate
-from wmgym.envs.alfworld.goal import TASK_TYPES, Goal
-from wmgym.envs.alfworld.state import State
+from wmgym.envs.alfworld.explorer import shortest_plan
+from wmgym.envs.alfworld.game import TASK_TYPES, Goal
+from wmgym.envs.alfworld.rules import State
 from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.envs.alfworld.tasks import generate
 
 
 def test_every_evaluation_game_can_be_won_and_is_not_yet():

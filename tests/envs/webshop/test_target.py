@@ -12,10 +12,9 @@ import gymnasium as gym
 import pytest
 
 import wmgym
-from wmgym.envs.webshop.boutique import boutique
-from wmgym.envs.webshop.catalogue import SPLITS, Catalogue
 from wmgym.envs.webshop.engine import Shop
-from wmgym.envs.webshop.pages import SEP, parsed
+from wmgym.envs.webshop.messages import SEP, parsed
+from wmgym.envs.webshop.tasks import SPLITS, Catalogue, boutique
 from wmgym.wrappers import VerifyActions
 
 REAL = "wmgym/WebShop-Real-v0"

@@ -1,32 +1,114 @@
-"""From a task id to a game's files in the cache."""
+"""The tasks: four families of generated games, the user's game files, and the cache that holds both."""
 
 from __future__ import annotations
 
 import json
 import re
 from collections.abc import Callable
+from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
 from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.core.worker.process import Worker
 from wmgym.envs.common.cache import cached_file, cached_json
 from wmgym.envs.textworld import engine
-from wmgym.envs.textworld.generator import FAMILIES
 from wmgym.envs.textworld.messages import normalise
 from wmgym.envs.textworld.scenario import hidden_state, walkthrough
 
+_PER_FAMILY = 1000
+_BUNDLED_PER_FAMILY = 25
+TRAINING = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
+_TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
+_ATTEMPTS = 20
+
+
+def _quest(options: Any, rng: Random) -> Any:
+    from textworld.generator import make_game
+
+    options.nb_rooms, options.nb_objects = rng.randint(2, 6), rng.randint(6, 12)
+    options.quest_length, options.quest_breadth = rng.randint(3, 6), 1
+    return make_game(options)
+
+
+def _cooking(options: Any, rng: Random) -> Any:
+    ingredients = rng.randint(1, 3)
+    skills = {skill: rng.random() < 0.7 for skill in ("open", "cook", "cut")}
+    settings = {"recipe": ingredients, "take": rng.randint(1, ingredients), "go": rng.choice((1, 1, 6, 6, 9))}
+    return _challenge("tw-cooking", settings | skills | {"drop": False, "recipe_seed": 0, "split": None}, options)
+
+
+def _treasure(options: Any, rng: Random) -> Any:
+    return _challenge("tw-treasure_hunter", {"level": rng.randint(3, 18)}, options)
+
+
+def _coin(options: Any, rng: Random) -> Any:
+    return _challenge("tw-coin_collector", {"level": rng.choice((*range(3, 9), *range(103, 107)))}, options)
+
+
+def _challenge(name: str, settings: dict[str, Any], options: Any) -> Any:
+    from textworld.challenges import CHALLENGES
+
+    return CHALLENGES[name][1](settings, options)
+
+
+FAMILIES: dict[str, Callable[[Any, Random], Any]] = {
+    "quest": _quest,
+    "cooking": _cooking,
+    "treasure": _treasure,
+    "coin": _coin,
+}
+
+
+def generate(family: str, number: int) -> tuple[bytes, bytes]:
+    """The compiled story file of a game, and the JSON file that TextWorld writes beside it."""
+    from textworld import GameOptions
+    from textworld.generator import QuestGenerationError, compile_game
+
+    rng = Random(f"{family}/{number}")
+    for _ in range(_ATTEMPTS):
+        options = GameOptions()
+        options.seeds = rng.randrange(2**31)
+        try:
+            game = FAMILIES[family](options, rng)
+        except (QuestGenerationError, ValueError):  # The drawn house has no room for the drawn quest or recipe.
+            continue
+        with TemporaryDirectory() as folder:
+            options.path = f"{folder}/game.z8"
+            story = Path(compile_game(game, options))
+            return story.read_bytes(), story.with_suffix(".json").read_bytes()
+    raise RuntimeError(f"found no quest for {family}/{number} in {_ATTEMPTS} attempts")
+
+
+@cache
+def generated_tasks(split: str) -> tuple[str, ...]:
+    if split == "bundled":
+        return tuple(f"{family}/{number}" for number in range(_BUNDLED_PER_FAMILY) for family in FAMILIES)
+    if split in TRAINING:
+        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in TRAINING[split])
+    return tuple(f"{split}/{number}" for number in range(_PER_FAMILY))
+
+
 GENERATED = re.compile(rf"({'|'.join(FAMILIES)})/(0|[1-9][0-9]{{0,17}})")
 MAX_FILE_BYTES = 32 * 2**20
+
+
+class _CompilingEngine(engine.TextWorldEngine):
+    """An engine whose worker process can also generate and compile games."""
+
+    generate = staticmethod(generate)
 
 
 class Library:
     """Compiles each generated game once, and keeps a copy of each of the user's."""
 
     def __init__(self, deadline: float) -> None:
-        self._worker = Worker(engine.TextWorldEngine, "the TextWorld engine", deadline)
+        self._worker = Worker(_CompilingEngine, "the TextWorld engine", deadline)
 
     def story(self, task: str) -> Path:
         """The story file. Its JSON file is beside it."""

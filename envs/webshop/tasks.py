@@ -1,18 +1,19 @@
-"""Products and goals, and reading them from WebShop's files."""
+"""The tasks: a catalogue's products and shopping goals, read from WebShop's files or invented."""
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product as combinations
+from functools import cache, cached_property
 from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import DataError, reraise_as
-from wmgym.core.records import Json
+from wmgym.core.records import Json, digest_of
 from wmgym.envs.webshop.ranking import Ranking, words
 
 MAX_FILE_BYTES = 2**30
@@ -102,7 +103,7 @@ def _goals(product: Product, price: float, rng: Random) -> Iterator[Goal]:
         caps = [10.0 * step for step in range(1, 100) if 10 * step > price][:4]
         cap = max(rng.sample(caps, 2)) if caps[1:] else _NO_CAP
         limit = f", and price lower than {cap:.2f} dollars" * (cap != _NO_CAP)
-        for values in combinations(*(product.options[name] for name in sorted(product.options))):
+        for values in itertools.product(*(product.options[name] for name in sorted(product.options))):
             options = dict(zip(sorted(product.options), values, strict=True))
             chosen = " with " * bool(options) + ", and ".join(f"{name}: {own}" for name, own in options.items())
             yield Goal(
@@ -137,3 +138,42 @@ def _document(path: Path) -> Json:
         raise DataError(f"{path} is over {MAX_FILE_BYTES // 2**30} GiB; run WebShop's server for it, and pass url=")
     with reraise_as(DataError, f"{path} is not JSON"):
         return json.loads(path.read_bytes())
+
+
+@cache
+def boutique() -> Catalogue:
+    """A title names two attributes. A third is only among the features, where no search finds it.
+
+    What `test` wishes for is in no goal of `train`, or a model could learn the results of its searches by heart.
+    """
+    catalogue, rng = Catalogue(list(_products(Random(0)))), Random(0)
+    catalogue.goals.sort(key=lambda goal: digest_of(goal.product.query, sorted(goal.attributes)))
+    for split in SPLITS.values():
+        catalogue.goals[split] = rng.sample(own := catalogue.goals[split], len(own))
+    return catalogue
+
+
+def _products(rng: Random) -> Iterator[Product]:
+    words = tomllib.loads(Path(__file__).with_name("toy_catalogue.toml").read_text(encoding="utf-8"))
+    for department, own in words["departments"].items():
+        for kind in own["kinds"]:
+            for brand in words["brands"]:
+                first, second, hidden = attributes = tuple(rng.sample(own["attributes"], 3))
+                yield Product(
+                    asin=f"W{rng.randrange(16**9):09X}",
+                    title=f"{brand} {first} {second} {kind}".title(),
+                    description=f"A {kind} by {brand}.",
+                    bullets=(f"Sold in our {department} department", f"It is {hidden}"),
+                    query=kind,
+                    categories=(department, kind),
+                    prices=(rng.randrange(8, 60) + 0.99,),
+                    options={
+                        "color": sorted(rng.sample(words["colors"], rng.randint(3, 5))),
+                        "size": own["sizes"][rng.randrange(2) :],
+                    },
+                    attributes=attributes,
+                    wishes=tuple(
+                        (f"Find me {a} {kind} with {b}", (a, b)) for a, b in itertools.combinations(attributes, 2)
+                    ),
+                    nouns=(kind,),
+                )

@@ -1,4 +1,4 @@
-"""The tasks and their splits, known without the engine."""
+"""What is known without the engine: the tasks, their splits, and the floor plan that all tasks share."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from random import Random
 
 from wmgym.core.errors import ConfigError, short_repr
 
-_TYPES = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
+_TYPES = tomllib.loads(Path(__file__).with_name("tasks.toml").read_text(encoding="utf-8"))
 TASK_TYPES = tuple(_TYPES)
 _BUNDLED_PER_TYPE = 4
 _TRAINING_ROUNDS = {"training": 20, "training_wide": 100}
 
 
-def parse(task: str) -> tuple[str, int]:
+def parse_task(task: str) -> tuple[str, int]:
     """The type and variation that a task id names."""
     match = re.fullmatch(r"([a-z0-9-]+)/(0|[1-9][0-9]{0,8})", task)
     if not match or match[1] not in _TYPES:
@@ -38,7 +38,7 @@ def variations(name: str, split: str) -> range:
 
 
 @cache
-def tasks(split: str) -> tuple[str, ...]:
+def task_ids(split: str) -> tuple[str, ...]:
     """The ids of a split. Those that are not official go round the task types, so that each has the same weight."""
     if split == "bundled":
         return _rounds({name: _shuffled(name, "test") for name in _TYPES}, _BUNDLED_PER_TYPE)
@@ -58,3 +58,25 @@ def _shuffled(name: str, split: str) -> list[int]:
 
 def _rounds(numbers: dict[str, list[int]], rounds: int) -> tuple[str, ...]:
     return tuple(f"{name}/{own[turn % len(own)]}" for turn in range(rounds) for name, own in numbers.items())
+
+
+# The floor plan
+
+_DOORS = (
+    *(("hallway", room) for room in ("art studio", "bedroom", "greenhouse", "kitchen", "living room", "workshop")),
+    *(("outside", room) for room in ("foundry", "greenhouse", "kitchen")),
+    ("kitchen", "bathroom"),
+)
+NEIGHBOURS = {
+    room: [other for door in _DOORS if room in door for other in door if other != room]
+    for door in _DOORS
+    for room in door
+}
+
+
+def route(start: str, end: str) -> list[str]:
+    """The rooms to pass through, after `start` and up to `end`."""
+    routes: dict[str, list[str]] = {start: []}
+    while end not in routes:
+        routes = {other: [*way, other] for room, way in routes.items() for other in NEIGHBOURS[room]} | routes
+    return routes[end]

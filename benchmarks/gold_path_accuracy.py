@@ -1,6 +1,6 @@
 """Score a model against the real ScienceWorld or TextWorld engine, on noisy play of the bundled tasks.
 
-Real episodes are recorded once into a folder, which resumes. `wmgym eval TARGET --file` breaks their scores down.
+The first run records real episodes into a folder, and can be resumed. For details, run `wmgym eval TARGET --file`.
 
     python benchmarks/gold_path_accuracy.py TARGET runs/real [--model hf:FOLDER] [--agent-actions FILE]
 """
@@ -19,17 +19,17 @@ from wmgym.evaluation.accuracy import predict_steps
 from wmgym.evaluation.scores import Scores
 
 REPEATS = {"ScienceWorld": 1, "TextWorld": 3}
-"""How often each task is played, for over 3,000 steps."""
+"""How often each task is played, so that a test set has over 3,000 steps."""
 
 
-def off_gold(episodes: list[wmgym.Episode], target: wmgym.Target) -> float:
-    """The share of actions outside the longest sequence that an episode has in common with its gold path."""
+def off_gold_share(episodes: list[wmgym.Episode], target: wmgym.Target) -> float:
+    """Return the share of actions outside the longest common subsequence of each episode and its gold path."""
     common = sum(LCSseq.similarity(episode.actions, target.gold_path(episode.task)) for episode in episodes)
     return 1 - common / sum(len(episode.turns) for episode in episodes)
 
 
-def summary(episodes: list[wmgym.Episode], model: wmgym.WorldModel, target: wmgym.Target) -> str:
-    """The size of a test set and a model's scores on it."""
+def format_scores(episodes: list[wmgym.Episode], model: wmgym.WorldModel, target: wmgym.Target) -> str:
+    """Describe the size of a test set and a model's scores on it."""
     scores = Scores.of(predict_steps(model, target, episodes), ())
     return (
         f"{len(episodes)} episodes ({sum(episode.error is not None for episode in episodes)} errored),"
@@ -49,15 +49,15 @@ def main() -> None:
     arguments = parser.parse_args()
     name, target = arguments.target, make_target(arguments.target)
     noisy = jobs(name, "bundled", "noisy", repeats=REPEATS[name])
-    sets = {"noisy": recorded(arguments.folder / f"{name}-noisy.jsonl", name, noisy)}
-    print(f"noisy: {off_gold(sets['noisy'], target):.1%} off the gold path", flush=True)
+    test_sets = {"noisy": recorded(arguments.folder / f"{name}-noisy.jsonl", name, noisy)}
+    print(f"noisy: {off_gold_share(test_sets['noisy'], target):.1%} off the gold path", flush=True)
     if arguments.agent_actions:
         logged = list(logged_jobs(arguments.agent_actions, lambda task: f"{task['name']}/{task['variation']}"))
         path = arguments.folder / f"{name}-agent-actions.jsonl"
-        sets["agent-actions"] = recorded(path, name, logged, simplifications="easy")
+        test_sets["agent-actions"] = recorded(path, name, logged, simplifications="easy")
     model = wmgym.load_model(arguments.model, target=target)
-    for label, episodes in sets.items():
-        print(f"{label}: {summary(episodes, model, target)}", flush=True)
+    for label, episodes in test_sets.items():
+        print(f"{label}: {format_scores(episodes, model, target)}", flush=True)
 
 
 if __name__ == "__main__":

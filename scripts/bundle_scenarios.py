@@ -1,4 +1,4 @@
-"""Rewrite the scenarios that ship with a target, from its real engine. It takes some minutes, and resumes.
+"""Rebuild the scenarios that ship with a target, using its real engine. This takes some minutes, and can be resumed.
 
 python scripts/bundle_scenarios.py ScienceWorld|TextWorld
 """
@@ -14,17 +14,19 @@ from wmgym.envs.textworld import target as textworld
 
 
 def bundle_scienceworld() -> None:
-    """Each task's start and gold path, and its start with the simplifications that most papers use."""
-    answers = {}
-    for simplifications, questions in (("", ("start_of", "gold_path")), ("easy", ("start_of",))):
+    """Store each task's start and gold path, and its start under the "easy" simplifications that most papers use."""
+    results = {}
+    for simplifications, methods in (("", ("start_of", "gold_path")), ("easy", ("start_of",))):
         with closing(scienceworld.ScienceWorld(simplifications=simplifications)) as target:
             tasks = target.tasks("bundled")
-            answers |= {target.key(asked, task): target.ask(asked, task) for task in tasks for asked in questions}
-    write_bundle(scienceworld.BUNDLE, answers)
+            results |= {
+                target.cache_key(method, task): target.ask_engine(method, task) for task in tasks for method in methods
+            }
+    write_bundle(scienceworld.BUNDLE, results)
 
 
 def bundle_textworld() -> None:
-    """Each game's start and walkthrough."""
+    """Store each game's start and walkthrough."""
     with closing(textworld.TextWorld()) as target:
         write_bundle(textworld.BUNDLE, {task: target.library.start(task) for task in target.tasks("bundled")})
 

@@ -1,8 +1,8 @@
-"""The real ALFWorld engine: TextWorld's PDDL interpreter on Fast Downward."""
+"""The real twin: TextWorld's PDDL interpreter, which runs on the Fast Downward planner."""
 
 from __future__ import annotations
 
-from importlib.metadata import version as installed
+from importlib import metadata
 from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any
@@ -12,8 +12,8 @@ from wmgym.core.records import Outcome, Turn
 from wmgym.envs.alfworld.game import Game
 
 
-def require_extra() -> None:
-    """Fail unless the engine is installed."""
+def _require_engine() -> None:
+    """Raise `MissingExtraError` unless the engine is installed."""
     if not all(find_spec(name) for name in ("alfworld", "textworld", "fast_downward")):
         raise MissingExtraError(
             "the ALFWorld engine is not installed; run `pip install '.[alfworld]'` in wmgym's folder"
@@ -21,20 +21,20 @@ def require_extra() -> None:
 
 
 def game_file(game: Game) -> dict[str, Any]:
-    """A generated game in the official format, with the domain and grammar of the installed engine."""
-    require_extra()
+    """Return a generated game in the official format, with the domain and grammar of the installed engine."""
+    _require_engine()
     data = files("alfworld") / "data"
     return game.to_file((data / "alfred.pddl").read_text("utf-8"), (data / "alfred.twl2").read_text("utf-8"))
 
 
 def version() -> str:
-    """The installed engine's. It fails if there is none."""
-    require_extra()
-    return f"alfworld {installed('alfworld')}, textworld {installed('textworld')}"
+    """Return the version of the installed engine, or raise `MissingExtraError`."""
+    _require_engine()
+    return f"alfworld {metadata.version('alfworld')}, textworld {metadata.version('textworld')}"
 
 
-class Interpreter:
-    """Plays game files as ALFWorld's own `AlfredTWEnv` does, without its expert."""
+class ALFWorldEngine:
+    """Plays game files in the same way as ALFWorld's `AlfredTWEnv`, but without running its expert."""
 
     def __init__(self) -> None:
         from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
@@ -45,7 +45,7 @@ class Interpreter:
         self._admissible: list[str] = []
 
     def reset(self, content: dict[str, Any]) -> str:
-        """Start the game of this file and return its first observation."""
+        """Start a game, given the content of its file, and return the first observation."""
         if content != self._loaded:
             self._interpreter.load(content)
             self._loaded = content
@@ -61,5 +61,5 @@ class Interpreter:
         return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
 
     def admissible_actions(self) -> list[str]:
-        """The commands that the engine accepts now."""
+        """Return the commands that the engine accepts now."""
         return self._admissible

@@ -19,57 +19,57 @@ from wmgym.envs.alfworld.tasks import ACCEPTS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Errand:
-    """Take `thing`, treat it if there is a `verb`, and put it in `place`, or hold it there if that is a lamp."""
+class Delivery:
+    """Take `thing`, treat it if there is a `verb`, and put it in `place`. If `place` is a lamp, turn the lamp on."""
 
     thing: str
     place: str
     verb: str | None = None
 
     def next_action(self, state: State) -> str | None:
-        """What to do from any state, or `None` if the errand is done or cannot be."""
+        """Return the next action from any state, or `None` if the delivery is finished or impossible."""
         room = state.room
         untreated = self.verb is not None and (self.thing, TREATMENTS[self.verb].fact) not in state.marks
         if (self.thing, self.place) in state.inside and not untreated:
             return None
         if state.holding is None:
-            return _at(state, state.places_of(self.thing), f"take {self.thing} from {{}}")
+            return _step_towards(state, state.places_of(self.thing), f"take {self.thing} from {{}}")
         if state.holding != self.thing:
             fitting = [receptacle for receptacle in room.spots if room.fits(state.holding, receptacle)]
-            return _at(state, fitting, room.put_command(state.holding, "{}"))
+            return _step_towards(state, fitting, room.put_command(state.holding, "{}"))
         if self.verb and untreated:
             appliances = room.of_kind(TREATMENTS[self.verb].appliance)
-            return _at(state, appliances, f"{self.verb} {self.thing} with {{}}", opened=False)
+            return _step_towards(state, appliances, f"{self.verb} {self.thing} with {{}}", must_open=False)
         if self.place in room.spots:
-            return _at(state, [self.place], room.put_command(self.thing, "{}"))
-        action = _at(state, state.places_of(self.place), f"use {self.place}", opened=False)
+            return _step_towards(state, [self.place], room.put_command(self.thing, "{}"))
+        action = _step_towards(state, state.places_of(self.place), f"use {self.place}", must_open=False)
         return None if action == f"use {self.place}" and (self.place, "istoggled") in state.marks else action
 
 
-def _at(state: State, receptacles: Sequence[str], command: str, *, opened: bool = True) -> str | None:
-    """The next step towards running `command` at the handiest of these receptacles."""
+def _step_towards(state: State, receptacles: Sequence[str], command: str, *, must_open: bool = True) -> str | None:
+    """Return the next step towards running `command` at whichever receptacle takes the fewest steps."""
     if not receptacles:
         return None
-    receptacle = min(receptacles, key=lambda name: (name not in state.here) + (opened and name in state.closed))
+    receptacle = min(receptacles, key=lambda name: (name not in state.here) + (must_open and name in state.closed))
     if receptacle not in state.here:
         return f"go to {receptacle}"
-    return f"open {receptacle}" if opened and receptacle in state.closed else command.format(receptacle)
+    return f"open {receptacle}" if must_open and receptacle in state.closed else command.format(receptacle)
 
 
-def solutions(state: State) -> Iterator[tuple[Errand, ...]]:
-    """Each choice of things and a place that would meet the goal."""
+def _solutions(state: State) -> Iterator[tuple[Delivery, ...]]:
+    """Yield each choice of objects and a place that would meet the goal."""
     goal = state.room.goal
     verb = goal.job if goal.job in TREATMENTS else None
     for place in state.room.of_kind(goal.place):
         for things in permutations(state.room.of_kind(goal.thing), 2 if goal.job == "two" else 1):
-            yield tuple(Errand(thing=thing, place=place, verb=verb) for thing in things)
+            yield tuple(Delivery(thing=thing, place=place, verb=verb) for thing in things)
 
 
-def plan(state: State, errands: Sequence[Errand]) -> list[str] | None:
-    """The actions with which these errands win the game, or `None` if they do not."""
+def _plan(state: State, deliveries: Sequence[Delivery]) -> list[str] | None:
+    """Return the actions with which these deliveries win the game, or `None` if they do not win it."""
     actions = []
-    for errand in errands:
-        while not state.won and (action := errand.next_action(state)):
+    for delivery in deliveries:
+        while not state.won and (action := delivery.next_action(state)):
             state, observation = RULES.step(state, action)
             if observation == REFUSAL:
                 return None
@@ -78,8 +78,8 @@ def plan(state: State, errands: Sequence[Errand]) -> list[str] | None:
 
 
 def shortest_plan(state: State) -> list[str] | None:
-    """The shortest of the plans that run one errand after another."""
-    plans = (plan(state, errands) for errands in solutions(state))
+    """Return the shortest winning plan that makes one delivery after another, or `None` if there is none."""
+    plans = (_plan(state, deliveries) for deliveries in _solutions(state))
     return min((actions for actions in plans if actions is not None), key=len, default=None)
 
 
@@ -91,7 +91,7 @@ _COMMANDS = (
     *("open {r}", "close {r}", "examine {r}", "examine {o}", "use {o}", "slice {o} with {held}"),
     *(f"{verb} {{o}} with {{r}}" for verb in TREATMENTS),
 )
-_NON_COMMANDS = (
+_INVALID_COMMANDS = (
     *("put {o} in/on {r}", "move {o} to {r}", "put {o} in {r}", "put {o} on {r}", "place {o} in {r}", "drop {o}"),
     *("go to {o}", "take {o}", "pick up {o}", "take {o} from {o}", "take {r} from {r}", "open {o}", "close {o}"),
     *("use {r}", "use {o} with {r}", "use {o} on {o}", "turn on {o}", "turn off {o}", "examine {o} with {o}"),
@@ -100,8 +100,8 @@ _NON_COMMANDS = (
 )
 
 
-def valid(state: State, rng: Random) -> str:
-    """An admissible action. The verb is drawn first, or nearly all would be `go to`."""
+def _admissible_action(state: State, rng: Random) -> str:
+    """Draw an admissible action. The verb is drawn first, because otherwise nearly all would be `go to`."""
     by_verb = defaultdict(list)
     for action in RULES.admissible_actions(state):
         by_verb[action.partition(" ")[0]].append(action)
@@ -111,79 +111,81 @@ def valid(state: State, rng: Random) -> str:
     return rng.choice(by_verb[rng.choices(list(weights), list(weights.values()))[0]])
 
 
-def plausible(state: State, rng: Random, past: Sequence[str]) -> str:
-    """A well-formed command about things that are near or were met. It may or may not be admissible."""
-    return _filled(rng.choice(_COMMANDS), state, rng, past)
+def _plausible_action(state: State, rng: Random, past_actions: Sequence[str]) -> str:
+    """Draw a well-formed command, mostly about nearby or recently named things. It may not be admissible."""
+    return _fill_template(rng.choice(_COMMANDS), state, rng, past_actions)
 
 
-def renumbered(action: str, rng: Random) -> str:
-    """The action about another thing of the same kind, which need not exist."""
+def _change_number(action: str, rng: Random) -> str:
+    """Change a number in the action, so that it names another thing of the same kind, which may not exist."""
     words = action.split()
-    if numbers := [i for i, word in enumerate(words) if word.isdigit()]:
-        i = rng.choice(numbers)
-        words[i] = str(max(1, int(words[i]) + rng.choice((-2, -1, -1, 1, 1, 2, 10))))
+    if number_positions := [position for position, word in enumerate(words) if word.isdigit()]:
+        position = rng.choice(number_positions)
+        words[position] = str(max(1, int(words[position]) + rng.choice((-2, -1, -1, 1, 1, 2, 10))))
     return " ".join(words)
 
 
-def malformed(state: State, rng: Random, past: Sequence[str]) -> str:
-    """Something that the game does not understand: another phrasing, a slip of the keys, or noise."""
+def _malformed_action(state: State, rng: Random, past_actions: Sequence[str]) -> str:
+    """Draw an action that the game does not understand: a wrong phrasing, a typo or noise."""
     if rng.random() < 0.6:
-        return _filled(rng.choice(_NON_COMMANDS), state, rng, past)
-    action = valid(state, rng)
+        return _fill_template(rng.choice(_INVALID_COMMANDS), state, rng, past_actions)
+    action = _admissible_action(state, rng)
     words, cut = action.split(), rng.randrange(len(action))
     noise = "".join(rng.choices(ascii_lowercase, k=rng.randint(1, 7)))
-    i = rng.randrange(len(words))
-    slips = (
+    position = rng.randrange(len(words))
+    typos = (
         action.capitalize(),
         action[:cut] + action[cut + 1 :],
         " ".join(word for word in words if not word.isdigit()),
-        " ".join([*words[:i], rng.choice(("the", "a", noise)), *words[i:]]),
-        " ".join([*words[:i], noise, *words[i + 1 :]]),
-        f"{action} {rng.choice(('again', 'and ' + valid(state, rng), noise))}",
+        " ".join([*words[:position], rng.choice(("the", "a", noise)), *words[position:]]),
+        " ".join([*words[:position], noise, *words[position + 1 :]]),
+        f"{action} {rng.choice(('again', 'and ' + _admissible_action(state, rng), noise))}",
     )
-    return rng.choice(slips).strip()
+    return rng.choice(typos).strip()
 
 
-def _filled(template: str, state: State, rng: Random, past: Sequence[str]) -> str:
+def _fill_template(template: str, state: State, rng: Random, past_actions: Sequence[str]) -> str:
     room = state.room
-    recent = " ".join(past[-8:]) + " "
-    met = [name for name in room.kinds if f"{name} " in recent]
-    stranger = f"{rng.choice(rng.choice(list(ACCEPTS.values())))} {rng.randint(1, 3)}"
+    recent = " ".join(past_actions[-8:]) + " "
+    mentioned = [name for name in room.kinds if f"{name} " in recent]
+    random_thing = f"{rng.choice(rng.choice(list(ACCEPTS.values())))} {rng.randint(1, 3)}"
     things = {
         4.0: [thing for receptacle in state.here for thing in state.contents(receptacle)],
         1.0 if template.startswith("take") else 9.0: [state.holding] if state.holding else [],
-        2.0: [name for name in met if name not in room.spots],
+        2.0: [name for name in mentioned if name not in room.spots],
         0.7: [name for name in room.kinds if name not in room.spots],
         0.4: room.of_kind(room.goal.thing) + room.of_kind(room.goal.place),
-        0.2: [stranger],
+        0.2: [random_thing],
     }
-    thing = _pick(things, rng)
+    thing = _pick_name(things, rng)
     receptacles = {
         7.0: state.here,
-        1.5: [name for name in met if name in room.spots],
+        1.5: [name for name in mentioned if name in room.spots],
         1.2: state.places_of(thing),
         0.7: list(room.spots),
         0.2: [f"{rng.choice(list(ACCEPTS))} {rng.randint(1, 3)}"],
     }
-    receptacle = _pick(receptacles, rng)
+    receptacle = _pick_name(receptacles, rng)
     put = room.put_command(thing, receptacle)
     template = template.replace("{o}", thing, 1)
-    return template.format(o=_pick(things, rng), r=receptacle, held=state.holding or _pick(things, rng), put=put)
+    return template.format(
+        o=_pick_name(things, rng), r=receptacle, held=state.holding or _pick_name(things, rng), put=put
+    )
 
 
-def _pick(pools: dict[float, list[str]], rng: Random) -> str:
-    """A name from one of the pools, which are keyed by weight."""
+def _pick_name(pools: dict[float, list[str]], rng: Random) -> str:
+    """Draw a name from one of the pools. The key of each pool is its weight."""
     weights = [weight for weight, pool in pools.items() if pool]
     return rng.choice(pools[rng.choices(weights, weights)[0]])
 
 
 # The agents
 
-MAX_ACTIONS = 200
+_MAX_ACTIONS = 200
 
 
-class Walk:
-    """One episode, worked out in advance with the rules."""
+class Player:
+    """Plays one episode in advance against the rules, and records the actions."""
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
         self.start = self.state = State.initial(scenario)
@@ -191,175 +193,190 @@ class Walk:
         self.actions: list[str] = []
 
     @property
-    def over(self) -> bool:
-        """Whether there is nothing more to work out."""
-        return len(self.actions) >= MAX_ACTIONS or self.state.won
+    def finished(self) -> bool:
+        """Whether the game is won or the limit on actions is reached."""
+        return len(self.actions) >= _MAX_ACTIONS or self.state.won
 
     def do(self, action: str) -> bool:
-        """Add an action and say whether it worked."""
-        if self.over:
+        """Play an action and return whether it worked."""
+        if self.finished:
             return False
         self.state, observation = RULES.step(self.state, action)
         self.actions.append(action)
         return observation != REFUSAL
 
 
-def noisy(walk: Walk) -> None:
-    """Follow the shortest path 40% of the time; else do something admissible, plausible or malformed."""
-    rng = walk.rng
-    while not walk.over:
-        state, roll = walk.state, rng.random()
+def noisy(player: Player) -> None:
+    """Follow the shortest plan 40% of the time. Otherwise play an admissible, plausible or malformed action."""
+    rng = player.rng
+    while not player.finished:
+        state, roll = player.state, rng.random()
         if roll < 0.4 and (path := shortest_plan(state)):
-            walk.do(path[0])
+            player.do(path[0])
         elif roll < 0.8:
-            walk.do(valid(state, rng))
+            player.do(_admissible_action(state, rng))
         else:
-            walk.do((plausible if roll < 0.96 else malformed)(state, rng, walk.actions))
+            player.do((_plausible_action if roll < 0.96 else _malformed_action)(state, rng, player.actions))
 
 
-def explorer(walk: Walk) -> None:
-    """Run errands that nearly meet the goal before those that do, straying on the way and checking on what moved."""
-    rng = walk.rng
-    distraction = rng.choice((0.15, 0.3, 0.4, 0.55))
+def explorer(player: Player) -> None:
+    """Make deliveries that nearly meet the goal, then meet it. On the way, take detours and look at what has moved."""
+    rng = player.rng
+    off_path_chance = rng.choice((0.15, 0.3, 0.4, 0.55))
     for _ in range(rng.choice((0, 0, 0, 2, 4, 12))):
-        _visit(walk, rng.choice(list(walk.state.room.spots)))
+        _visit(player, rng.choice(list(player.state.room.spots)))
     for _ in range(rng.choice((0, 1, 1, 2, 2, 3))):
-        _run(walk, _near_miss(walk.state, rng), distraction)
-    _finish(walk, distraction)
+        _deliver(player, _near_miss(player.state, rng), off_path_chance)
+    _finish(player, off_path_chance)
 
 
-def rummager(walk: Walk) -> None:
-    """Move things about among a few well-stocked receptacles and keep looking into them, then meet the goal."""
-    rng, room = walk.rng, walk.state.room
-    weights = [len(walk.state.contents(r)) + 0.1 + 2 * (room.kinds[r] == room.goal.place) for r in room.spots]
-    haunts = rng.choices(list(room.spots), weights, k=rng.randint(2, 4))
+def rummager(player: Player) -> None:
+    """Move objects among a few full receptacles and keep looking into them, then meet the goal."""
+    rng, room = player.rng, player.state.room
+    weights = [
+        len(player.state.contents(place)) + 0.1 + 2 * (room.kinds[place] == room.goal.place) for place in room.spots
+    ]
+    favourites = rng.choices(list(room.spots), weights, k=rng.randint(2, 4))
     for _ in range(rng.randint(3, 11)):
-        held = walk.state.holding
-        receptacle = rng.choice([r for r in haunts if held is None or room.fits(held, r)] * 4 + haunts)
-        _visit(walk, receptacle)
-        things = walk.state.contents(receptacle)
+        held = player.state.holding
+        receptacle = rng.choice(
+            [place for place in favourites if held is None or room.fits(held, place)] * 4 + favourites
+        )
+        _visit(player, receptacle)
+        things = player.state.contents(receptacle)
         if held:
-            walk.do(room.put_command(held, receptacle))
+            player.do(room.put_command(held, receptacle))
         elif things:
-            weights = [0.2 + sum(room.fits(thing, r) for r in set(haunts) - {receptacle}) for thing in things]
-            walk.do(f"take {rng.choices(things, weights)[0]} from {receptacle}")
+            weights = [
+                0.2 + sum(room.fits(thing, place) for place in set(favourites) - {receptacle}) for thing in things
+            ]
+            player.do(f"take {rng.choices(things, weights)[0]} from {receptacle}")
         if rng.random() < 0.7:
-            walk.do(f"examine {receptacle}" if rng.random() < 0.9 else "look")
-    _finish(walk, distraction=0.1)
+            player.do(f"examine {receptacle}" if rng.random() < 0.9 else "look")
+    _finish(player, off_path_chance=0.1)
 
 
-def _finish(walk: Walk, distraction: float) -> None:
-    while not walk.over:
-        for errand in walk.rng.choice(list(solutions(walk.state)) or [()]):
-            _run(walk, errand, distraction)
-        walk.do(valid(walk.state, walk.rng))
+def _finish(player: Player, off_path_chance: float) -> None:
+    while not player.finished:
+        for delivery in player.rng.choice(list(_solutions(player.state)) or [()]):
+            _deliver(player, delivery, off_path_chance)
+        player.do(_admissible_action(player.state, player.rng))
 
 
-def _near_miss(state: State, rng: Random) -> Errand:
+def _near_miss(state: State, rng: Random) -> Delivery:
+    """Draw a delivery that may differ from the goal in its object, place or treatment."""
     room, goal = state.room, state.room.goal
     movable = sorted({thing for thing, _ in state.inside} & room.traits["pickupable"]) or room.of_kind(goal.thing)
-    suiting = [thing for thing in movable if any(room.fits(thing, r) for r in room.of_kind(goal.place)[:1])]
-    thing = rng.choice(rng.choice((room.of_kind(goal.thing), room.of_kind(goal.thing), suiting, movable)) or movable)
+    accepted_at_goal = [
+        thing for thing in movable if any(room.fits(thing, place) for place in room.of_kind(goal.place)[:1])
+    ]
+    thing = rng.choice(
+        rng.choice((room.of_kind(goal.thing), room.of_kind(goal.thing), accepted_at_goal, movable)) or movable
+    )
     fitting = [receptacle for receptacle in room.spots if room.fits(thing, receptacle)]
     stocked = [receptacle for receptacle in fitting if state.contents(receptacle)]
     places = rng.choices((room.of_kind(goal.place), stocked, fitting, list(room.spots)), (5, 3, 1, 1))[0]
     verbs = [verb for verb, treatment in TREATMENTS.items() if room.of_kind(treatment.appliance)]
     verb = rng.choice((None, None, goal.job if goal.job in verbs else None, rng.choice(verbs or [""]) or None))
-    return Errand(thing=thing, place=rng.choice(places or list(room.spots)), verb=verb)
+    return Delivery(thing=thing, place=rng.choice(places or list(room.spots)), verb=verb)
 
 
-def _run(walk: Walk, errand: Errand, distraction: float) -> None:
-    rng = walk.rng
-    while not walk.over and (action := errand.next_action(walk.state)):
-        if rng.random() < distraction:
-            _stray(walk, action, errand)
-        elif not walk.do(action):
+def _deliver(player: Player, delivery: Delivery, off_path_chance: float) -> None:
+    rng = player.rng
+    while not player.finished and (action := delivery.next_action(player.state)):
+        if rng.random() < off_path_chance:
+            _go_off_path(player, action, delivery)
+        elif not player.do(action):
             return
         elif action.startswith(("take", "move", "put")) and rng.random() < 0.2:
-            walk.do(f"examine {' '.join(action.split()[-2:])}")
+            player.do(f"examine {' '.join(action.split()[-2:])}")
 
 
-def _stray(walk: Walk, planned: str, errand: Errand) -> None:
-    state, rng, room = walk.state, walk.rng, walk.state.room
-    changed = sorted({receptacle for _, receptacle in state.inside ^ walk.start.inside})
-    shared = [group for group in room.standing.values() if len(group) > 1]
-    appliances = [(t.verb, r) for t in TREATMENTS.values() for r in room.of_kind(t.appliance)]
+def _go_off_path(player: Player, planned: str, delivery: Delivery) -> None:
+    state, rng, room = player.state, player.rng, player.state.room
+    changed = sorted({receptacle for _, receptacle in state.inside ^ player.start.inside})
+    shared_spots = [group for group in room.receptacles_at.values() if len(group) > 1]
+    appliances = [
+        (treatment.verb, name) for treatment in TREATMENTS.values() for name in room.of_kind(treatment.appliance)
+    ]
     roll = rng.random()
     if roll < 0.13:
-        _visit(walk, rng.choice(changed or list(room.spots)))
-    elif roll < 0.25 and shared:
-        first, second = rng.sample(state.here if len(state.here) > 1 else rng.choice(shared), 2)
-        walk.do(f"go to {first}")
+        _visit(player, rng.choice(changed or list(room.spots)))
+    elif roll < 0.25 and shared_spots:
+        first, second = rng.sample(state.here if len(state.here) > 1 else rng.choice(shared_spots), 2)
+        player.do(f"go to {first}")
         for _ in range(rng.randint(1, 2)):
-            other = second if rng.random() < 0.75 else rng.choice(rng.choice(shared))
-            walk.do(rng.choice((f"go to {other}", f"go to {other}", f"open {other}", f"examine {other}", "look")))
+            other = second if rng.random() < 0.75 else rng.choice(rng.choice(shared_spots))
+            player.do(rng.choice((f"go to {other}", f"go to {other}", f"open {other}", f"examine {other}", "look")))
     elif roll < 0.31 and state.holding and appliances:
         verb, appliance = rng.choice(appliances)
-        walk.do(f"go to {appliance}")
-        walk.do(f"{verb} {state.holding} with {appliance}")
-        walk.do(rng.choice((f"examine {state.holding}", valid(walk.state, rng))))
+        player.do(f"go to {appliance}")
+        player.do(f"{verb} {state.holding} with {appliance}")
+        player.do(rng.choice((f"examine {state.holding}", _admissible_action(player.state, rng))))
     elif roll < 0.31 and (lamps := [lamp for lamp in sorted(room.traits["toggleable"]) if state.places_of(lamp)]):
         lamp = rng.choice(lamps)
-        walk.do(f"go to {state.places_of(lamp)[0]}")
-        walk.do(f"use {lamp}")
+        player.do(f"go to {state.places_of(lamp)[0]}")
+        player.do(f"use {lamp}")
     elif roll < 0.38 and state.holding:
-        receptacle = rng.choice(room.of_kind(rng.choice(sorted({room.kinds[r] for r in room.spots}))))
-        _visit(walk, receptacle)
-        walk.do(room.put_command(state.holding, receptacle))
+        receptacle = rng.choice(room.of_kind(rng.choice(sorted({room.kinds[name] for name in room.spots}))))
+        _visit(player, receptacle)
+        player.do(room.put_command(state.holding, receptacle))
     elif 0.38 < roll < 0.40 and state.holding is None:
-        _slice_something(walk)
+        _slice_something(player)
     elif roll < 0.58:
-        walk.do(valid(state, rng))
+        player.do(_admissible_action(state, rng))
     elif roll < 0.81:
-        walk.do(plausible(state, rng, walk.actions))
+        player.do(_plausible_action(state, rng, player.actions))
     elif roll < 0.86:
-        walk.do(errand.next_action(RULES.step(state, planned)[0]) or planned)
+        player.do(delivery.next_action(RULES.step(state, planned)[0]) or planned)
     elif roll < 0.90:
-        walk.do(renumbered(planned, rng))
-    elif roll < 0.94 and walk.actions:
-        for action in walk.actions[-rng.choice((1, 1, 2, 3)) :] * rng.choice((1, 1, 1, 1, 3)):
-            walk.do(action)
+        player.do(_change_number(planned, rng))
+    elif roll < 0.94 and player.actions:
+        for action in player.actions[-rng.choice((1, 1, 2, 3)) :] * rng.choice((1, 1, 1, 1, 3)):
+            player.do(action)
     else:
-        walk.do(malformed(state, rng, walk.actions))
+        player.do(_malformed_action(state, rng, player.actions))
 
 
-def _visit(walk: Walk, receptacle: str) -> None:
-    walk.do(f"{'examine' if receptacle in walk.state.here and walk.rng.random() < 0.7 else 'go to'} {receptacle}")
-    if receptacle in walk.state.closed and walk.rng.random() < 0.8:
-        walk.do(f"open {receptacle}")
-        if walk.rng.random() < 0.25:
-            walk.do(f"close {receptacle}")
+def _visit(player: Player, receptacle: str) -> None:
+    player.do(f"{'examine' if receptacle in player.state.here and player.rng.random() < 0.7 else 'go to'} {receptacle}")
+    if receptacle in player.state.closed and player.rng.random() < 0.8:
+        player.do(f"open {receptacle}")
+        if player.rng.random() < 0.25:
+            player.do(f"close {receptacle}")
 
 
-def _slice_something(walk: Walk) -> None:
-    room = walk.state.room
+def _slice_something(player: Player) -> None:
+    room = player.state.room
     knives, foods = room.of_kind("knife") + room.of_kind("butterknife"), sorted(room.traits["sliceable"])
     if not knives or not foods:
         return
-    knife, food = walk.rng.choice(knives), walk.rng.choice(foods)
+    knife, food = player.rng.choice(knives), player.rng.choice(foods)
     for thing, command in ((knife, f"take {knife} from {{}}"), (food, f"slice {food} with {knife}")):
-        for receptacle in walk.state.places_of(thing)[:1]:
-            _visit(walk, receptacle)
-            walk.do(command.format(receptacle))
+        for receptacle in player.state.places_of(thing)[:1]:
+            _visit(player, receptacle)
+            player.do(command.format(receptacle))
 
 
 class OpenLoopAgent:
-    """Plays the walk that a style makes from the task and the seed. It reads no observation."""
+    """Plays the actions that a strategy plans from the task and the seed. It reads no observations."""
 
     reads_observations = False
 
-    def __init__(self, style: Callable[[Walk], None], scenario: Callable[[str], Scenario]) -> None:
-        self.name = style.__name__
-        self._style = style
-        self._scenario = scenario
+    def __init__(self, strategy: Callable[[Player], None], load_scenario: Callable[[str], Scenario]) -> None:
+        self.name = strategy.__name__
+        self._strategy = strategy
+        self._load_scenario = load_scenario
 
     def __call__(self, transcript: Transcript) -> str:
-        """The walk's next action, or `look` once it is used up."""
+        """Return the next planned action, or `look` when none are left."""
 
-        def work_out() -> tuple[str, ...]:
-            walk = Walk(self._scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
-            self._style(walk)
-            return tuple(walk.actions)
+        def plan_episode() -> tuple[str, ...]:
+            player = Player(self._load_scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+            self._strategy(player)
+            return tuple(player.actions)
 
-        actions = transcript.history.fold((self, transcript.task, transcript.seed), work_out, lambda same, _: same)
+        actions = transcript.history.fold(
+            (self, transcript.task, transcript.seed), plan_episode, lambda planned, _: planned
+        )
         return actions[len(transcript.history)] if len(transcript.history) < len(actions) else "look"

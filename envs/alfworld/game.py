@@ -16,7 +16,7 @@ from wmgym.core.records import digest_of
 
 @dataclass(frozen=True, kw_only=True)
 class Treatment:
-    """Something done to a held object at an appliance."""
+    """Cleaning, heating or cooling: an object with `trait` is held at an `appliance`, and then `fact` holds."""
 
     verb: str
     appliance: str
@@ -49,7 +49,10 @@ SENTENCES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """Bring a kind of `thing` to a kind of `place`, which is a lamp when `job` is "look"."""
+    """The goal: bring an object of the kind `thing` to a receptacle of the kind `place`.
+
+    `job` is "place", "look", "clean", "heat", "cool" or "two". For "look", `place` is a kind of lamp.
+    """
 
     job: str
     thing: str
@@ -57,7 +60,7 @@ class Goal:
 
     @classmethod
     def from_sentence(cls, sentence: str) -> Goal | None:
-        """The goal that a templated task sentence states."""
+        """Parse a task sentence. Return `None` if it matches none of the templates."""
         for job, templates in SENTENCES.items():
             for template in templates:
                 if match := re.fullmatch(template.format(r"(\w+)", r"(\w+)"), sentence):
@@ -66,7 +69,7 @@ class Goal:
 
     @classmethod
     def from_pddl(cls, formula: str) -> Goal:
-        """The goal that a lower-cased formula states."""
+        """Parse a goal formula that is in lower case."""
         things = re.findall(r"\(objecttype \?\w+ (\w+)type\)", formula)
         places = re.findall(r"\(receptacletype \?\w+ (\w+)type\)", formula)
         if "(istoggled" in formula and len(things) == 2:
@@ -78,7 +81,7 @@ class Goal:
         return cls(job=job, thing=things[0], place=places[0])
 
     def to_pddl(self) -> str:
-        """The formula that the engine checks."""
+        """Return the goal formula that the engine checks."""
         thing = f"(objectType ?o {self.thing}type)"
         if self.job == "look":
             lit = f"(objectType ?t {self.place}type) (toggleable ?t) (isToggled ?t) (inReceptacle ?t ?r)"
@@ -87,13 +90,15 @@ class Goal:
                 f"(and (exists (?t - object ?r - receptacle ?a - agent ?l - location) (and {lit} {near}))"
                 f" (exists (?o - object ?a - agent) (and {thing} (holds ?a ?o))))"
             )
-        more = ""
+        condition = ""
         if treatment := TREATMENTS.get(self.job):
-            more = f"({treatment.trait} ?o) ({treatment.fact} ?o)"
+            condition = f"({treatment.trait} ?o) ({treatment.fact} ?o)"
         elif self.job == "two":
-            more = f"(exists (?p - object) (and (not (= ?o ?p)) (objectType ?p {self.thing}type) (inReceptacle ?p ?r)))"
+            condition = (
+                f"(exists (?p - object) (and (not (= ?o ?p)) (objectType ?p {self.thing}type) (inReceptacle ?p ?r)))"
+            )
         placed = f"(receptacleType ?r {self.place}type) (inReceptacle ?o ?r)"
-        return f"(and (exists (?r - receptacle ?o - object) (and {thing} {placed} {more})))"
+        return f"(and (exists (?r - receptacle ?o - object) (and {thing} {placed} {condition})))"
 
 
 MAX_GAME_BYTES = 8 * 2**20
@@ -109,7 +114,7 @@ _DOMAIN_CONSTANTS = dict.fromkeys(("sinktype", "sinkbasintype", "microwavetype",
     "knifetype": "otype",
     "butterknifetype": "otype",
 }
-_OLDER_GRAMMAR = {
+_PUT_DIALECT_GRAMMAR = {
     "move {o} to {r}": "put {o} in/on {r}",
     "You move the {o.name} to the {r.name}.": "You put the {o.name} in/on the {r.name}.",
     "You arrive at {r.name}.": "You arrive at {lend.name}.",
@@ -121,9 +126,9 @@ class Game:
     """One room and one goal.
 
     Attributes:
-        facts: The arguments of each initial fact, by predicate, lower-cased as the engine has them.
-        dialect: "move", or "put" for releases before ALFWorld 0.4, which also name locations and have no `help`.
-        digest: A hash of all that the engine reads.
+        facts: The arguments of each initial fact, by predicate. They are in lower case, as in the engine.
+        dialect: "move", or "put" for releases before ALFWorld 0.4, which also print locations and have no `help`.
+        digest: A hash of everything that the engine reads.
     """
 
     facts: Mapping[str, Sequence[tuple[str, ...]]]
@@ -133,7 +138,7 @@ class Game:
     digest: str
 
     def to_file(self, domain: str, grammar: str) -> dict[str, Any]:
-        """The content of a game file, given the domain and grammar that ship with the engine."""
+        """Return the content of a game file, given the domain and grammar that ship with the engine."""
         types = dict(_DOMAIN_CONSTANTS)
         for predicate, signature in _ARGUMENT_TYPES.items():
             for arguments in self.facts.get(predicate, ()):
@@ -143,7 +148,7 @@ class Game:
         problem = f"(:objects\n{objects})\n(:init\n{facts})\n(:goal {self.goal.to_pddl()})"
         if self.dialect == "put":
             domain = domain[: domain.index("(:action help")] + ")"
-            for newer, older in _OLDER_GRAMMAR.items():
+            for newer, older in _PUT_DIALECT_GRAMMAR.items():
                 grammar = grammar.replace(newer, older)
         return {
             "pddl_domain": domain,
@@ -153,8 +158,8 @@ class Game:
         }
 
 
-def read_file(path: Path) -> dict[str, Any]:
-    """The content of a game file."""
+def read_game_file(path: Path) -> dict[str, Any]:
+    """Return the JSON content of a game file."""
     with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         if path.stat().st_size > MAX_GAME_BYTES:
             raise ValueError(f"it is over the limit of {MAX_GAME_BYTES // 2**20} MiB")
@@ -163,7 +168,7 @@ def read_file(path: Path) -> dict[str, Any]:
 
 def read_game(path: Path) -> Game:
     """Read a game file without the engine."""
-    content = read_file(path)
+    content = read_game_file(path)
     with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         grammar = content["grammar"]
         problem = " ".join(re.sub(r";.*", "", content["pddl_problem"]).lower().split())

@@ -1,4 +1,4 @@
-"""The engine's longer replies, which the rules must match to the letter."""
+"""The engine's longer replies, which the rules must reproduce exactly."""
 
 from __future__ import annotations
 
@@ -20,16 +20,16 @@ _COMMANDS = {
     "cool (object) with (receptacle)": "cool an object using a receptacle",
     "slice (object) with (object)": "slice an object using a sharp object",
 }
-# The engine's line for `move` is out of line with the others.
+# The engine pads the line for `move` with two fewer spaces than the other lines.
 HELP = "Available commands:\n" + "".join(
     f"  {command + ':':{32 if command.startswith('move') else 34}}{meaning}\n" for command, meaning in _COMMANDS.items()
 )
 
 
-def listing(names: Sequence[str], article: str = "a ") -> str:
-    """A list as the engine words it.
+def join_names(names: Sequence[str], article: str = "a ") -> str:
+    """Join names into a list as the engine does.
 
-    >>> listing(["apple 1", "mug 2"])
+    >>> join_names(["apple 1", "mug 2"])
     'a apple 1, and a mug 2'
     """
     items = [article + name for name in names]
@@ -37,15 +37,15 @@ def listing(names: Sequence[str], article: str = "a ") -> str:
 
 
 def intro(view: str, sentence: str) -> str:
-    """The first observation."""
+    """Return the first observation."""
     return f"-= Welcome to TextWorld, ALFRED! =-\n\n{view}\n\nYour task is to: {sentence}"
 
 
 def overview(receptacles: Sequence[str]) -> str:
-    """The view from the middle of the room."""
-    return f"You are in the middle of a room. Looking quickly around you, you see {listing(receptacles)}."
+    """Return the view from the middle of the room."""
+    return f"You are in the middle of a room. Looking quickly around you, you see {join_names(receptacles)}."
 
 
 def facing(receptacles: Sequence[str], nearby: Sequence[str]) -> str:
-    """The reply to `look` at a spot."""
-    return f"You are facing the {listing(receptacles, '')}. Next to it, you see {listing(nearby)}."
+    """Return the reply to `look` when the agent stands at these receptacles."""
+    return f"You are facing the {join_names(receptacles, '')}. Next to it, you see {join_names(nearby)}."

@@ -1,4 +1,4 @@
-"""An agent written as a generator, which yields actions and is sent their observations."""
+"""Tools for writing an agent as a generator, which yields actions and receives their observations."""
 
 from __future__ import annotations
 
@@ -16,11 +16,17 @@ _SLOT = re.compile(r"{(\w+)}")
 
 
 class GeneratorAgent:
-    """Makes a function of transcripts out of such a generator, which is run again from its start where it must be.
+    """Turns a generator function into an agent.
 
-    Attributes:
-        reads_observations: False for one that is told the hidden state or the gold path.
-        covers: Whether it knows how to play a task, given its id. A check draws only from those.
+    The generator of each episode is paused between steps. If there is no paused generator for a transcript, as after
+    a rewind, a new generator is started and is sent all the earlier observations.
+
+    Args:
+        name: The name that is stored in episodes.
+        start: Creates the generator for an episode.
+        idle: The action to repeat after the generator has ended.
+        reads_observations: False if the agent is given the hidden state or the gold path.
+        covers: Says whether the agent can play a task id. `wmgym check` gives it only those tasks.
     """
 
     def __init__(
@@ -33,47 +39,47 @@ class GeneratorAgent:
         covers: Callable[[str], bool] | None = None,
     ) -> None:
         self.name, self.reads_observations, self.covers = name, reads_observations, covers
-        self._start, self._idle = start, idle
+        self._make_generator, self._idle = start, idle
         self._paused: dict[Hashable, ActionGenerator] = {}
 
     def __call__(self, transcript: Transcript) -> str:
-        """The next action, or the idle one once the generator has ended."""
+        """Return the next action."""
         history = transcript.history
 
-        def key(seen: History) -> Hashable:
-            return transcript.task, transcript.seed, transcript.first_observation, seen.digest
+        def key(turns: History) -> Hashable:
+            return transcript.task, transcript.seed, transcript.first_observation, turns.digest
 
-        if history and (play := self._paused.pop(key(history.prefix(len(history) - 1)), None)):
-            action = play.send(history.last.observation)
+        if history and (generator := self._paused.pop(key(history.prefix(len(history) - 1)), None)):
+            action = generator.send(history.last.observation)
         else:
-            play = self._endless(self._start(transcript))
-            action = next(play)
+            generator = self._then_idle(self._make_generator(transcript))
+            action = next(generator)
             for turn in history:
-                action = play.send(turn.observation)
+                action = generator.send(turn.observation)
         if len(self._paused) >= _MAX_PAUSED:
             self._paused.clear()
-        self._paused[key(history)] = play
+        self._paused[key(history)] = generator
         return action
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_paused": {}}
 
-    def _endless(self, play: ActionGenerator) -> ActionGenerator:
-        """It is kept after its episode, so it must not hold the transcript, whose tools may be large."""
-        yield from play
+    def _then_idle(self, generator: ActionGenerator) -> ActionGenerator:
+        """This generator outlives its episode, so it must not hold the transcript, whose tools may be large."""
+        yield from generator
         yield from play_actions(repeat(self._idle))
 
 
 def play_actions(actions: Iterable[str]) -> ActionGenerator:
-    """Play these actions, whatever the answers."""
-    for action in actions:  # noqa: UP028 - `yield from` would send the answers on to the iterator.
+    """Play these actions and ignore the observations."""
+    for action in actions:  # noqa: UP028 - `yield from` would send the observations on to the iterator.
         yield action
 
 
 def sample_action(weights: Mapping[str, float], names: Mapping[str, Sequence[str]], rng: Random) -> str:
-    """Draw an action from weighted patterns such as "open {door}|close {door}", with a name for each word in braces.
+    """Draw an action from weighted patterns such as "open {door}|close {door}".
 
-    Patterns that have no name to take are passed over.
+    Each slot in braces is filled with one of `names[slot]`. A pattern is skipped if a slot has no names.
     """
     while True:
         pattern = rng.choice(rng.choices(list(weights), list(weights.values()))[0].split("|"))
@@ -81,32 +87,32 @@ def sample_action(weights: Mapping[str, float], names: Mapping[str, Sequence[str
             return _SLOT.sub(lambda slot: rng.choice(names[slot[1]]), pattern)
 
 
-_CHANCE = 0.4
+_NOISE_CHANCE = 0.4
 _ALPHABETS = (string.ascii_lowercase, string.ascii_letters, string.digits, string.punctuation, string.printable[:95])
 
 
-def with_action_noise(play: ActionGenerator, rng: Random) -> ActionGenerator:
-    """An endless play, with nonsense made from its own words, from its observations and from nothing."""
-    observation, action = "", next(play)
+def with_action_noise(generator: ActionGenerator, rng: Random) -> ActionGenerator:
+    """Insert noise between the actions of an endless generator, which never sees the replies to the noise."""
+    observation, action = "", next(generator)
     while True:
-        while rng.random() < _CHANCE:
+        while rng.random() < _NOISE_CHANCE:
             yield sample_noise_action(action, observation, rng)
         observation = yield action
-        action = play.send(observation)
+        action = generator.send(observation)
 
 
 def sample_noise_action(action: str, observation: str, rng: Random) -> str:
-    """One such piece of nonsense."""
-    pieces = (_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
+    """Draw a nonsense action from the words of an action, the words of an observation, and random characters."""
+    pieces = (_noise_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
     return rng.choice((str, str, str.upper, str.title))(rng.choice((" ", " ", " ", "")).join(pieces))
 
 
-def _piece(typed: list[str], read: list[str], rng: Random) -> str:
-    start, alphabet = rng.randint(0, len(read)), rng.choice(_ALPHABETS)
+def _noise_piece(action_words: list[str], observation_words: list[str], rng: Random) -> str:
+    start, alphabet = rng.randint(0, len(observation_words)), rng.choice(_ALPHABETS)
     return rng.choice(
         (
-            " ".join(typed[: rng.randint(0, 2)]),
-            " ".join(read[start : start + rng.randint(1, 8)]),
+            " ".join(action_words[: rng.randint(0, 2)]),
+            " ".join(observation_words[start : start + rng.randint(1, 8)]),
             "".join(rng.choices(alphabet, k=rng.randint(1, 12))),
             "".join(rng.choices(alphabet, k=rng.randint(1, 4))) * rng.choice((1, 1, 1, 1, 1, 1, 5, 30)),
         )

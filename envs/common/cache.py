@@ -1,4 +1,4 @@
-"""Files that are slow to make and are made once, however many processes want them."""
+"""Files that are slow to build: the cache, which many processes can share, and the bundles that ship with wmgym."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from wmgym.core.records import Json
 
 
 def cache_folder() -> Path:
-    """`$WMGYM_CACHE`, or else the user's cache folder."""
+    """Return `$WMGYM_CACHE`, or else the user's cache folder."""
     return Path(os.environ.get("WMGYM_CACHE") or user_cache_path("wmgym")).expanduser().absolute()
 
 
 def cached_file(name: str, make: Callable[[], bytes]) -> Path:
-    """The path of a file in the cache. If it is missing, one process makes it while the others wait."""
+    """Return the path of a cached file. If it is missing, one process calls `make` while the others wait."""
     path = cache_folder() / name
     if not path.exists():
         with reraise_as(DataError, f"cannot write {path}; set WMGYM_CACHE to another folder"):
@@ -37,7 +37,7 @@ def cached_file(name: str, make: Callable[[], bytes]) -> Path:
 
 
 def cached_json(name: str, make: Callable[[], Json]) -> Any:
-    """The data of a JSON file in the cache."""
+    """Return the data of a cached JSON file. If it is missing, store what `make` returns."""
     path = cached_file(name, lambda: json.dumps(make(), separators=(",", ":")).encode())
     with reraise_as(DataError, f"{path} is damaged; delete it"):
         return json.loads(path.read_bytes())
@@ -45,10 +45,10 @@ def cached_json(name: str, make: Callable[[], Json]) -> Any:
 
 @cache
 def read_bundle(path: Path) -> Mapping[str, Json]:
-    """The JSON object in a bundle."""
+    """Read a JSON object from a compressed file."""
     return json.loads(lzma.decompress(path.read_bytes()))
 
 
 def write_bundle(path: Path, content: Mapping[str, Json]) -> None:
-    """Store a JSON object, compressed."""
+    """Write a JSON object to a compressed file."""
     path.write_bytes(lzma.compress(json.dumps(content, separators=(",", ":")).encode()))

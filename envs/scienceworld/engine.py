@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 from dataclasses import dataclass, replace
-from importlib.metadata import version as installed
+from importlib import metadata
 from importlib.resources import files
 from importlib.util import find_spec
 from typing import Any
@@ -13,34 +13,34 @@ from typing import Any
 from wmgym.core.errors import EngineError, MissingExtraError
 from wmgym.core.records import Json, Outcome, Turn
 from wmgym.envs.scienceworld.messages import UNKNOWN
-from wmgym.envs.scienceworld.scenario import survey
+from wmgym.envs.scienceworld.scenario import hidden_state
 
 _JVM_OPTIONS = (
-    # The simulator iterates over hash sets of objects. With one hash for all, it does so in the order they were added.
+    # The simulator iterates over hash sets. If all objects have the same hash, it visits them in insertion order.
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:hashCode=2",
     "-Xmx512m",
     "-XX:+UseSerialGC",
-    "-XX:-UsePerfData",  # That file would outlive a killed JVM.
+    "-XX:-UsePerfData",  # A killed JVM would leave its performance data file behind.
 )
-_ASIDES = ("help", "objects", "task")
+_SERVER_COMMANDS = ("help", "objects", "task")
 """Commands that the server answers itself, without the simulator."""
 
 
 def version() -> str:
-    """The installed engine's. It fails if the engine or Java is missing."""
+    """Return the version of the installed engine. Raise `MissingExtraError` if the engine or Java is missing."""
     if not find_spec("scienceworld"):
         remedy = "run `pip install '.[scienceworld]'` in wmgym's folder"
         raise MissingExtraError(f"the ScienceWorld engine is not installed; {remedy}")
     if not shutil.which("java"):
         remedy = "install Java 8 or later, for instance with `apt install default-jre-headless`"
         raise MissingExtraError(f"the ScienceWorld engine needs Java, and there is no `java` on the PATH; {remedy}")
-    return f"scienceworld {installed('scienceworld')}, ordered hashes"
+    return f"scienceworld {metadata.version('scienceworld')}, ordered hashes"
 
 
 @dataclass(frozen=True)
 class Variation:
-    """What the engine loads."""
+    """A task as the engine loads it: the task type, the number of its variation, and the simplifications."""
 
     name: str
     number: int
@@ -48,7 +48,10 @@ class Variation:
 
 
 class ScienceWorldEngine:
-    """Answers as `ScienceWorldEnv` does, without listing all valid actions at each step. It runs in a `Worker`."""
+    """Gives the same replies as `ScienceWorldEnv`, but does not list all valid actions at each step.
+
+    It runs in a `Worker`. The names `start_of`, `tour` and `gold_path` are part of the keys of cached results.
+    """
 
     def __init__(self) -> None:
         from py4j.java_gateway import GatewayParameters, JavaGateway, launch_gateway
@@ -61,23 +64,23 @@ class ScienceWorldEngine:
         self._score = 0.0
 
     def reset(self, variation: Variation) -> str:
-        """Start a task, and return its description and a look around."""
+        """Start a task. Return its description, followed by the reply to `look around`."""
         self._load(variation, gold=False)
         return f"{self._server.getTaskDescription()}\n\n{self.step('look around').observation}"
 
     def step(self, action: str) -> Turn:
         """Run one command."""
-        if action.lower() in _ASIDES:
+        if action.lower() in _SERVER_COMMANDS:
             return Turn(action=action, observation=self._server.step(action), score=self._score)
-        answer = self._simulator.step(action)
-        observation, self._score = answer._1(), float(round(100 * answer._2()))
+        result = self._simulator.step(action)
+        observation, self._score = result._1(), float(round(100 * result._2()))
         if self._score < 0 and self._simulator.isInErrorState():
             raise EngineError(f"the ScienceWorld simulator broke down on {action!r}: {observation}")
-        outcome = Outcome.FAILURE if self._score < 0 else Outcome.SUCCESS if answer._3() else Outcome.ONGOING
+        outcome = Outcome.FAILURE if self._score < 0 else Outcome.SUCCESS if result._3() else Outcome.ONGOING
         return Turn(action=action, observation=observation or UNKNOWN, outcome=outcome, score=self._score)
 
     def admissible_actions(self) -> list[str]:
-        """The engine's list of valid actions."""
+        """Return the engine's list of valid actions."""
         return sorted(
             {
                 entry["action"]
@@ -86,24 +89,28 @@ class ScienceWorldEngine:
         )
 
     def start_of(self, variation: Variation) -> Json:
-        """A task's first observation, description and hidden state."""
+        """Return a task's first observation, description and hidden state."""
         observation = self.reset(variation)
-        return {"observation": observation, "goal": self._server.getTaskDescription(), "state": survey(self._server)}
+        return {
+            "observation": observation,
+            "goal": self._server.getTaskDescription(),
+            "state": hidden_state(self._server),
+        }
 
     def tour(self, variation: Variation) -> Json:
-        """The goals and action templates, and each room's listing and objects, as seen by teleporting there."""
+        """Return the goals and action templates. Teleport to each room and add its description and objects."""
         self.reset(replace(variation, simplifications=f"{variation.simplifications},teleportAction".lstrip(",")))
         server, rooms = self._server, []
-        found = {"progress": server.getGoalProgressStr(), "actions": list(server.getPossibleActions())}
-        for name in (room["name"] for room in survey(server)["rooms"]):
+        task_info = {"progress": server.getGoalProgressStr(), "actions": list(server.getPossibleActions())}
+        for name in (room["name"] for room in hidden_state(server)["rooms"]):
             self.step(f"teleport to {name}")
             if self._simulator.agent().getContainer().get().name() != name:
                 raise EngineError(f"cannot teleport to the {name} in {variation.name}/{variation.number}")
             rooms.append({"name": name, "look": server.freeActionLook(), "objects": list(server.getPossibleObjects())})
-        return found | {"rooms": rooms}
+        return task_info | {"rooms": rooms}
 
     def gold_path(self, variation: Variation) -> list[str]:
-        """The actions of the engine's own expert."""
+        """Return the actions of the engine's expert."""
         self._load(variation, gold=True)
         return list(self._server.getGoldActionSequence())
 
@@ -114,7 +121,10 @@ class ScienceWorldEngine:
 
 
 class OfficialEngine:
-    """Its `step` lists all valid actions each time, and its replays are not repeatable."""
+    """The official `ScienceWorldEnv`, which `wmgym bench` times for comparison.
+
+    It lists all valid actions at every step, and its replays are not repeatable.
+    """
 
     def __init__(self) -> None:
         from scienceworld import ScienceWorldEnv

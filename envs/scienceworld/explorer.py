@@ -8,41 +8,41 @@ from random import Random
 
 from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.envs.common.agents import ActionGenerator, sample_action, with_action_noise
-from wmgym.envs.scienceworld.messages import menu
-from wmgym.envs.scienceworld.tasks import NEIGHBOURS, route
+from wmgym.envs.scienceworld.messages import parse_menu
+from wmgym.envs.scienceworld.tasks import NEIGHBOURS, find_route
 
 _ARRIVED = re.compile(r"You (?:move|teleport) to the ([a-z ]+)\.")
 _MOVED = re.compile(r"You move the (.+) to the (.+)\.")
-_SWUNG = re.compile(r"The (.+) is now (open|closed)\.")
+_OPENED_OR_CLOSED = re.compile(r"The (.+) is now (open|closed)\.")
 
 
-class Walk:
-    """One episode, and a rough idea of where things are, which is enough to choose actions that mostly work."""
+class Player:
+    """Plays one episode. It tracks roughly where things are, which is enough to choose actions that mostly work."""
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
         self.rng, self.room = rng, scenario.state["start"]
         self.things = [dict(thing) for thing in scenario.state["things"] if thing["name"] not in ("agent", "inventory")]
-        self.shut = {thing["name"] for thing in self.things if "opened" in thing and "(" not in thing["opened"][:14]}
+        self.closed = {thing["name"] for thing in self.things if "opened" in thing and "(" not in thing["opened"][:14]}
         self.goal_names = [value for goal in scenario.state["goals"] for key, value in goal.items() if "Name" in key]
         self.teleports = "teleportAction" in scenario.state["simplifications"]
         self.doors_open = "openDoors" in scenario.state["simplifications"]
-        self.opened: set[frozenset[str]] = set()
+        self.open_doors: set[frozenset[str]] = set()
         self.touched: list[str] = []
 
     def held(self) -> list[Json]:
-        """What is in the inventory."""
+        """Return the things in the inventory."""
         return [thing for thing in self.things if thing.get("within") == "inventory"]
 
     def in_sight(self) -> list[Json]:
-        """What is held, or is in this room and not shut away."""
+        """Return the things that are held, or are in this room and not in a closed container."""
         here = [thing for thing in self.things if thing["room"] == self.room]
-        hidden = self.shut | {thing["name"] for thing in here if thing.get("within") in self.shut}
+        hidden = self.closed | {thing["name"] for thing in here if thing.get("within") in self.closed}
         return [thing for thing in here if thing.get("within") not in hidden]
 
     def do(self, action: str, *, choice: str | None = None) -> Generator[str, str, str]:
-        """Play an action, answer its menu if it has one, and take note of what happened."""
+        """Play an action, answer its menu if it has one, and update the state from the reply."""
         observation = yield action
-        if options := menu(observation):
+        if options := parse_menu(observation):
             observation = yield choice or self.rng.choice([*options] * 4 + ["look around"])
         if arrived := _ARRIVED.match(observation):
             carried = {"inventory", *(thing["name"] for thing in self.held())}
@@ -54,26 +54,26 @@ class Walk:
             for thing in [thing for thing in self.in_sight() if thing["name"] == moved[1]][:1]:
                 thing["within"] = moved[2]
             self.touched += moved.groups()
-        elif swung := _SWUNG.match(observation):
-            (self.shut.discard if swung[2] == "open" else self.shut.add)(swung[1])
-            self.touched.append(swung[1])
+        elif change := _OPENED_OR_CLOSED.match(observation):
+            (self.closed.discard if change[2] == "open" else self.closed.add)(change[1])
+            self.touched.append(change[1])
         return observation
 
     def go(self, destination: str) -> ActionGenerator:
         """Walk to a room, opening doors on the way."""
         if self.teleports and destination != self.room and self.rng.random() < 0.7:
             yield from self.do(f"teleport to {destination}")
-        for room in route(self.room, destination):
+        for room in find_route(self.room, destination):
             door = frozenset((self.room, room))
-            if self.doors_open or door in self.opened or self.rng.random() < 0.12:
+            if self.doors_open or door in self.open_doors or self.rng.random() < 0.12:
                 yield from self.do(f"go {self.rng.choice(('to ', 'to ', 'to ', '', 'to the '))}{room}")
             if self.room != room:
                 yield from self.do(f"open door to {room}")
                 yield from self.do(f"go to {room}")
-            self.opened.add(door)
+            self.open_doors.add(door)
 
-    def stray(self) -> ActionGenerator:
-        """Do something that the task does not call for."""
+    def go_off_path(self) -> ActionGenerator:
+        """Do something that the task does not need."""
         if self.rng.random() < 0.11:
             yield from self.go(self.rng.choice(list(NEIGHBOURS) if self.teleports else NEIGHBOURS[self.room]))
             if self.rng.random() < 0.8:
@@ -81,47 +81,51 @@ class Walk:
         else:
             yield from self.do(_off_path_action(self))
 
-    def follow(self, gold: Sequence[str], distraction: float) -> ActionGenerator:
-        """Play the gold path, straying before each action with this chance, and coming back to its room."""
+    def follow(self, gold_path: Sequence[str], off_path_chance: float) -> ActionGenerator:
+        """Play the gold path. Before each action, go off the path with this chance and then return to the right room."""
         room = self.room
-        for action, after in zip(gold, [*gold[1:], ""], strict=True):
-            while self.rng.random() < distraction:
-                yield from self.stray()
+        for action, next_action in zip(gold_path, [*gold_path[1:], ""], strict=True):
+            while self.rng.random() < off_path_chance:
+                yield from self.go_off_path()
             yield from self.go(room)
             if not action.isdigit():
-                if (yield from self.do(action, choice=after if after.isdigit() else None)) == "The door is not open.":
+                if (
+                    yield from self.do(action, choice=next_action if next_action.isdigit() else None)
+                ) == "The door is not open.":
                     yield from self.go(next((other for other in NEIGHBOURS if action.endswith(other)), room))
-                self.opened.add(frozenset((room, self.room)))
+                self.open_doors.add(frozenset((room, self.room)))
                 room = self.room
 
     def wander(self) -> ActionGenerator:
-        """Stray for ever."""
+        """Play off-path actions for ever."""
         while True:
-            yield from self.stray()
+            yield from self.go_off_path()
 
 
-def styles(
+def strategies(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
 ) -> dict[str, Callable[[Transcript], ActionGenerator]]:
-    """The ways to play, by name."""
+    """Return the generator function of each agent, by name."""
 
-    def start(transcript: Transcript) -> Walk:
-        return Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+    def start(transcript: Transcript) -> Player:
+        return Player(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
 
-    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.4,)) -> ActionGenerator:
-        walk = start(transcript)
-        yield from walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
-        yield from walk.wander()
+    def noisy(transcript: Transcript, off_path_chances: Sequence[float] = (0.4,)) -> ActionGenerator:
+        player = start(transcript)
+        yield from player.follow(gold_path(transcript.task), player.rng.choice(off_path_chances))
+        yield from player.wander()
 
     def wanderer(transcript: Transcript) -> ActionGenerator:
-        """It needs no gold path, which takes the engine as long to find as two episodes take to play."""
-        walk = start(transcript)
-        wanted = [thing["room"] for thing in walk.things if thing["name"] in walk.goal_names or thing.get("alive")]
+        """Play without the gold path, because finding it takes the engine as long as playing two episodes."""
+        player = start(transcript)
+        goal_rooms = [
+            thing["room"] for thing in player.things if thing["name"] in player.goal_names or thing.get("alive")
+        ]
         while True:
-            yield from walk.go(walk.rng.choice([*wanted[:12], *NEIGHBOURS]))
-            yield from walk.do("look around")
-            for _ in range(walk.rng.randint(0, 9)):
-                yield from walk.stray()
+            yield from player.go(player.rng.choice([*goal_rooms[:12], *NEIGHBOURS]))
+            yield from player.do("look around")
+            for _ in range(player.rng.randint(0, 9)):
+                yield from player.go_off_path()
 
     return {
         "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
@@ -133,8 +137,8 @@ def styles(
 
 # Off-path actions
 
-# A word in braces is filled with a name. Most are traits that the scenario gives things.
-_WEIGHTS = {
+# Each slot in braces is filled with a name. Most slots are traits that things have in the hidden state.
+_ACTION_WEIGHTS = {
     "look around": 15,
     "inventory": 6,
     "look at {any}|examine {any}|look at {touched}": 9,
@@ -158,24 +162,22 @@ _WEIGHTS = {
 }
 
 
-def _off_path_action(walk: Walk) -> str:
-    """One action, on things that the walk believes to be at hand unless it means to err."""
-    rng, in_sight = walk.rng, walk.in_sight()
+def _off_path_action(player: Player) -> str:
+    """Draw a valid, plausible or malformed action, mostly on things that the player believes are in sight."""
+    rng, in_sight = player.rng, player.in_sight()
     names = {
         trait: [thing["name"] for thing in in_sight if thing.get(trait)]
         for trait in ("movable", "closable", "device", "edible", "conducts")
     }
-    everything = [thing["name"] for thing in in_sight]
+    visible = [thing["name"] for thing in in_sight]
     names |= {
-        "any": everything,
-        "box": [
-            name for name in everything if re.search("pot|cup|box|bowl|jar|jug|table|sink|stove|oven|fr|pit", name)
-        ],
-        "held": [thing["name"] for thing in walk.held()],
-        "touched": [name for name in walk.touched[-4:] if name in everything],
-        "goal": [name for name in walk.goal_names if name in everything],
-        "absent": [thing["name"] for thing in walk.things if thing["name"] not in everything],
-        "door": NEIGHBOURS[walk.room],
+        "any": visible,
+        "box": [name for name in visible if re.search("pot|cup|box|bowl|jar|jug|table|sink|stove|oven|fr|pit", name)],
+        "held": [thing["name"] for thing in player.held()],
+        "touched": [name for name in player.touched[-4:] if name in visible],
+        "goal": [name for name in player.goal_names if name in visible],
+        "absent": [thing["name"] for thing in player.things if thing["name"] not in visible],
+        "door": NEIGHBOURS[player.room],
         "room": list(NEIGHBOURS),
     }
-    return sample_action(_WEIGHTS, names, rng)
+    return sample_action(_ACTION_WEIGHTS, names, rng)

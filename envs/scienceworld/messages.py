@@ -1,4 +1,4 @@
-"""The engine's fixed sentences, as far as wmgym has to recognise them."""
+"""The engine's fixed sentences that wmgym must recognise."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ _OPTION = re.compile(r"^(\d+):\s+(.*)$", re.MULTILINE)
 
 
 def is_refusal(observation: str) -> bool:
-    """Whether the engine did not understand an action or would not do it."""
+    """Return whether the engine did not understand an action or would not do it."""
     return _REFUSAL.match(observation) is not None
 
 
-def menu(observation: str) -> dict[str, str]:
-    """The options of an ambiguity menu by their numbers. It is empty for any other observation."""
+def parse_menu(observation: str) -> dict[str, str]:
+    """Return the options of an "Ambiguous request" menu by number. Any other observation has no options."""
     return dict(_OPTION.findall(observation)) if observation.startswith("Ambiguous request") else {}
 
 
-def same_choice(number: str, shown: str, actual: str) -> str:
-    """The number in the `actual` menu of the option that was chosen from the `shown` one, or of the most alike."""
-    offered, real = menu(shown), menu(actual)
-    if number not in offered or not real or real.get(number) == offered[number]:
+def translate_choice(number: str, shown: str, actual: str) -> str:
+    """Return the number in the `actual` menu of the option most similar to option `number` of the `shown` menu."""
+    shown_options, real_options = parse_menu(shown), parse_menu(actual)
+    if number not in shown_options or not real_options or real_options.get(number) == shown_options[number]:
         return number
-    closest = process.extractOne(offered[number], real, scorer=fuzz.ratio)
+    closest = process.extractOne(shown_options[number], real_options, scorer=fuzz.ratio)
     return closest[2] if closest else number

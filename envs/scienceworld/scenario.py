@@ -10,61 +10,61 @@ from typing import Any
 from wmgym.core.hooks import Briefing
 from wmgym.core.records import Json, Scenario
 
-_PARTS = {"terminal 1", "terminal 2", "anode", "cathode", "air"}
-_CURSORY = 0
+_IGNORED_NAMES = {"terminal 1", "terminal 2", "anode", "cathode", "air"}
+_CURSORY_DETAIL = 0
 _ROOM_TEMPERATURE = 10
 
 
-def survey(server: Any) -> Json:
-    """Each room as `look around` lists it, each thing in it, and what the task's goals ask for."""
+def hidden_state(server: Any) -> Json:
+    """Return each room as `look around` lists it, the things in each room, and the task's goals."""
     simulator = server.agentInterface().get()
     tree = json.loads(server.getObjectTree(""))
     rooms, things = [], list[Json]()
     for node, room in _children(tree, simulator.universe()):
         if node["name"] != "sewer":
-            listing, _, doors = room.getDescription(_CURSORY).partition("You also see:")
-            rooms.append({"name": node["name"], "lines": _lines(listing)[1:], "doors": _lines(doors)})
-            things += _things(node, room, node["name"])
+            listing, _, doors = room.getDescription(_CURSORY_DETAIL).partition("You also see:")
+            rooms.append({"name": node["name"], "lines": _split_lines(listing)[1:], "doors": _split_lines(doors)})
+            things += _read_things(node, room, node["name"])
     return {
         "simplifications": re.findall(r"\w+", server.getSimplificationsUsed()),
         "start": simulator.agent().getContainer().get().name(),
         "rooms": rooms,
         "things": things,
-        "goals": [_goal(goal) for goal in simulator.task().goalSequence().subgoals()],
+        "goals": [_read_goal(goal) for goal in simulator.task().goalSequence().subgoals()],
     }
 
 
-def _things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
+def _read_things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
     for node, thing in _children(parent, handle):
-        box, device, material = (node[key] or {} for key in ("propContainer", "propDevice", "propMaterial"))
-        shut = box.get("isClosable") and not box["isOpen"]
+        container, device, material = (node[key] or {} for key in ("propContainer", "propDevice", "propMaterial"))
+        is_closed = container.get("isClosable") and not container["isOpen"]
         temperature = round(material.get("temperatureC", _ROOM_TEMPERATURE))
         facts = {
             "name": thing.getDescriptName(""),
             "room": room,
             "within": parent["name"] != room and parent["name"],
             "movable": (node["propMoveable"] or {}).get("isMovable"),
-            "holds": bool(box),
-            "closable": box.get("isClosable"),
-            "opened": shut and _opened(thing),
+            "holds": bool(container),
+            "closable": container.get("isClosable"),
+            "opened": is_closed and _describe_opened(thing),
             "device": device.get("isActivable"),
             "broken": device.get("isBroken"),
             "alive": node["propLife"] is not None,
             "edible": node["propEdibility"] is not None,
             "conducts": material.get("electricallyConductive"),
             "phase": material.get("stateOfMatter") != "solid" and material.get("stateOfMatter"),
-            "melts": not box and material.get("meltingPoint"),
+            "melts": not container and material.get("meltingPoint"),
             "temperature": temperature != _ROOM_TEMPERATURE and temperature,
             "text": node["name"] == "recipe" and thing.readDocument(),
-            "slope": node["name"] == "inclined plane" and _slope(thing),
+            "slope": node["name"] == "inclined plane" and _read_slope(thing),
         }
         yield {key: value for key, value in facts.items() if value is not None and value is not False}
-        yield from _things(node, thing, room)
+        yield from _read_things(node, thing, room)
 
 
 def _children(node: Json, handle: Any) -> Iterator[tuple[Json, Any]]:
-    """The things directly in a thing, each as its JSON and its Java object, in the engine's order."""
-    nodes = {child["uuid"]: child for child in node["contents"].values() if child["name"] not in _PARTS}
+    """Yield the JSON and the Java object of each thing directly inside a thing, in the engine's order."""
+    nodes = {child["uuid"]: child for child in node["contents"].values() if child["name"] not in _IGNORED_NAMES}
     if nodes:
         members = handle.getContainedObjects(True).iterator()
         while members.hasNext():
@@ -73,22 +73,22 @@ def _children(node: Json, handle: Any) -> Iterator[tuple[Json, Any]]:
                 yield child, member
 
 
-def _opened(container: Any) -> str:
-    """A closed container's line in a listing, as it will be once it is open."""
+def _describe_opened(container: Any) -> str:
+    """Return the line that a closed container will have in a listing after it is opened."""
     properties = container.propContainer().get()
     set_open = getattr(properties, "isOpen_$eq")
     set_open(True)
-    description = container.getDescription(_CURSORY)
+    description = container.getDescription(_CURSORY_DETAIL)
     set_open(False)
     return re.sub(" +", " ", description)
 
 
-def _slope(plane: Any) -> Json:
+def _read_slope(plane: Any) -> Json:
     return {"angle": plane.angleDeg(), "friction": plane.surfaceMaterial().frictionCoefficient()}
 
 
-def _goal(goal: Any) -> Json:
-    """A goal's class, and the names and numbers that it was built with. They are private fields."""
+def _read_goal(goal: Any) -> Json:
+    """Return a goal's class and the names and numbers in its private fields."""
     facts = {"kind": goal.getClass().getSimpleName()}
     for field in goal.getClass().getDeclaredFields():
         field.setAccessible(True)
@@ -97,12 +97,12 @@ def _goal(goal: Any) -> Json:
     return facts
 
 
-def _lines(text: str) -> list[str]:
+def _split_lines(text: str) -> list[str]:
     return [re.sub(" +", " ", line) for line in text.rstrip("\n").split("\n\t") if line.strip()]
 
 
-def for_word2world(scenario: Scenario, tour: Json) -> Briefing:
-    """As that project's checkpoints were shown it, given what the engine's `tour` found."""
+def word2world_briefing(scenario: Scenario, tour: Json) -> Briefing:
+    """Use the format that Word2World's models were trained on. `tour` is the result of `ScienceWorldEngine.tour`."""
     actions = "".join(f" - {action}\n" for action in tour["actions"])
     rooms = "".join(
         f"== Room: {room['name']} ==\n{room['look'].strip()}\nPossible Objects: {', '.join(room['objects'])}\n\n"

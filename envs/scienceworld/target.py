@@ -1,4 +1,4 @@
-"""ScienceWorld as a wmgym target."""
+"""The ScienceWorld target."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actio
 from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.scienceworld import engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
-from wmgym.envs.scienceworld.scenario import for_word2world
+from wmgym.envs.scienceworld.scenario import word2world_briefing
 from wmgym.envs.scienceworld.tasks import parse_task, task_ids
 
 SIMPLIFICATIONS = (
@@ -45,13 +45,13 @@ which takes a number. What is not understood gets "No known action matches that 
 
 
 class ScienceWorld(Target):
-    """Thirty kinds of science experiment in a house of ten rooms.
+    """Thirty types of science experiment in a house of ten rooms.
 
     Args:
-        data: Not used, as the tasks come with the engine.
-        simplifications: Names from `SIMPLIFICATIONS`, as a list or with commas between them.
-        deadline: The seconds that the engine may take over one call.
-        engines: The most processes that its real envs run in.
+        data: Not used, because the tasks come with the engine.
+        simplifications: Names from `SIMPLIFICATIONS`, as a list or as a comma-separated string.
+        deadline: The time limit for one call to the engine, in seconds.
+        engines: The maximum number of engine processes that the real envs share.
     """
 
     twin, needs = "the official engine", "the extra `scienceworld`, and Java"
@@ -71,52 +71,52 @@ class ScienceWorld(Target):
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self.simplifications, deadline = _checked(simplifications or ""), check_timeout(deadline)
-        self._surveyor = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", deadline)
+        self.simplifications, deadline = _parse_simplifications(simplifications or ""), check_timeout(deadline)
+        self._scenario_worker = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", deadline)
         self._pool = EnginePool(engine.ScienceWorldEngine, deadline, engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split, without those that the simplifications make impossible."""
-        return tuple(task for task in task_ids(split) if self._possible(task))
+        """Return the task ids of a split, except for tasks that the simplifications make impossible."""
+        return tuple(task for task in task_ids(split) if self._is_possible(task))
 
     def scenario(self, task: str) -> Scenario:
-        """The start of a task, from the bundle, the cache or the engine."""
-        return Scenario(task=task, task_type=self._variation(task).name, **self._known("start_of", task))
+        """Return the start of a task, from the bundle, the cache or the engine."""
+        return Scenario(task=task, task_type=self._variation(task).name, **self._look_up("start_of", task))
 
     def gold_path(self, task: str) -> Sequence[str]:
-        """The actions of the engine's own expert."""
-        return self._known("gold_path", task)
+        """Return the actions of the engine's expert."""
+        return self._look_up("gold_path", task)
 
-    def ask(self, question: str, task: str) -> Json:
-        """What a method of the engine returns for a task. It is asked once, and the answer is cached."""
+    def ask_engine(self, method: str, task: str) -> Json:
+        """Call a method of `ScienceWorldEngine` for a task, and cache the result."""
         variation = self._variation(task)
         try:
             version = engine.version()
         except MissingExtraError as error:
             raise MissingExtraError(f"this needs the engine to load {task}, but {error}") from None
-        name = f"{version.split(',')[0].replace(' ', '-')}/{self.key(question, task)}.json"
-        return cached_json(name, lambda: self._surveyor.call(question, variation))
+        name = f"{version.split(',')[0].replace(' ', '-')}/{self.cache_key(method, task)}.json"
+        return cached_json(name, lambda: self._scenario_worker.call(method, variation))
 
-    def key(self, question: str, task: str) -> str:
-        """The name of an answer, in the cache and in the bundle."""
-        return f"{self.simplifications or 'plain'}/{task}.{question}"
+    def cache_key(self, method: str, task: str) -> str:
+        """Return the name under which a result of `ask_engine` is stored, in the cache and in the bundle."""
+        return f"{self.simplifications or 'plain'}/{task}.{method}"
 
     def engine(self) -> PooledEngine:
         """Open the real engine."""
         return PooledEngine(self._pool, engine.version(), self._variation)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
-        """The package's own env."""
+        """Return the official package's env."""
         build = partial(IsolatedEngine, OfficialEngine, engine.version(), DEFAULT_DEADLINE, self._variation)
         return {"official env.step": build}
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One agent that reads the text, the gold path, and four that make data."""
+        """Return the scripted agent, an expert that plays the gold path, and four agents that produce data."""
 
         def expert(transcript: Transcript) -> ActionGenerator:
             return play_actions(self.gold_path(transcript.task))
 
-        knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
+        knowing = {"expert": expert} | explorer.strategies(self.scenario, self.gold_path)
         agents = {
             name: GeneratorAgent(name, play, idle="look around", reads_observations=False)
             for name, play in knowing.items()
@@ -126,50 +126,50 @@ class ScienceWorld(Target):
         } | agents
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
-        """For `word2world`, a tour of the rooms, which needs the engine once."""
+        """For the `word2world` format, describe every room. This needs the engine once per task."""
         if prompt == "word2world":
-            return for_word2world(scenario, self.ask("tour", scenario.task))
+            return word2world_briefing(scenario, self.ask_engine("tour", scenario.task))
         return super().briefing(scenario, prompt)
 
     def screen(self, command: str) -> str | None:
-        """Refuse `reset task`, which would undo a failure, and what is too long or is not plain ASCII."""
+        """Refuse `reset task`, which would undo a failure, and commands that are too long or not printable ASCII."""
         return None if _COMMAND.fullmatch(command) and not _RESET.search(command) else messages.NO_MATCH
 
     def is_refusal(self, observation: str) -> bool:
-        """Whether the engine did not understand an action or would not do it."""
+        """Return whether the engine did not understand an action or would not do it."""
         return messages.is_refusal(observation)
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
-        """A wrong `focus` loses the task, and a number may answer its menu."""
+        """Return true for `focus`, which can lose the task, and for a number, which may answer a menu of `focus`."""
         return command.lower().startswith("focus") or command.isdigit()
 
     def translate(self, command: str, shown: str, actual: str) -> str:
-        """A menu number as the real menu numbers the same option."""
-        return messages.same_choice(command, shown, actual)
+        """Turn the number of a menu option into the number that the same option has in the real menu."""
+        return messages.translate_choice(command, shown, actual)
 
     def close(self) -> None:
         """Stop the JVM that builds scenarios."""
-        self._surveyor.close()
+        self._scenario_worker.close()
 
-    def _known(self, question: str, task: str) -> Json:
-        return read_bundle(BUNDLE).get(self.key(question, task)) or self.ask(question, task)
+    def _look_up(self, method: str, task: str) -> Json:
+        return read_bundle(BUNDLE).get(self.cache_key(method, task)) or self.ask_engine(method, task)
 
-    def _possible(self, task: str) -> bool:
+    def _is_possible(self, task: str) -> bool:
         return not (task.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications)
 
     def _variation(self, task: str) -> Variation:
         name, number = parse_task(task)
-        if not self._possible(task):
+        if not self._is_possible(task):
             raise ConfigError(f"{task} needs electrical actions; leave out the simplification noElectricalAction")
         return Variation(name, number, self.simplifications)
 
 
-def _checked(simplifications: str | Sequence[str]) -> str:
-    """The simplifications as the engine takes them, in one order and spelling."""
-    given = simplifications.split(",") if isinstance(simplifications, str) else simplifications
+def _parse_simplifications(simplifications: str | Sequence[str]) -> str:
+    """Return the simplifications as the engine expects them, always in the same order and spelling."""
+    names = simplifications.split(",") if isinstance(simplifications, str) else simplifications
     known = {name.lower(): name for name in SIMPLIFICATIONS}
-    if not isinstance(given, list | tuple) or any(str(name).strip().lower() not in {"", *known} for name in given):
+    if not isinstance(names, list | tuple) or any(str(name).strip().lower() not in {"", *known} for name in names):
         raise ConfigError(
             f"unknown simplifications {short_repr(simplifications)}; choose from {', '.join(SIMPLIFICATIONS)}"
         )
-    return ",".join(sorted({known[name.strip().lower()] for name in given if name.strip()}))
+    return ",".join(sorted({known[name.strip().lower()] for name in names if name.strip()}))

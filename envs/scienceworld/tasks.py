@@ -10,27 +10,27 @@ from random import Random
 
 from wmgym.core.errors import ConfigError, short_repr
 
-_TYPES = tomllib.loads(Path(__file__).with_name("tasks.toml").read_text(encoding="utf-8"))
-TASK_TYPES = tuple(_TYPES)
+_TYPE_INFO = tomllib.loads(Path(__file__).with_name("tasks.toml").read_text(encoding="utf-8"))
+TASK_TYPES = tuple(_TYPE_INFO)
 _BUNDLED_PER_TYPE = 4
 _TRAINING_ROUNDS = {"training": 20, "training_wide": 100}
 
 
 def parse_task(task: str) -> tuple[str, int]:
-    """The type and variation that a task id names."""
+    """Return the task type and the variation number of a task id."""
     match = re.fullmatch(r"([a-z0-9-]+)/(0|[1-9][0-9]{0,8})", task)
-    if not match or match[1] not in _TYPES:
+    if not match or match[1] not in _TYPE_INFO:
         raise ConfigError(
-            f"unknown ScienceWorld task {short_repr(task)}; an id is a task type and a number, as in boil/8"
+            f"unknown ScienceWorld task {short_repr(task)}; an id must be a task type and a number, such as boil/8"
         )
-    if int(match[2]) >= (count := _TYPES[match[1]]["variations"]):
+    if int(match[2]) >= (count := _TYPE_INFO[match[1]]["variations"]):
         raise ConfigError(f"ScienceWorld has no task {task}; the variations of {match[1]} are 0 to {count - 1}")
     return match[1], int(match[2])
 
 
 def variations(name: str, split: str) -> range:
-    """The official split of a task type: two quarters, one quarter and the rest."""
-    count = _TYPES[name]["variations"]
+    """Return the official split of a task type: the first half is train, the next quarter dev, and the rest test."""
+    count = _TYPE_INFO[name]["variations"]
     quarter = count // 4
     return {"train": range(2 * quarter), "dev": range(2 * quarter, 3 * quarter), "test": range(3 * quarter, count)}[
         split
@@ -39,25 +39,29 @@ def variations(name: str, split: str) -> range:
 
 @cache
 def task_ids(split: str) -> tuple[str, ...]:
-    """The ids of a split. Those that are not official go round the task types, so that each has the same weight."""
+    """Return the ids of a split. Unofficial splits cycle through the task types, so that all have the same weight."""
     if split == "bundled":
-        return _rounds({name: _shuffled(name, "test") for name in _TYPES}, _BUNDLED_PER_TYPE)
+        return _interleave({name: _shuffle_variations(name, "test") for name in _TYPE_INFO}, _BUNDLED_PER_TYPE)
     if split in _TRAINING_ROUNDS:
         chosen = {}
-        for name, facts in _TYPES.items():
-            free = [number for number in _shuffled(name, "train") if number not in facts.get("reserved", ())]
-            chosen[name] = free[: facts.get("gold")] if split == "training" else free
-        return _rounds(chosen, _TRAINING_ROUNDS[split])
-    return tuple(f"{name}/{number}" for name in _TYPES for number in variations(name, split))
+        for name, info in _TYPE_INFO.items():
+            unreserved = [
+                number for number in _shuffle_variations(name, "train") if number not in info.get("reserved", ())
+            ]
+            chosen[name] = unreserved[: info.get("gold")] if split == "training" else unreserved
+        return _interleave(chosen, _TRAINING_ROUNDS[split])
+    return tuple(f"{name}/{number}" for name in _TYPE_INFO for number in variations(name, split))
 
 
-def _shuffled(name: str, split: str) -> list[int]:
-    # Only `random()` is promised to stay the same from one Python to the next.
+def _shuffle_variations(name: str, split: str) -> list[int]:
+    # `shuffle` may change between Python versions. Only `random()` is guaranteed to stay the same.
     return sorted(variations(name, split), key=lambda number: Random(f"{name}/{number}").random())
 
 
-def _rounds(numbers: dict[str, list[int]], rounds: int) -> tuple[str, ...]:
-    return tuple(f"{name}/{own[turn % len(own)]}" for turn in range(rounds) for name, own in numbers.items())
+def _interleave(numbers: dict[str, list[int]], rounds: int) -> tuple[str, ...]:
+    return tuple(
+        f"{name}/{choices[turn % len(choices)]}" for turn in range(rounds) for name, choices in numbers.items()
+    )
 
 
 # The floor plan
@@ -74,8 +78,8 @@ NEIGHBOURS = {
 }
 
 
-def route(start: str, end: str) -> list[str]:
-    """The rooms to pass through, after `start` and up to `end`."""
+def find_route(start: str, end: str) -> list[str]:
+    """Return the rooms to pass through, excluding `start` and including `end`."""
     routes: dict[str, list[str]] = {start: []}
     while end not in routes:
         routes = {other: [*way, other] for room, way in routes.items() for other in NEIGHBOURS[room]} | routes

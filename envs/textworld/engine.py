@@ -1,8 +1,8 @@
-"""The real TextWorld engine: a compiled Inform 7 story in Jericho's Z-machine."""
+"""The real twin: a compiled Inform 7 story, running in Jericho's Z-machine."""
 
 from __future__ import annotations
 
-from importlib.metadata import version as installed
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,15 @@ from wmgym.core.records import Outcome, Turn
 
 
 def version() -> str:
-    """The installed engine's. It fails if there is none."""
+    """Return the version of the installed engine, or raise `MissingExtraError`."""
     if not all(find_spec(name) for name in ("textworld", "jericho")):
         remedy = "run `pip install '.[textworld]'` in wmgym's folder"
         raise MissingExtraError(f"the TextWorld engine is not installed; {remedy}")
-    return f"textworld {installed('textworld')}, jericho {installed('jericho')}"
+    return f"textworld {metadata.version('textworld')}, jericho {metadata.version('jericho')}"
 
 
 class TextWorldEngine:
-    """Plays story files whose names start with "tw-", which tells Jericho how to read them. It runs in a `Worker`."""
+    """Plays story files in a `Worker`. A file's name must start with "tw-", which tells Jericho how to read it."""
 
     def __init__(self) -> None:
         from textworld.envs import JerichoEnv
@@ -29,7 +29,7 @@ class TextWorldEngine:
         self._story = ""
         self._actions: list[str] = []
         self._tracker: Any = None
-        self._tracked = 0
+        self._tracked_steps = 0
 
     def reset(self, story: Path) -> str:
         """Start a game and return its first observation."""
@@ -45,18 +45,21 @@ class TextWorldEngine:
         return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
 
     def first_actions(self, story: Path) -> list[str]:
-        """The admissible actions at a game's start."""
+        """Return the admissible actions at the start of a game."""
         self.reset(story)
         return self.admissible_actions()
 
     def admissible_actions(self) -> list[str]:
-        """The commands that TextWorld's logic allows. Tracking them is slow, so a second copy of the game does it."""
+        """Return the admissible commands. Tracking them is slow, so a second copy of the game does it on demand."""
         import textworld
 
         if self._tracker is None:
-            self._tracker, self._tracked = textworld.start(self._story, textworld.EnvInfos(admissible_commands=True)), 0
+            self._tracker, self._tracked_steps = (
+                textworld.start(self._story, textworld.EnvInfos(admissible_commands=True)),
+                0,
+            )
             self._tracker.reset()
-        for action in self._actions[self._tracked :]:
+        for action in self._actions[self._tracked_steps :]:
             self._tracker.step(action)
-        self._tracked = len(self._actions)
+        self._tracked_steps = len(self._actions)
         return list(self._tracker.state["admissible_commands"])

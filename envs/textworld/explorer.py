@@ -12,12 +12,12 @@ from wmgym.envs.common.agents import ActionGenerator, sample_action, with_action
 _HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)
 _TAKEN = re.compile(r"You (?:take|pick up) the (.+?) from ")
 _PUT = re.compile(r"You (?:put|drop) the (.+?) (?:on|into) the (.+?)\.")
-_SWUNG = re.compile(r"You (open|close) (?:the )?(.+?)[.,]")
+_OPENED_OR_CLOSED = re.compile(r"You (open|close) (?:the )?(.+?)[.,]")
 _EATEN = re.compile(r"You eat the (.+?)\.")
 
 
-class Walk:
-    """One episode, and where things are, as far as the game's answers have told."""
+class Player:
+    """Plays one episode, and tracks where things are from the game's replies."""
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
         state = scenario.state
@@ -28,36 +28,38 @@ class Walk:
         self.open = {name for name, thing in self.things.items() if "open" in thing.get("facts", ())}
 
     def holds(self, name: str) -> bool:
-        """Whether a thing is in the inventory."""
+        """Return whether a thing is in the inventory."""
         return self.places[name] == "inventory"
 
-    def at_hand(self) -> list[str]:
-        """What is held, or is in this room and not shut away."""
+    def within_reach(self) -> list[str]:
+        """Return the things that are held, or are in this room and not in a closed container."""
         fixtures = [name for name, place in self.places.items() if place == self.room]
-        showing = [
+        visible_holders = [
             name for name in fixtures if name in self.open or self.things[name]["kind"] in ("supporter", "stove")
         ]
-        doors = [way["door"] for way in self.exits[self.room].values() if way["door"]]
-        return fixtures + doors + [name for name, place in self.places.items() if place in ("inventory", *showing)]
+        doors = [doorway["door"] for doorway in self.exits[self.room].values() if doorway["door"]]
+        return (
+            fixtures + doors + [name for name, place in self.places.items() if place in ("inventory", *visible_holders)]
+        )
 
     def do(self, action: str) -> ActionGenerator:
-        """Play an action and take note of what happened."""
+        """Play an action and update the state from the reply."""
         observation = yield action
         if heading := _HEADING.search(observation):
             self.room = next((room for room in self.exits if room.lower() == heading[1].lower()), self.room)
-        elif swung := _SWUNG.search(observation):
-            (self.open.add if swung[1] == "open" else self.open.discard)(swung[2])
+        elif change := _OPENED_OR_CLOSED.search(observation):
+            (self.open.add if change[1] == "open" else self.open.discard)(change[2])
         elif observation.startswith("Adding the meal"):
-            self._place("meal", "inventory")
+            self._set_place("meal", "inventory")
         elif taken := _TAKEN.search(observation):
-            self._place(taken[1], "inventory")
+            self._set_place(taken[1], "inventory")
         elif put := _PUT.search(observation):
-            self._place(put[1], self.room if put[2] == "ground" else put[2])
+            self._set_place(put[1], self.room if put[2] == "ground" else put[2])
         elif eaten := _EATEN.search(observation):
-            self._place(eaten[1], None)
+            self._set_place(eaten[1], None)
 
     def go(self, destination: str) -> ActionGenerator:
-        """Walk to a room, opening doors on the way, as far as they let one through."""
+        """Walk to a room and open the doors on the way. Stop at a door that cannot be opened."""
         routes: dict[str, list[tuple[str, str]]] = {self.room: []}
         for _ in self.exits:
             further = {
@@ -71,11 +73,11 @@ class Walk:
             if self.room == room:
                 yield from self.do(f"go {direction}")
 
-    def follow(self, gold: Sequence[str], distraction: float) -> ActionGenerator:
-        """Play the walkthrough, straying before each action with this chance, and mending what that broke."""
+    def follow(self, walkthrough: Sequence[str], off_path_chance: float) -> ActionGenerator:
+        """Play the walkthrough. Before each action, go off the path with this chance and repair what that broke."""
         room = self.room
-        for action in gold:
-            while self.rng.random() < distraction:
+        for action in walkthrough:
+            while self.rng.random() < off_path_chance:
                 yield from self.do(_off_path_action(self))
             verb, _, rest = action.partition(" ")
             named = [name for name in re.split(" (?:from|with|on|into) ", rest) if name in self.things]
@@ -97,7 +99,7 @@ class Walk:
     def _fetch(self, name: str) -> ActionGenerator:
         if (place := self.places[name]) and not self.holds(name):
             yield from self.go(self.places.get(place) or place)
-            if name not in self.at_hand() and place in self.things:
+            if name not in self.within_reach() and place in self.things:
                 yield from self._open(place)
             yield from self.do(f"take {name} from {place}" if place in self.things else f"take {name}")
 
@@ -107,19 +109,19 @@ class Walk:
             yield from self.do(f"unlock {name} with {key}")
             yield from self.do(f"open {name}")
 
-    def _place(self, name: str, place: str | None) -> None:
+    def _set_place(self, name: str, place: str | None) -> None:
         if name in self.places:
             self.places[name] = place
 
 
-def styles(
+def strategies(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
 ) -> dict[str, Callable[[Transcript], ActionGenerator]]:
-    """The ways to play, by name."""
+    """Return the generator function of each agent, by name."""
 
-    def noisy(transcript: Transcript, distractions: Sequence[float] = (0.6,)) -> ActionGenerator:
-        walk = Walk(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
-        return walk.follow(gold_path(transcript.task), walk.rng.choice(distractions))
+    def noisy(transcript: Transcript, off_path_chances: Sequence[float] = (0.6,)) -> ActionGenerator:
+        player = Player(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+        return player.follow(gold_path(transcript.task), player.rng.choice(off_path_chances))
 
     return {
         "explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)),
@@ -130,7 +132,7 @@ def styles(
 
 # Off-path actions
 
-_WEIGHTS = {
+_ACTION_WEIGHTS = {
     "look": 8,
     "inventory": 6,
     "go {exit}": 14,
@@ -154,36 +156,36 @@ _WEIGHTS = {
 }
 
 
-def _off_path_action(walk: Walk) -> str:
-    """One action, on things that are at hand unless it means to err."""
-    near = walk.at_hand()
+def _off_path_action(player: Player) -> str:
+    """Draw a valid, plausible or malformed action, mostly on things within reach."""
+    reachable = player.within_reach()
 
     def of_kind(*kinds: str) -> list[str]:
-        return [name for name in near if walk.things[name]["kind"] in kinds]
+        return [name for name in reachable if player.things[name]["kind"] in kinds]
 
-    held, containers = [name for name in near if walk.holds(name)], of_kind("container", "oven", "toaster")
+    held, containers = [name for name in reachable if player.holds(name)], of_kind("container", "oven", "toaster")
     loose = [name for name in of_kind("object", "key", "food") if name not in held]
     openable = containers + of_kind("door")
     names = {
-        "any": near,
+        "any": reachable,
         "held": held,
         "loose": loose,
-        "stored": [f"{name} from {walk.places[name]}" for name in loose if walk.places[name] != walk.room],
+        "stored": [f"{name} from {player.places[name]}" for name in loose if player.places[name] != player.room],
         "supporter": of_kind("supporter", "stove"),
         "container": containers,
-        "open": [name for name in containers if name in walk.open],
+        "open": [name for name in containers if name in player.open],
         "openable": openable,
-        "closed": [name for name in openable if name not in walk.open],
-        "ajar": [name for name in openable if name in walk.open],
-        "fitted": [f"{name} with {key}" for name in openable if (key := walk.things[name].get("key")) in held],
+        "closed": [name for name in openable if name not in player.open],
+        "ajar": [name for name in openable if name in player.open],
+        "fitted": [f"{name} with {key}" for name in openable if (key := player.things[name].get("key")) in held],
         "food": [name for name in of_kind("food", "meal") if name in held],
         "heat": of_kind("stove", "oven", "toaster"),
         "knife": [name for name in held if name == "knife"],
-        "cookbook": [name for name in near if name == "cookbook"],
-        "meal": [name for name in walk.things if name == "meal"],
-        "absent": [name for name in walk.things if name not in near],
-        "exit": list(walk.exits[walk.room]),
+        "cookbook": [name for name in reachable if name == "cookbook"],
+        "meal": [name for name in player.things if name == "meal"],
+        "absent": [name for name in player.things if name not in reachable],
+        "exit": list(player.exits[player.room]),
         "direction": ["north", "south", "east", "west"],
-        "room": list(walk.exits),
+        "room": list(player.exits),
     }
-    return sample_action(_WEIGHTS, names, walk.rng)
+    return sample_action(_ACTION_WEIGHTS, names, player.rng)

@@ -1,4 +1,4 @@
-"""What goes into the engine and what comes out of it, as text."""
+"""The text that goes into the engine and the text that comes out of it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ ONE_AT_A_TIME = "Give one command at a time."
 # The interpreter cuts a line at 198 bytes, hangs or crashes on some backslash escapes, and crashes on NUL.
 _COMMAND = re.compile(r"[ -\[\]-~]{0,198}")
 _CHAINED = re.compile(r'[.,]|(?<![^ "])then(?![^ "])', re.IGNORECASE)
-_DICTIONARY_LETTERS = 9
+_DICTIONARY_LETTERS = 9  # The parser reads only this many letters of a word.
 _META = """
     again g oops o undo quit q restart restore save script transcript verify version notify pronouns nouns
     brief normal verbose long superbrief short enable disable restrict
@@ -28,7 +28,7 @@ _STATUS_LINE = re.compile(r"^> *(-= .* =-)? *(-?\d+/\d+)? *\Z", re.MULTILINE)
 
 
 def screen(command: str) -> str | None:
-    """The refusal for a command that could crash the interpreter, run two actions, or step outside the game."""
+    """Return a refusal if the command could crash the interpreter, run two actions, or control the interpreter."""
     if not _COMMAND.fullmatch(command):
         return NO_VERB
     if _CHAINED.search(command):
@@ -38,11 +38,11 @@ def screen(command: str) -> str | None:
 
 
 def is_refusal(observation: str) -> bool:
-    """Whether the parser or the game turned an action down."""
+    """Return whether the parser or the game refused an action."""
     return _REFUSAL.match(observation) is not None
 
 
 def normalise(observation: str) -> str:
-    """The text without banner, prompt and status line, with single spaces and at most one blank line in a row."""
+    """Remove the banner, prompt and status line. Leave single spaces and at most one blank line in a row."""
     lines = (" ".join(line.split()) for line in _BANNER.sub("", observation).strip().split("\n"))
     return re.sub(r"\n{3,}", "\n\n", _STATUS_LINE.sub("", "\n".join(lines))).strip()

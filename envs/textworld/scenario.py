@@ -16,17 +16,17 @@ _BRACKETS = re.compile(r"\[([^][]*)]")
 _EDGE_APOSTROPHE = re.compile(r"(?<![A-Za-z])'|'(?![A-Za-z])")
 _LIST = re.compile(r"a list of things [io]n the (\w+)")
 _FILLED = re.compile(r"there is something [io]n the (\w+)")
-_BARE = re.compile(r"there is nothing on the (\w+)|the (\w+) contains nothing")
+_EMPTY = re.compile(r"there is nothing on the (\w+)|the (\w+) contains nothing")
 _STATE = re.compile(r"(?:(\w+) is )?(\w+)")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Moment:
-    """What a text can depend on, by the ids of things.
+class TextContext:
+    """The state that a text can depend on. Things are identified by their ids.
 
     Attributes:
-        listings: What is in or on each thing, in words. An empty one has none.
-        subject: The thing whose description this is.
+        listings: What is in or on each thing, in words. An empty thing has no entry.
+        subject: The thing that the text describes.
     """
 
     facts: Mapping[str, Collection[str]]
@@ -35,51 +35,51 @@ class Moment:
     subject_name: str = ""
 
     def holds(self, condition: str) -> bool:
-        """Whether a condition is true. One that TextWorld's grammars never write is taken to be false."""
-        return all(self._holds(clause) for clause in condition.split(" and "))
+        """Return whether a condition is true. A condition that TextWorld's grammars never write counts as false."""
+        return all(self._clause_holds(clause) for clause in condition.split(" and "))
 
-    def _holds(self, clause: str) -> bool:
+    def _clause_holds(self, clause: str) -> bool:
         if filled := _FILLED.fullmatch(clause):
             return filled[1] in self.listings
-        if bare := _BARE.fullmatch(clause):
-            return (bare[1] or bare[2]) not in self.listings
+        if empty := _EMPTY.fullmatch(clause):
+            return (empty[1] or empty[2]) not in self.listings
         if state := _STATE.fullmatch(clause):
             facts = self.facts.get(state[1] or self.subject, ())
             return state[2] in facts or (state[2] == "closed" and "locked" in facts)
         return False
 
 
-def render(source: str, moment: Moment) -> str:
-    """The text at that moment. Inform's conditions do not nest."""
+def _render(source: str, context: TextContext) -> str:
+    """Return a text as the game prints it in this context. Inform's conditions do not nest."""
     printed, printing, decided = [], True, False
     for position, part in enumerate(_BRACKETS.split(source)):
         if position % 2 == 0:
             printed.append(_EDGE_APOSTROPHE.sub('"', part) * printing)
         elif part.startswith(("if ", "else if ")):
             decided = decided and part.startswith("else")
-            printing = not decided and moment.holds(part.partition("if ")[2])
+            printing = not decided and context.holds(part.partition("if ")[2])
             decided |= printing
         elif part in ("otherwise", "else", "end if"):
             printing = part == "end if" or not decided
         elif printing and (listed := _LIST.fullmatch(part)):
-            printed.append(moment.listings.get(listed[1], "nothing"))
+            printed.append(context.listings.get(listed[1], "nothing"))
         elif printing:
-            printed.append({"noun": moment.subject_name, "line break": "\n"}.get(part, ""))
+            printed.append({"noun": context.subject_name, "line break": "\n"}.get(part, ""))
     return "".join(printed)
 
 
-def branches(source: str, holder: str) -> dict[str, str]:
-    """What a room's text adds when a container or supporter is `full`, with * for the things, or `empty`."""
-    found = {}
+def _content_sentences(source: str, holder: str) -> dict[str, str]:
+    """Return what a room's text adds when a container or supporter is "full" (with * for its contents) or "empty"."""
+    sentences = {}
     for name, listings in (("full", {holder: "*"}), ("empty", {})):
-        moment = Moment(facts={holder: ("open",)}, listings=listings)
-        own = re.finditer(rf"\[if [^]]*the {re.escape(holder)}\b[^]]*][^[]*(\[a list[^]]*][^[]*)?\[end if]", source)
-        found[name] = " ".join("".join(render(branch[0], moment) for branch in own).split())
-    return found
+        context = TextContext(facts={holder: ("open",)}, listings=listings)
+        matches = re.finditer(rf"\[if [^]]*the {re.escape(holder)}\b[^]]*][^[]*(\[a list[^]]*][^[]*)?\[end if]", source)
+        sentences[name] = " ".join("".join(_render(branch[0], context) for branch in matches).split())
+    return sentences
 
 
-def listing(phrases: Sequence[str]) -> str:
-    """Phrases joined as Inform joins them."""
+def _join_phrases(phrases: Sequence[str]) -> str:
+    """Join phrases into a list as Inform does."""
     return " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
 
 
@@ -87,7 +87,7 @@ _KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "foo
 _DIRECTIONS = ("north", "south", "east", "west")
 _LOCK_STATES = ("open", "closed", "locked")
 _ADJECTIVES = ("sliced", "diced", "chopped", "needs_cooking", "burned", "fried", "roasted", "grilled")
-"""The facts that are printed before a food's name, in their order."""
+"""The facts that are printed before a food's name, in the order in which they are printed."""
 
 
 class World:
@@ -102,35 +102,37 @@ class World:
             self.relations[predicate].append(arguments)
             if len(arguments) == 1:
                 self.facts[arguments[0]].append(predicate)
-        self.places = {thing: place for how in ("at", "in", "on") for thing, place in self.relations[how]}
+        self.places = {thing: place for relation in ("at", "in", "on") for thing, place in self.relations[relation]}
         contents = defaultdict(list)
         for key, info in self.entities.items():
             place = self.places.get(key, "")
-            if self.entities.get(place, {}).get("type") != "r" or self._portable(info):
+            if self.entities.get(place, {}).get("type") != "r" or self._is_portable(info):
                 contents[place].append(self._phrase(key))
-        self.listings = {place: listing(phrases) for place, phrases in contents.items()}
+        self.listings = {place: _join_phrases(phrases) for place, phrases in contents.items()}
 
-    def room(self, key: str) -> Json:
-        """A room, with its text as it is first printed."""
+    def describe_room(self, key: str) -> Json:
+        """Return a room's name and exits, and its text as it is first printed."""
         name, info = self.names[key], self.entities[key]
-        text = render(info["desc"] or "", Moment(facts=self.facts, listings=self.listings))
+        text = _render(info["desc"] or "", TextContext(facts=self.facts, listings=self.listings))
         floor = f"There is {self.listings[key]} on the floor." if key in self.listings else ""
-        doors = {other: self.names[door] for own, door, other in self.relations["link"] if own == key}
+        doors = {neighbour: self.names[door] for room, door, neighbour in self.relations["link"] if room == key}
         exits = {
-            direction: {"room": self.names[other], "door": doors.get(other)}
+            direction: {"room": self.names[neighbour], "door": doors.get(neighbour)}
             for direction in _DIRECTIONS
-            for other, own in self.relations[f"{direction}_of"]
-            if own == key
+            for neighbour, room in self.relations[f"{direction}_of"]
+            if room == key
         }
         return {"name": name, "text": normalise(f"-= {name.title()} =-\n{text}\n\n{floor}"), "exits": exits}
 
-    def thing(self, key: str) -> Json:
-        """A thing, with its description and the sentences that depend on its state."""
+    def describe_thing(self, key: str) -> Json:
+        """Return a thing's facts, its description, and the sentences that depend on its state."""
         name, info, place = self.names[key], self.entities[key], self.places.get(key, "")
         fixed, mark, varying = (info["desc"] or "").partition("[if ")
 
-        def printed(source: str, state: str = "") -> str:
-            return normalise(render(source, Moment(facts={key: (state,)}, listings={}, subject=key, subject_name=name)))
+        def render_in_state(source: str, state: str = "") -> str:
+            return normalise(
+                _render(source, TextContext(facts={key: (state,)}, listings={}, subject=key, subject_name=name))
+            )
 
         thing = {
             "name": name,
@@ -138,19 +140,22 @@ class World:
             "kind": _KINDS.get(info["type"], info["type"]),
             "place": self.names.get(place),
             "facts": self.facts[key],
-            "key": next((self.names[own] for own, lock in self.relations["match"] if lock == key), None),
+            "key": next((self.names[key_id] for key_id, lock in self.relations["match"] if lock == key), None),
             "contents": self.listings.get(key),
-            "text": printed(fixed),
-            "endings": mark and {state: printed(mark + varying, state) for state in _LOCK_STATES},
+            "text": render_in_state(fixed),
+            "endings": mark and {state: render_in_state(mark + varying, state) for state in _LOCK_STATES},
         }
-        if not self._portable(info) and place in self.entities:
-            thing |= branches(self.entities[place]["desc"] or "", key)
+        if not self._is_portable(info) and place in self.entities:
+            thing |= _content_sentences(self.entities[place]["desc"] or "", key)
         return {field: value for field, value in thing.items() if value}
 
     def conditions(self, events: Json) -> list[list[list[str]]]:
-        """For each event, the facts that make it happen, with names for ids."""
+        """Return the facts that trigger each event, with names in place of ids."""
         facts = (sorted(map(_fact, event["condition"]["preconditions"])) for event in events)
-        return [[[predicate, *(self.names.get(key, key) for key in keys)] for predicate, *keys in own] for own in facts]
+        return [
+            [[predicate, *(self.names.get(key, key) for key in keys)] for predicate, *keys in event_facts]
+            for event_facts in facts
+        ]
 
     def _phrase(self, key: str) -> str:
         adjectives = [fact.replace("needs_cooking", "raw") for fact in _ADJECTIVES if fact in self.facts[key]]
@@ -158,19 +163,19 @@ class World:
         return f"{self.entities[key]['indefinite'] or ('an' if words[0].lower() in 'aeiou' else 'a')} {words}"
 
     @staticmethod
-    def _portable(info: Json) -> bool:
+    def _is_portable(info: Json) -> bool:
         return info["type"] in ("o", "k", "f", "meal")
 
 
 def hidden_state(game: Json) -> Json:
-    """The rooms, things and goals of a game."""
+    """Return the rooms, things and goals of a game."""
     world = World(game)
     rooms = [key for key, info in world.entities.items() if info["type"] == "r"]
     return {
         "start": world.names[world.places["P"]],
         "carrying": world.listings.get("I"),
-        "rooms": [world.room(key) for key in rooms],
-        "things": [world.thing(key) for key in world.entities if key not in rooms],
+        "rooms": [world.describe_room(key) for key in rooms],
+        "things": [world.describe_thing(key) for key in world.entities if key not in rooms],
         "goals": [
             {"win": world.conditions(quest["win_events"]), "lose": world.conditions(quest["fail_events"])}
             for quest in game["quests"]
@@ -180,7 +185,7 @@ def hidden_state(game: Json) -> Json:
 
 
 def walkthrough(game: Json) -> list[str]:
-    """The commands that win the game."""
+    """Return the commands that win the game."""
     return game["metadata"].get("walkthrough") or max(
         (quest["commands"] for quest in game["quests"]), key=len, default=[]
     )

@@ -32,137 +32,148 @@ _SENTENCE = re.compile(r"([^,.!?]{1,300})[.!?]")
 
 
 @dataclass(frozen=True)
-class Errand:
-    """A verb of the game, what it applies to, and for `put`, `insert` and `drop` where that goes."""
+class Instruction:
+    """A verb of the game and its object. For `put`, `insert` and `drop`, `other` is the destination."""
 
     verb: str
     thing: str
     other: str | None = None
 
 
-def errands(objective: str) -> list[Errand]:
-    """What the objective asks for, in order. Only a sentence's last clause asks; those before it recall.
+def parse_objective(objective: str) -> list[Instruction]:
+    """Return an objective's instructions in order, leaving out directions so that the agent must find its way.
 
-    >>> errands("First, go north. After opening the safe, take the key from the safe. That's it!")
-    [Errand(verb='take', thing='key', other=None)]
+    Only the last clause of a sentence is an instruction. Earlier clauses repeat what has already been done.
+
+    >>> parse_objective("First, go north. After opening the safe, take the key from the safe. That's it!")
+    [Instruction(verb='take', thing='key', other=None)]
     """
-    found = []
+    instructions = []
     for clause in _SENTENCE.findall(objective):
         for verb, phrasing in _PHRASINGS:
             if match := re.search(f"{phrasing}$", clause, re.IGNORECASE):
-                found.append(Errand(verb, **match.groupdict()))
+                instructions.append(Instruction(verb, **match.groupdict()))
                 break
-    return found
+    return instructions
 
 
-_Answered = Generator[str, str, str]
+_ReturnsObservation = Generator[str, str, str]
 _ROOM = re.compile(r"^-= (.+) =-$(?s:(.*))", re.MULTILINE)
 _EXIT = re.compile(r"(?:leading|to the|going) (north|south|east|west)\b")
-_SHUT_DOOR = re.compile(r"a closed ([^.]+) leading (\w+)")
+_CLOSED_DOOR = re.compile(r"a closed ([^.]+) leading (\w+)")
 _OPPOSITE = {"north": "south", "south": "north", "east": "west", "west": "east"}
 _KEY = re.compile(r"(?:: |, | and )an? ((?:(?!, | and ).)*key(?:card)?)\b")
-_DIRECTION = re.compile(r"^(slice|dice|chop|fry|roast|grill) the (.+)$", re.MULTILINE)
-_HEAT = {"fry": "stove", "roast": "oven", "grill": "BBQ"}
-_DONE = {"slice": "sliced", "dice": "diced", "chop": "chopped", "fry": "fried", "roast": "roasted", "grill": "grilled"}
+_RECIPE_STEP = re.compile(r"^(slice|dice|chop|fry|roast|grill) the (.+)$", re.MULTILINE)
+_APPLIANCES = {"fry": "stove", "roast": "oven", "grill": "BBQ"}
+_ADJECTIVES = {
+    "slice": "sliced",
+    "dice": "diced",
+    "chop": "chopped",
+    "fry": "fried",
+    "roast": "roasted",
+    "grill": "grilled",
+}
 _ABSENT = "You can't see any such thing"
 
 
 class Player:
-    """One episode, and what it has read of each room."""
+    """Plays one episode, and remembers what it has read about each room."""
 
     def __init__(self, observation: str) -> None:
         self.room = ""
-        self.texts = {"": ""}
+        self.room_texts = {"": ""}
         self.exits: dict[str, dict[str, str | None]] = {"": {}}
-        self.shut: dict[tuple[str, str], str] = {}
+        self.closed_doors: dict[tuple[str, str], str] = {}
         self.blocked: set[tuple[str, str]] = set()
-        self._read(observation)
+        self._observe(observation)
 
-    def do(self, action: str) -> _Answered:
-        """Play an action and take note of the answer."""
+    def do(self, action: str) -> _ReturnsObservation:
+        """Play an action and update the map from the reply."""
         observation = yield action
-        self._read(observation)
+        self._observe(observation)
         return observation
 
-    def near(self, name: str, action: str) -> _Answered:
-        """Play an action in the nearest room that has a thing, exploring until one does."""
+    def do_near(self, name: str, action: str) -> _ReturnsObservation:
+        """Play an action in the nearest room that has the named thing. Explore until such a room is found."""
         mention, tried = re.compile(rf"\b{re.escape(name)}\b"), set()
-        while (yield from self._reach(lambda room: room not in tried and bool(mention.search(self.texts[room])))):
+        while (
+            yield from self._walk_to(lambda room: room not in tried and bool(mention.search(self.room_texts[room])))
+        ):
             if not (observation := (yield from self.do(action))).startswith(_ABSENT):
                 return observation
             tried.add(self.room)
         return ""
 
-    def run(self, errand: Errand) -> ActionGenerator:
+    def run(self, instruction: Instruction) -> ActionGenerator:
         """Carry out one instruction of the objective."""
-        verb, thing, other = errand.verb, errand.thing, errand.other
+        verb, thing, other = instruction.verb, instruction.thing, instruction.other
         if verb == "drop":
-            yield from self._reach(lambda room: other is None or room.lower() == other.lower())
+            yield from self._walk_to(lambda room: other is None or room.lower() == other.lower())
             yield from self.do(f"drop {thing}")
         elif other:
-            yield from self.near(other, f"{verb} {thing} {'on' if verb == 'put' else 'into'} {other}")
+            yield from self.do_near(other, f"{verb} {thing} {'on' if verb == 'put' else 'into'} {other}")
         elif verb in ("lock", "unlock"):
             for key in reversed(_KEY.findall((yield from self.do("inventory")))):
-                answer = yield from self.near(thing, f"{verb} {thing} with {key}")
-                if answer.startswith("First you"):
+                reply = yield from self.do_near(thing, f"{verb} {thing} with {key}")
+                if reply.startswith("First you"):
                     yield from self.do(f"close {thing}")
-                    answer = yield from self.do(f"{verb} {thing} with {key}")
-                if answer.startswith(f"You {verb}"):
+                    reply = yield from self.do(f"{verb} {thing} with {key}")
+                if reply.startswith(f"You {verb}"):
                     self.blocked.clear()
                     break
         elif verb == "eat":
             yield from self.do(f"eat {thing}")
         else:
-            yield from self.near(thing, f"{verb} {thing}")
+            yield from self.do_near(thing, f"{verb} {thing}")
 
     def cook(self) -> ActionGenerator:
-        """Find the recipe, gather what it lists and follow its directions."""
-        recipe = yield from self.near("cookbook", "examine cookbook")
+        """Find the recipe, collect its ingredients and follow its directions."""
+        recipe = yield from self.do_near("cookbook", "examine cookbook")
         carried = yield from self.do("inventory")
         for name in recipe.partition("Ingredients:\n")[2].partition("\n\n")[0].splitlines():
             if name not in carried:
-                if name not in self.texts[self.room] and "fridge" in self.texts[self.room]:
+                if name not in self.room_texts[self.room] and "fridge" in self.room_texts[self.room]:
                     yield from self.do("open fridge")
-                yield from self.near(name, f"take {name}")
+                yield from self.do_near(name, f"take {name}")
         carried = yield from self.do("inventory")
-        for verb, name in _DIRECTION.findall(recipe):
-            if re.search(rf"{_DONE[verb]} (\w+ed |raw )?{re.escape(name)}", carried):
+        for verb, name in _RECIPE_STEP.findall(recipe):
+            if re.search(rf"{_ADJECTIVES[verb]} (\w+ed |raw )?{re.escape(name)}", carried):
                 continue
-            if heat := _HEAT.get(verb):
-                yield from self.near(heat, f"cook {name} with {heat}")
+            if appliance := _APPLIANCES.get(verb):
+                yield from self.do_near(appliance, f"cook {name} with {appliance}")
             else:
                 if "knife" not in carried:
-                    carried += yield from self.near("knife", "take knife")
+                    carried += yield from self.do_near("knife", "take knife")
                 yield from self.do(f"{verb} {name} with knife")
-        yield from self.near("cookbook", "prepare meal")
+        yield from self.do_near("cookbook", "prepare meal")
         yield from self.do("eat meal")
 
-    def _reach(self, wanted: Callable[[str], bool]) -> Generator[str, str, bool]:
-        """Walk to a wanted room, or through unknown exits while none is known. False if there is none at all."""
-        while not wanted(self.room):
-            ways = self._first_steps()
-            known = (way for room, way in ways.items() if room is not None and wanted(room))
-            if not (direction := next(known, ways.get(None))):
+    def _walk_to(self, is_wanted: Callable[[str], bool]) -> Generator[str, str, bool]:
+        """Walk to a wanted room, exploring unknown exits while none is known. Return False if there is none."""
+        while not is_wanted(self.room):
+            first_steps = self._first_steps()
+            known_steps = (step for room, step in first_steps.items() if room is not None and is_wanted(room))
+            if not (direction := next(known_steps, first_steps.get(None))):
                 return False
             yield from self._go(direction)
         return True
 
     def _first_steps(self) -> dict[str | None, str]:
-        """The first step towards each room, the nearest first. `None` stands for the nearest unknown one."""
+        """Return the first step towards each room, nearest first. The key `None` is the nearest unexplored room."""
         steps: dict[str | None, str] = {self.room: ""}
-        waiting = [self.room]
-        for room in waiting:
-            for direction, other in self.exits[room].items():
-                if other not in steps and (room, direction) not in self.blocked:
-                    steps[other] = steps[room] or direction
-                    waiting += [other] if other else []
+        queue = [self.room]
+        for room in queue:
+            for direction, neighbour in self.exits[room].items():
+                if neighbour not in steps and (room, direction) not in self.blocked:
+                    steps[neighbour] = steps[room] or direction
+                    queue += [neighbour] if neighbour else []
         return steps
 
     def _go(self, direction: str) -> ActionGenerator:
         start = self.room
-        door = self.shut.pop((start, direction), None)
+        door = self.closed_doors.pop((start, direction), None)
         if door and "open" not in (yield from self.do(f"open {door}")):
-            self.shut[start, direction] = door
+            self.closed_doors[start, direction] = door
         else:
             yield from self.do(f"go {direction}")
         if self.room == start:
@@ -170,20 +181,22 @@ class Player:
         else:
             self.exits[start][direction], self.exits[self.room][_OPPOSITE[direction]] = self.room, start
 
-    def _read(self, observation: str) -> None:
+    def _observe(self, observation: str) -> None:
         if room := _ROOM.search(observation):
-            self.room, self.texts[room[1]] = room[1], room[2]
+            self.room, self.room_texts[room[1]] = room[1], room[2]
             self.exits[self.room] = dict.fromkeys(_EXIT.findall(room[2])) | self.exits.get(self.room, {})
-            self.shut = {way: door for way, door in self.shut.items() if way[0] != self.room}
-            self.shut |= {(self.room, direction): door for door, direction in _SHUT_DOOR.findall(room[2])}
+            self.closed_doors = {
+                doorway: door for doorway, door in self.closed_doors.items() if doorway[0] != self.room
+            }
+            self.closed_doors |= {(self.room, direction): door for door, direction in _CLOSED_DOOR.findall(room[2])}
         elif "revealing" in observation:
-            self.texts[self.room] += f"\n{observation}"
+            self.room_texts[self.room] += f"\n{observation}"
 
 
 def play(transcript: Transcript) -> ActionGenerator:
-    """Cook if the objective mentions a cookbook, and else run its errands."""
+    """Cook if the objective mentions a cookbook, and then carry out the objective's other instructions."""
     player, objective = Player(transcript.first_observation), transcript.first_observation.partition("\n-= ")[0]
     if "cookbook" in objective:
         yield from player.cook()
-    for errand in errands(objective):
-        yield from player.run(errand)
+    for instruction in parse_objective(objective):
+        yield from player.run(instruction)

@@ -1,4 +1,4 @@
-"""TextWorld as a wmgym target."""
+"""The TextWorld target."""
 
 from __future__ import annotations
 
@@ -16,7 +16,14 @@ from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 from wmgym.envs.common.cache import read_bundle
 from wmgym.envs.textworld import engine, explorer, messages, scripted
-from wmgym.envs.textworld.tasks import FAMILIES, GENERATED, TRAINING, Library, check_id, generated_tasks
+from wmgym.envs.textworld.tasks import (
+    FAMILIES,
+    GENERATED_ID,
+    TRAINING_NUMBERS,
+    GameCache,
+    check_task_id,
+    generated_tasks,
+)
 
 BUNDLE = Path(__file__).with_name("scenarios.json.xz")
 _MANUAL = """You play a text adventure. Give one command at a time:
@@ -27,17 +34,17 @@ cook FOOD with stove (to fry), oven (to roast) or BBQ (to grill), prepare meal."
 
 
 class TextWorld(Target):
-    """Text adventures from four generators, or from the user's own files.
+    """Text adventures from four generators, or from your game files.
 
     Args:
-        data: A folder of games made by `tw-make`, which the split `files` lists.
-        deadline: The seconds that the engine may take over one call.
-        engines: The most processes that its real envs run in.
+        data: A folder of games made by `tw-make`. They form the split `files`.
+        deadline: The time limit for one call to the engine, in seconds.
+        engines: The maximum number of engine processes that the real envs share.
     """
 
     twin, needs = "the official engine", "the extra `textworld`"
     fidelity = "exact match 92.48%, consistency ratio 0.867"
-    splits = ("bundled", *FAMILIES, *TRAINING, "files")
+    splits = ("bundled", *FAMILIES, *TRAINING_NUMBERS, "files")
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
@@ -52,28 +59,28 @@ class TextWorld(Target):
     ) -> None:
         super().__init__(data=data)
         self._pool = EnginePool(engine.TextWorldEngine, check_timeout(deadline), engines, share_process=True)
-        self.library = Library(check_timeout(deadline))
+        self.library = GameCache(check_timeout(deadline))
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split."""
+        """Return the task ids of a split."""
         if split != "files":
             return generated_tasks(split)
         if self.data is None:
-            raise ConfigError("the split files lists a folder of your own games; pass data= (--data)")
+            raise ConfigError("the split 'files' needs a folder of your games; pass it as data= (--data)")
         if not self.data.is_dir():
-            raise DataError(f"{self.data} is not a folder")
+            raise DataError(f"data must be a folder, but {self.data} is not a folder")
         return tuple(sorted(str(path) for path in self.data.iterdir() if path.suffix.lower() == ".z8"))
 
     def scenario(self, task: str) -> Scenario:
-        """The start of a task, from the bundle, the cache or the engine."""
-        start, match = self._start(task), GENERATED.fullmatch(task)
+        """Return the start of a task, from the bundle, the cache or the engine."""
+        start, match = self._start(task), GENERATED_ID.fullmatch(task)
         task_type = match[1] if match else "file"
         return Scenario(
             task=task, task_type=task_type, observation=start["observation"], goal=start["goal"], state=start["state"]
         )
 
     def gold_path(self, task: str) -> Sequence[str]:
-        """The game's own walkthrough."""
+        """Return the game's walkthrough."""
         return self._start(task)["walkthrough"]
 
     def engine(self) -> PooledEngine:
@@ -81,47 +88,47 @@ class TextWorld(Target):
         return PooledEngine(self._pool, engine.version(), self.library.story)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
-        """The same engine, as if no game had been compiled before."""
-        return {"compiling each game": lambda: PooledEngine(self._pool, engine.version(), self.library.compiled_again)}
+        """Return an engine that compiles each game at every reset, as if the cache were empty."""
+        return {"compiling each game": lambda: PooledEngine(self._pool, engine.version(), self.library.recompile)}
 
     def prepare(self, task: str) -> None:
         """Compile the game."""
         self.library.story(task)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One agent that reads the text, the walkthrough, and three that make data."""
+        """Return the scripted agent, an expert that plays the walkthrough, and three agents that produce data."""
 
         def expert(transcript: Transcript) -> ActionGenerator:
             return play_actions(self.gold_path(transcript.task))
 
-        knowing = {"expert": expert} | explorer.styles(self.scenario, self.gold_path)
+        knowing = {"expert": expert} | explorer.strategies(self.scenario, self.gold_path)
         agents = {
             name: GeneratorAgent(name, play, idle="look", reads_observations=False) for name, play in knowing.items()
         }
         return {"scripted": GeneratorAgent("scripted", scripted.play, idle="look")} | agents
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
-        """For `word2world`, no hidden state and the first admissible actions, which need the engine once."""
+        """For `word2world`, show the first admissible actions and no hidden state. This needs the engine once."""
         if prompt == "word2world":
             actions = ", ".join(self.library.first_actions(scenario.task))
             return Briefing(hidden="", shown=f"{scenario.observation}\nAVAILABLE ACTIONS: {actions}")
         return super().briefing(scenario, prompt)
 
     def command(self, scenario: Scenario, action: str) -> str:
-        """The action without a closing full stop, which the game ignores."""
+        """Trim the action and remove a final full stop, which the game ignores."""
         trimmed = action.strip()
         return trimmed[:-1] if trimmed.endswith(".") and trimmed[-2:-1].isalnum() else trimmed
 
     def screen(self, command: str) -> str | None:
-        """Refuse what could crash the interpreter, run two actions, or step outside the game."""
+        """Refuse commands that could crash the interpreter, run two actions, or control the interpreter itself."""
         return messages.screen(command)
 
     def normalise(self, observation: str) -> str:
-        """The text without banner and status line."""
+        """Remove the banner and the status line."""
         return messages.normalise(observation)
 
     def is_refusal(self, observation: str) -> bool:
-        """Whether the parser or the game turned an action down."""
+        """Return whether the parser or the game refused an action."""
         return messages.is_refusal(observation)
 
     def close(self) -> None:
@@ -129,7 +136,7 @@ class TextWorld(Target):
         self.library.close()
 
     def _start(self, task: str) -> Json:
-        check_id(task)
+        check_task_id(task)
         try:
             return read_bundle(BUNDLE).get(task) or self.library.start(task)
         except MissingExtraError as error:

@@ -23,12 +23,12 @@ from wmgym.envs.textworld.scenario import hidden_state, walkthrough
 
 _PER_FAMILY = 1000
 _BUNDLED_PER_FAMILY = 25
-TRAINING = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
+TRAINING_NUMBERS = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
 _TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
 _ATTEMPTS = 20
 
 
-def _quest(options: Any, rng: Random) -> Any:
+def _make_quest(options: Any, rng: Random) -> Any:
     from textworld.generator import make_game
 
     options.nb_rooms, options.nb_objects = rng.randint(2, 6), rng.randint(6, 12)
@@ -36,37 +36,40 @@ def _quest(options: Any, rng: Random) -> Any:
     return make_game(options)
 
 
-def _cooking(options: Any, rng: Random) -> Any:
+def _make_cooking(options: Any, rng: Random) -> Any:
     ingredients = rng.randint(1, 3)
     skills = {skill: rng.random() < 0.7 for skill in ("open", "cook", "cut")}
     settings = {"recipe": ingredients, "take": rng.randint(1, ingredients), "go": rng.choice((1, 1, 6, 6, 9))}
-    return _challenge("tw-cooking", settings | skills | {"drop": False, "recipe_seed": 0, "split": None}, options)
+    return _make_challenge("tw-cooking", settings | skills | {"drop": False, "recipe_seed": 0, "split": None}, options)
 
 
-def _treasure(options: Any, rng: Random) -> Any:
-    return _challenge("tw-treasure_hunter", {"level": rng.randint(3, 18)}, options)
+def _make_treasure(options: Any, rng: Random) -> Any:
+    return _make_challenge("tw-treasure_hunter", {"level": rng.randint(3, 18)}, options)
 
 
-def _coin(options: Any, rng: Random) -> Any:
-    return _challenge("tw-coin_collector", {"level": rng.choice((*range(3, 9), *range(103, 107)))}, options)
+def _make_coin(options: Any, rng: Random) -> Any:
+    return _make_challenge("tw-coin_collector", {"level": rng.choice((*range(3, 9), *range(103, 107)))}, options)
 
 
-def _challenge(name: str, settings: dict[str, Any], options: Any) -> Any:
+def _make_challenge(name: str, settings: dict[str, Any], options: Any) -> Any:
     from textworld.challenges import CHALLENGES
 
     return CHALLENGES[name][1](settings, options)
 
 
 FAMILIES: dict[str, Callable[[Any, Random], Any]] = {
-    "quest": _quest,
-    "cooking": _cooking,
-    "treasure": _treasure,
-    "coin": _coin,
+    "quest": _make_quest,
+    "cooking": _make_cooking,
+    "treasure": _make_treasure,
+    "coin": _make_coin,
 }
 
 
 def generate(family: str, number: int) -> tuple[bytes, bytes]:
-    """The compiled story file of a game, and the JSON file that TextWorld writes beside it."""
+    """Generate and compile a game. Return its story file, and the JSON file that TextWorld writes beside it.
+
+    The same family and number always give the same game.
+    """
     from textworld import GameOptions
     from textworld.generator import QuestGenerationError, compile_game
 
@@ -76,7 +79,7 @@ def generate(family: str, number: int) -> tuple[bytes, bytes]:
         options.seeds = rng.randrange(2**31)
         try:
             game = FAMILIES[family](options, rng)
-        except (QuestGenerationError, ValueError):  # The drawn house has no room for the drawn quest or recipe.
+        except (QuestGenerationError, ValueError):  # The quest or recipe does not fit in this house.
             continue
         with TemporaryDirectory() as folder:
             options.path = f"{folder}/game.z8"
@@ -87,14 +90,15 @@ def generate(family: str, number: int) -> tuple[bytes, bytes]:
 
 @cache
 def generated_tasks(split: str) -> tuple[str, ...]:
+    """Return the task ids of any split except `files`."""
     if split == "bundled":
         return tuple(f"{family}/{number}" for number in range(_BUNDLED_PER_FAMILY) for family in FAMILIES)
-    if split in TRAINING:
-        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in TRAINING[split])
+    if split in TRAINING_NUMBERS:
+        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in TRAINING_NUMBERS[split])
     return tuple(f"{split}/{number}" for number in range(_PER_FAMILY))
 
 
-GENERATED = re.compile(rf"({'|'.join(FAMILIES)})/(0|[1-9][0-9]{{0,17}})")
+GENERATED_ID = re.compile(rf"({'|'.join(FAMILIES)})/(0|[1-9][0-9]{{0,17}})")
 MAX_FILE_BYTES = 32 * 2**20
 
 
@@ -104,51 +108,55 @@ class _CompilingEngine(engine.TextWorldEngine):
     generate = staticmethod(generate)
 
 
-class Library:
-    """Compiles each generated game once, and keeps a copy of each of the user's."""
+class GameCache:
+    """Finds a task's files in the cache. It compiles each generated game once, and copies each of the user's games."""
 
     def __init__(self, deadline: float) -> None:
         self._worker = Worker(_CompilingEngine, "the TextWorld engine", deadline)
 
     def story(self, task: str) -> Path:
-        """The story file. Its JSON file is beside it."""
-        if match := GENERATED.fullmatch(task):
-            return self._stored(
+        """Return the path of a task's story file. The JSON file is beside it."""
+        if match := GENERATED_ID.fullmatch(task):
+            return self._cache_game(
                 f"{match[1]}-{match[2]}", lambda: self._worker.call("generate", match[1], int(match[2]))
             )
-        files = _own_files(task)
-        return self._stored(blake2b(b"".join(files), digest_size=16).hexdigest(), lambda: files)
+        files = _read_user_game(task)
+        return self._cache_game(blake2b(b"".join(files), digest_size=16).hexdigest(), lambda: files)
 
-    def compiled_again(self, task: str) -> Path:
-        """The story file, at the cost of a game that is not in the cache."""
-        if match := GENERATED.fullmatch(task):
+    def recompile(self, task: str) -> Path:
+        """Like `story`, but compile the game even if it is cached, so that `wmgym bench` can time that."""
+        if match := GENERATED_ID.fullmatch(task):
             self._worker.call("generate", match[1], int(match[2]))
         return self.story(task)
 
     def start(self, task: str) -> Json:
-        """A game's first observation, objective, hidden state and walkthrough."""
+        """Return a game's first observation, objective, hidden state and walkthrough."""
         story = self.story(task)
 
         def read() -> Json:
             with reraise_as(DataError, f"the JSON file of {task} is not a TextWorld game"):
                 game = json.loads(story.with_suffix(".json").read_bytes())
-                known = {"goal": game["objective"] or "", "state": hidden_state(game), "walkthrough": walkthrough(game)}
-            return known | {"observation": normalise(self._worker.call("reset", story))}
+                fields = {
+                    "goal": game["objective"] or "",
+                    "state": hidden_state(game),
+                    "walkthrough": walkthrough(game),
+                }
+            return fields | {"observation": normalise(self._worker.call("reset", story))}
 
         return cached_json(f"{story.parent.name}/{story.stem}.start.json", read)
 
     def first_actions(self, task: str) -> list[str]:
-        """The admissible actions at a game's start."""
+        """Return the admissible actions at the start of a game."""
         story = self.story(task)
         name = f"{story.parent.name}/{story.stem}.actions.json"
         return cached_json(name, lambda: self._worker.call("first_actions", story))
 
     def close(self) -> None:
-        """Stop the process that compiles."""
+        """Stop the process that compiles games."""
         self._worker.close()
 
-    def _stored(self, name: str, files: Callable[[], tuple[bytes, bytes]]) -> Path:
-        engine.version()
+    def _cache_game(self, name: str, files: Callable[[], tuple[bytes, bytes]]) -> Path:
+        engine.version()  # Raises if the engine is not installed.
         stem = f"textworld-{version('textworld')}/tw-{name}"
 
         def make() -> bytes:
@@ -159,23 +167,23 @@ class Library:
         return cached_file(f"{stem}.z8", make)
 
 
-def check_id(task: str) -> None:
-    """Refuse what is neither a generated game's id nor the path of a story file."""
-    if not GENERATED.fullmatch(task) and not task.lower().endswith(".z8"):
+def check_task_id(task: str) -> None:
+    """Raise `ConfigError` unless `task` is the id of a generated game or the path of a story file."""
+    if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
         families = ", ".join(FAMILIES)
         raise ConfigError(
-            f"unknown TextWorld task {short_repr(task)}; an id is a family ({families}) and a number, as in quest/7,"
-            " or the path of a .z8 file"
+            f"unknown TextWorld task {short_repr(task)}; an id must be a family ({families}) and a number,"
+            " such as quest/7, or the path of a .z8 file"
         )
 
 
-def _own_files(task: str) -> tuple[bytes, bytes]:
+def _read_user_game(task: str) -> tuple[bytes, bytes]:
     story = Path(task).expanduser()
     contents = []
     for path in (story, story.with_suffix(".json")):
-        with reraise_as(DataError, "a TextWorld game is a .z8 file and the .json file that tw-make writes beside it"):
+        with reraise_as(DataError, "a TextWorld game needs a .z8 file and the .json file that tw-make writes with it"):
             if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
-                raise DataError(f"{path} is not a file of at most {MAX_FILE_BYTES // 2**20} MiB")
+                raise DataError(f"{path} must be a file of at most {MAX_FILE_BYTES // 2**20} MiB")
             contents.append(path.read_bytes())
     if not contents[0].startswith(b"\x08"):
         raise DataError(f"{story} is not a version 8 Z-machine story")

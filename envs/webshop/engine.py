@@ -16,14 +16,25 @@ from rapidfuzz.utils import default_process
 
 from wmgym.core.errors import ConfigError, EngineError, reraise_as
 from wmgym.core.records import Json, Outcome, Turn
-from wmgym.envs.webshop.messages import BACK, BUY, NEXT, PREVIOUS, TABS, ending, page, parsed, receipt, start_page
+from wmgym.envs.webshop.messages import (
+    BACK,
+    BUY,
+    NEXT,
+    PREVIOUS,
+    TABS,
+    join_page,
+    parse_action,
+    purchase_outcome,
+    receipt_page,
+    start_page,
+)
 from wmgym.envs.webshop.tasks import Catalogue, Goal, Product
 
 _PER_PAGE = 10
 
 
 class Shop:
-    """An action that the page does not offer repeats the page. A search works on any page."""
+    """The reimplemented engine. An action that the page does not offer repeats the page. A search works on any page."""
 
     version = "wmgym's reimplementation of WebShop 1"
 
@@ -33,89 +44,95 @@ class Shop:
         self._catalogue, self._goal_of, self._search = catalogue, goal_of, search
         self._hits: Sequence[Product] | None = None
         self._product: Product | None = None
-        self._number, self._tab, self._chosen = 1, "", dict[str, str]()
+        self._page_number, self._tab, self._chosen = 1, "", dict[str, str]()
 
     def reset(self, task: str) -> str:
         """Start a task and return the search page."""
         self._goal = self._goal_of(task)
-        self._show(None)
-        return self._page()
+        self._show_results(None)
+        return self._render_page()
 
     def step(self, action: str) -> Turn:
         """Search or click."""
-        verb, argument = parsed(action)
+        verb, argument = parse_action(action)
         if verb == "search":
-            found = (self._search or self._catalogue.ranking)(argument)
-            self._show([self._catalogue.products[asin] for asin in found])
+            asins = (self._search or self._catalogue.ranking)(argument)
+            self._show_results([self._catalogue.products[asin] for asin in asins])
         elif verb == "click" and argument in self._clickables():
             if self._product and argument == BUY.lower():
-                worth = score(
+                score = _score_purchase(
                     self._goal, self._product, self._catalogue.prices[self._product.asin], self._chosen.values()
                 )
-                text = receipt(self._product.asin, _escaped(self._chosen), worth)
-                return Turn(action=action, observation=text, outcome=ending(worth), score=worth)
+                text = receipt_page(self._product.asin, _options_json(self._chosen), score)
+                return Turn(action=action, observation=text, outcome=purchase_outcome(score), score=score)
             self._click(argument)
-        return Turn(action=action, observation=self._page(), score=0.0)
+        return Turn(action=action, observation=self._render_page(), score=0.0)
 
     def admissible_actions(self) -> Sequence[str]:
-        """The search bar, or else what can be clicked."""
-        return ["search[<your query>]"] if self._hits is None else [f"click[{own}]" for own in self._clickables()]
+        """Return the search action on the search page, and the possible clicks on other pages."""
+        return ["search[<your query>]"] if self._hits is None else [f"click[{label}]" for label in self._clickables()]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Do nothing, because this engine holds no resources."""
 
-    def _show(self, hits: Sequence[Product] | None, number: int = 1) -> None:
-        self._hits, self._number, self._product, self._tab, self._chosen = hits, number, None, "", {}
+    def _show_results(self, hits: Sequence[Product] | None, page_number: int = 1) -> None:
+        self._hits, self._page_number, self._product, self._tab, self._chosen = hits, page_number, None, "", {}
 
     def _click(self, label: str) -> None:
         if label == BACK.lower():
-            self._show(None)
+            self._show_results(None)
         elif self._product is None and label in (PREVIOUS.lower(), NEXT.lower()):
-            self._number += 1 if label == NEXT.lower() else -1
+            self._page_number += 1 if label == NEXT.lower() else -1
         elif self._product is None:
-            self._product = next(own for own in self._listed() if own.asin.lower() == label)
+            self._product = next(hit for hit in self._page_hits() if hit.asin.lower() == label)
         elif label == PREVIOUS.lower() and not self._tab:
-            self._show(self._hits, self._number)
+            self._show_results(self._hits, self._page_number)
         elif label == PREVIOUS.lower() or label.title() in TABS:
             self._tab = "" if self._tab else label.title()
-        else:  # Of two options with the same value, the later takes the click.
+        else:  # If two options have the same value, the click sets the later option.
             self._chosen[[name for name, values in self._product.options.items() if label in values][-1]] = label
 
-    def _listed(self) -> Sequence[Product]:
-        return (self._hits or ())[(self._number - 1) * _PER_PAGE :][:_PER_PAGE]
+    def _page_hits(self) -> Sequence[Product]:
+        return (self._hits or ())[(self._page_number - 1) * _PER_PAGE :][:_PER_PAGE]
 
     def _clickables(self) -> list[str]:
         if self._hits is None:
             return []
         if self._product is None:
-            labels = [*[PREVIOUS] * (self._number > 1), NEXT, *(own.asin for own in self._listed())]
+            labels = [*[PREVIOUS] * (self._page_number > 1), NEXT, *(hit.asin for hit in self._page_hits())]
         else:
-            values = [value for own in self._product.options.values() for value in own]
+            values = [value for choices in self._product.options.values() for value in choices]
             labels = [PREVIOUS] if self._tab else [PREVIOUS, *TABS, BUY, *values]
         return list(dict.fromkeys(label.lower() for label in (BACK, *labels)))
 
-    def _page(self) -> str:
+    def _render_page(self) -> str:
         if self._hits is None:
             return start_page(self._goal.instruction)
-        if (item := self._product) is None:
-            nodes = [f"Page {self._number} (Total results: {len(self._hits)})", PREVIOUS * (self._number > 1), NEXT]
-            nodes += [node for own in self._listed() for node in (own.asin, own.title, own.tag)]
+        if (product := self._product) is None:
+            nodes = [
+                f"Page {self._page_number} (Total results: {len(self._hits)})",
+                PREVIOUS * (self._page_number > 1),
+                NEXT,
+            ]
+            nodes += [node for hit in self._page_hits() for node in (hit.asin, hit.title, hit.price_text)]
         elif self._tab:
-            nodes = [PREVIOUS, *{"Description": [item.description], "Features": item.bullets}.get(self._tab, ())]
+            nodes = [PREVIOUS, *{"Description": [product.description], "Features": product.bullets}.get(self._tab, ())]
         else:
-            nodes = [PREVIOUS, *(node for name, values in item.options.items() for node in (name, *values))]
-            nodes += [item.title, f"Price: {item.tag}", "Rating: N.A.", *TABS, BUY]
-        return page("Instruction:", self._goal.instruction, BACK, *nodes)
+            nodes = [PREVIOUS, *(node for name, values in product.options.items() for node in (name, *values))]
+            nodes += [product.title, f"Price: {product.price_text}", "Rating: N.A.", *TABS, BUY]
+        return join_page("Instruction:", self._goal.instruction, BACK, *nodes)
 
 
-def _escaped(options: dict[str, str]) -> str:
-    """As Jinja's `tojson` writes them."""
-    return json.dumps(options, sort_keys=True).translate({ord(own): f"\\u{ord(own):04x}" for own in "<>&'"})
+def _options_json(options: dict[str, str]) -> str:
+    """Write the chosen options as Jinja's `tojson` filter does."""
+    return json.dumps(options, sort_keys=True).translate(
+        {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
+    )
 
 
 # The score of a purchase
 
-_ALIKE = 85
+_MIN_SIMILARITY = 85
 _COLOURS = """
     alabaster apricot aqua ash asphalt azure banana beige black blue blush bordeaux bronze brown burgundy camel camo
     caramel champagne charcoal cheetah chestnut chocolate christmas coffee cognac copper coral cranberry cream crystal
@@ -127,19 +144,24 @@ _COLOURS = """
 """
 
 
-def score(goal: Goal, bought: Product, price: float, chosen: Iterable[str]) -> float:
-    """The share of the goal's attributes, options and price that are met, less if the kind of thing is wrong."""
+def _score_purchase(goal: Goal, bought: Product, price: float, chosen: Iterable[str]) -> float:
+    """Return the share of the goal's attributes, options and price that are met. A wrong product type lowers it."""
     texts = [text.lower() for text in (bought.title, " ".join(bought.bullets), bought.description)]
-    attributes = sum(_among(own, bought.attributes) or any(own in text for text in texts) for own in goal.attributes)
+    attributes = sum(
+        _fuzzy_contains(name, bought.attributes) or any(name in text for text in texts) for name in goal.attributes
+    )
     colours = _COLOURS.split()
     picked = [next((colour for colour in colours if colour in value), value) for value in chosen]
-    # WebShop compares with the goal's name and value together, unless the value is just a colour.
-    options = sum(_among(own if own in colours else f"{name} {own}", picked) for name, own in goal.options.items())
-    share = (attributes + options + (price <= goal.cap)) / (len(goal.attributes) + len(goal.options) + 1)
-    return share * _kinship(goal.product, bought)
+    # WebShop compares each choice with the option's name and value together, unless the value is a plain colour.
+    options = sum(
+        _fuzzy_contains(value if value in colours else f"{name} {value}", picked)
+        for name, value in goal.options.items()
+    )
+    share = (attributes + options + (price <= goal.max_price)) / (len(goal.attributes) + len(goal.options) + 1)
+    return share * _type_match(goal.product, bought)
 
 
-def _kinship(wanted: Product, bought: Product) -> float:
+def _type_match(wanted: Product, bought: Product) -> float:
     overlap = len(set(wanted.nouns) & set(bought.nouns)) / len(wanted.nouns) if wanted.nouns else 0.2
     if overlap < 0.1:
         return 0.1 if overlap else 0.0
@@ -147,8 +169,11 @@ def _kinship(wanted: Product, bought: Product) -> float:
     return 1.0 if related or overlap > 0.2 else 0.5
 
 
-def _among(wanted: str, offered: Iterable[str]) -> bool:
-    return any(round(token_set_ratio(wanted, own, processor=default_process)) > _ALIKE for own in offered)
+def _fuzzy_contains(wanted: str, candidates: Iterable[str]) -> bool:
+    return any(
+        round(token_set_ratio(wanted, candidate, processor=default_process)) > _MIN_SIMILARITY
+        for candidate in candidates
+    )
 
 
 # The client, which speaks the HTTP protocol of AgentGym and Word2World
@@ -157,69 +182,71 @@ MAX_REPLY_BYTES = 2**24
 
 
 class Server:
-    """One env on the server, which all engines of a target take turns in, since each env draws its own price caps."""
+    """One env on a WebShop server. All engines of a target share it, because each env draws different price limits."""
 
     def __init__(self, url: str, deadline: float) -> None:
         if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s@?#]+", url, re.IGNORECASE):
-            raise ConfigError("url is the server's address with no password or query, such as http://localhost:36001")
+            raise ConfigError("url must be an address with no password or query, such as http://localhost:36001")
         self.url, self._deadline, self._lock = url.rstrip("/"), deadline, threading.RLock()
         self._env: tuple[int, Json] | None = None
-        self._at: tuple[int, tuple[str, ...]] | None = None
-        self._start = ""
+        self._position: tuple[int, tuple[str, ...]] | None = None
+        self._start_page = ""
 
     def start(self, session: int) -> str:
-        """The first page of a goal."""
+        """Return the first page of a goal."""
         with self._lock:
-            self._reach(session, ())
-            return self._start
+            self._replay_to(session, ())
+            return self._start_page
 
     def step(self, session: int, earlier: tuple[str, ...], action: str) -> Turn:
-        """The answer to an action after the earlier ones."""
+        """Play an action after the `earlier` actions."""
         with self._lock, reraise_as(EngineError, f"{self.url} does not answer as WebShop does"):
-            self._reach(session, earlier)
-            self._at, reply = None, self._post("step", action=action)
-            # After a purchase the server goes on to another goal.
-            self._at, worth = None if reply["done"] else (session, (*earlier, action)), float(reply["reward"])
-            outcome = ending(worth) if reply["done"] else Outcome.ONGOING
-            return Turn(action=action, observation=reply["state"], outcome=outcome, score=worth)
+            self._replay_to(session, earlier)
+            self._position, reply = None, self._post("step", action=action)
+            # After a purchase the server moves to another goal, so its position is unknown.
+            self._position, score = None if reply["done"] else (session, (*earlier, action)), float(reply["reward"])
+            outcome = purchase_outcome(score) if reply["done"] else Outcome.ONGOING
+            return Turn(action=action, observation=reply["state"], outcome=outcome, score=score)
 
-    def offered(self, session: int, earlier: tuple[str, ...]) -> list[str]:
-        """The actions that the page offers."""
+    def admissible_actions(self, session: int, earlier: tuple[str, ...]) -> list[str]:
+        """Return the actions that the page offers after the `earlier` actions."""
         with self._lock:
-            self._reach(session, earlier)
-            own = self._ask(f"available_actions?env_idx={int(self._number())}")
-        return ["search[<your query>]"] if own["has_search_bar"] else [f"click[{label}]" for label in own["clickables"]]
+            self._replay_to(session, earlier)
+            page = self._request(f"available_actions?env_idx={int(self._env_id())}")
+        return (
+            ["search[<your query>]"] if page["has_search_bar"] else [f"click[{label}]" for label in page["clickables"]]
+        )
 
     def close(self) -> None:
-        """Give the env back, where the server has a route for that."""
+        """Release the env, if the server has a route for that."""
         with self._lock, suppress(EngineError):
-            env, self._env, self._at = self._env, None, None
+            env, self._env, self._position = self._env, None, None
             if env and env[0] == os.getpid():
-                self._ask("close", {"env_idx": env[1]})
+                self._request("close", {"env_idx": env[1]})
 
-    def _reach(self, session: int, actions: tuple[str, ...]) -> None:
-        self._number()
-        if self._at != (session, actions):
-            self._at = None
+    def _replay_to(self, session: int, actions: tuple[str, ...]) -> None:
+        self._env_id()
+        if self._position != (session, actions):
+            self._position = None
             with reraise_as(EngineError, f"{self.url} does not answer as WebShop does"):
-                self._start, _ = self._post("reset", session_id=session)
+                self._start_page, _ = self._post("reset", session_id=session)
             for action in actions:
                 self._post("step", action=action)
-            self._at = session, actions
+            self._position = session, actions
 
-    def _number(self) -> Json:
+    def _env_id(self) -> Json:
         if self._env is None or self._env[0] != os.getpid():
-            self._env, self._at = (os.getpid(), self._ask("create", {})), None
+            self._env, self._position = (os.getpid(), self._request("create", {})), None
         return self._env[1]
 
     def _post(self, route: str, **fields: Json) -> Json:
-        return self._ask(route, {"env_idx": self._number(), **fields})
+        return self._request(route, {"env_idx": self._env_id(), **fields})
 
-    def _ask(self, route: str, body: Json = None) -> Json:
-        sent = None if body is None else json.dumps(body).encode()
-        request = Request(f"{self.url}/{route}", sent, {"Content-Type": "application/json"})
-        failed = f"the WebShop server at {self.url} failed on /{route}"
-        with reraise_as(EngineError, failed), urlopen(request, timeout=self._deadline) as reply:
+    def _request(self, route: str, body: Json = None) -> Json:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"{self.url}/{route}", data, {"Content-Type": "application/json"})
+        failure = f"the WebShop server at {self.url} failed on /{route}"
+        with reraise_as(EngineError, failure), urlopen(request, timeout=self._deadline) as reply:
             return json.loads(reply.read(MAX_REPLY_BYTES))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -227,7 +254,7 @@ class Server:
 
 
 class Client:
-    """One episode on a `Server`."""
+    """An engine that plays one episode at a time on a `Server`."""
 
     version = "WebShop server"
 
@@ -247,8 +274,8 @@ class Client:
         return turn
 
     def admissible_actions(self) -> Sequence[str]:
-        """The search bar, or else what can be clicked."""
-        return [] if self._bought else self._server.offered(self._session, self._actions)
+        """Return the search action on the search page, and the possible clicks on other pages."""
+        return [] if self._bought else self._server.admissible_actions(self._session, self._actions)
 
     def close(self) -> None:
-        """The env on the server is its target's."""
+        """Do nothing. The target owns the env on the server, and releases it."""

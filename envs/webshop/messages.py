@@ -18,30 +18,30 @@ _RECEIPT = (
 )
 
 
-def parsed(action: str) -> tuple[str, str]:
-    """The verb, and the argument in lower case. The last opening bracket parts them, as in WebShop.
+def parse_action(action: str) -> tuple[str, str]:
+    """Return the verb, and the argument in lower case. As in WebShop, the last opening bracket separates them.
 
-    >>> parsed("click[Buy Now]"), parsed("buy it")
+    >>> parse_action("click[Buy Now]"), parse_action("buy it")
     (('click', 'buy now'), ('', ''))
     """
-    return (found[1], found[2].lower()) if (found := _ACTION.match(action)) else ("", "")
+    return (match[1], match[2].lower()) if (match := _ACTION.match(action)) else ("", "")
 
 
-def page(*nodes: str) -> str:
-    """The texts of a page, of which an empty one is no node."""
+def join_page(*nodes: str) -> str:
+    """Join the text nodes of a page, leaving out the empty nodes."""
     return SEP.join(node.strip() for node in nodes if node)
 
 
 def start_page(instruction: str) -> str:
-    """The page with the search bar."""
-    return page("WebShop", "Instruction:", instruction, "Search")
+    """Return the page with the search bar."""
+    return join_page("WebShop", "Instruction:", instruction, "Search")
 
 
-def receipt(asin: str, options: str, score: float) -> str:
-    """The page after a purchase."""
+def receipt_page(asin: str, options: str, score: float) -> str:
+    """Return the page after a purchase."""
     return _RECEIPT.replace("|", SEP).format(asin=asin, options=options, score=score)
 
 
-def ending(score: float) -> Outcome:
-    """Only a purchase that meets the whole goal is a success."""
+def purchase_outcome(score: float) -> Outcome:
+    """Return success only if the purchase meets the whole goal."""
     return Outcome.SUCCESS if score == 1 else Outcome.FAILURE

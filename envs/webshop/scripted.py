@@ -1,4 +1,4 @@
-"""Shoppers that read nothing but the pages."""
+"""A shopper that reads only the pages."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.webshop.messages import BUY, PREVIOUS, SEP
 
 _TRIES = 6
-_CAP = re.compile(r", and price lower than (\d+(?:\.\d+)?) dollars$")
+_MAX_PRICE = re.compile(r", and price lower than (\d+(?:\.\d+)?) dollars$")
 _OPTION = re.compile(r"(?: with |, and )[\w ]+?: (.+?)(?=, and [\w ]+: |$)")
 _LISTED = re.compile(r"\[SEP\] ([A-Z0-9]{10}) \[SEP\] (.*?) \[SEP\] \$(\d+(?:\.\d+)?)")
 
 
-def shop(seen: Transcript) -> ActionGenerator:
-    """Search once, and buy the best-fitting title that is cheap enough and has the options.
+def shop(transcript: Transcript) -> ActionGenerator:
+    """Search once, and buy the best-matching title that is cheap enough and has the requested options.
 
-    It reads no features, so it errs as a hasty agent does. A purchase that is held back sends it to the next title.
+    It does not read the features, so it makes the mistakes of a hasty agent. If a wrapper holds a purchase back, it
+    tries the next title.
     """
-    wish, options, cap = read_instruction(seen.first_observation)
-    asins = rank_products((yield f"search[{wish}]"), wish, cap)
+    request, options, max_price = read_instruction(transcript.first_observation)
+    asins = rank_products((yield f"search[{request}]"), request, max_price)
     for asin in asins[:_TRIES]:
         if set(options) <= set((yield f"click[{asin}]").split(SEP)[3:]):
             for value in options:
@@ -33,18 +34,22 @@ def shop(seen: Transcript) -> ActionGenerator:
 
 
 def read_instruction(start: str) -> tuple[str, list[str], float]:
-    """What is wished for, the options' values, and the price cap."""
+    """Return the requested product, the values of the requested options, and the price limit."""
     instruction = start.split(SEP)[-2]
-    cap, rest = _CAP.search(instruction), _CAP.sub("", instruction)
-    wish = re.split(r" with (?=(?:(?! with )[\w ])+: )", rest, maxsplit=1)[0]
-    return wish.removeprefix("Find me "), _OPTION.findall(rest[len(wish) :]), float(cap[1]) if cap else float("inf")
+    max_price, rest = _MAX_PRICE.search(instruction), _MAX_PRICE.sub("", instruction)
+    request = re.split(r" with (?=(?:(?! with )[\w ])+: )", rest, maxsplit=1)[0]
+    return (
+        request.removeprefix("Find me "),
+        _OPTION.findall(rest[len(request) :]),
+        float(max_price[1]) if max_price else float("inf"),
+    )
 
 
-def rank_products(results: str, wish: str, cap: float) -> list[str]:
-    """The listed products, those under the cap first, and then by how many wished words their titles have."""
-    wished = set(re.findall(r"\w+", wish.lower()))
+def rank_products(results: str, request: str, max_price: float) -> list[str]:
+    """Rank the listed products: affordable products first, then by the number of requested words in the title."""
+    requested_words = set(re.findall(r"\w+", request.lower()))
 
-    def doubt(hit: tuple[str, str, str]) -> tuple[bool, int]:
-        return float(hit[2]) > cap, -len(wished & set(re.findall(r"\w+", hit[1].lower())))
+    def sort_key(hit: tuple[str, str, str]) -> tuple[bool, int]:
+        return float(hit[2]) > max_price, -len(requested_words & set(re.findall(r"\w+", hit[1].lower())))
 
-    return [asin.lower() for asin, _, _ in sorted(_LISTED.findall(results), key=doubt)]
+    return [asin.lower() for asin, _, _ in sorted(_LISTED.findall(results), key=sort_key)]

@@ -1,4 +1,4 @@
-"""WebShop as a wmgym target."""
+"""The WebShop target."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.webshop.engine import Client, Server, Shop
 from wmgym.envs.webshop.explorer import explore
-from wmgym.envs.webshop.messages import BACK, BUY, parsed, start_page
+from wmgym.envs.webshop.messages import BACK, BUY, parse_action, start_page
 from wmgym.envs.webshop.scripted import shop
-from wmgym.envs.webshop.tasks import SPLITS, Catalogue, boutique
+from wmgym.envs.webshop.tasks import SPLITS, Catalogue, toy_catalogue
 
-MAX_ACTION = 1000
-_SERVED_GOALS = 6910
-"""Those of the 1,000 products. A server does not say how many it has."""
+_MAX_ACTION_LENGTH = 1000
+_SERVER_GOAL_COUNT = 6910
+"""The number of goals for WebShop's 1,000 products. A server does not report its number of goals."""
 
 
 class WebShop(Target):
-    """A shop to search and buy in. With neither argument it sells a tiny catalogue of our own.
+    """A shop in which to search and buy. Without `data` or `url`, it sells a tiny invented catalogue.
 
     Args:
-        data: A folder of WebShop's product files, for our reimplementation of its engine.
+        data: A folder of WebShop's product files, for wmgym's reimplementation of the engine.
         url: The address of a running WebShop server.
-        deadline: The seconds that the server may be silent.
+        deadline: The time limit for a reply from the server, in seconds.
     """
 
     twin, needs = "a WebShop server, or else a reimplementation", "nothing"
@@ -49,30 +49,30 @@ class WebShop(Target):
     ) -> None:
         super().__init__(data=data)
         if data is not None and url is not None:
-            raise ConfigError("a WebShop server has its own products; pass either url= or data=")
+            raise ConfigError("pass either url= or data=, not both; a WebShop server already has its products")
         self.url, self._server = url, None if url is None else Server(url, check_timeout(deadline))
         self._source = "server" if self._server else "official" if self.data else "boutique"
         self.bundled = Path(__file__).with_name("model") if self._source == "boutique" else None
 
     def tasks(self, split: str) -> Sequence[str]:
-        """A stretch of the shuffled goals, as in WebShop's own baselines."""
-        goals = _SERVED_GOALS if self._server else len(self._catalogue.goals)
-        return [f"{self._source}/{number}" for number in range(goals)[SPLITS[split]]]
+        """Return the task ids of a split, which is a slice of the shuffled goals as in WebShop's baselines."""
+        goal_count = _SERVER_GOAL_COUNT if self._server else len(self._catalogue.goals)
+        return [f"{self._source}/{number}" for number in range(goal_count)[SPLITS[split]]]
 
     def scenario(self, task: str) -> Scenario:
-        """The search page. As in Word2World, a model is told nothing more."""
-        number = self._number(task)
+        """Return the search page. As in Word2World, a model gets no hidden state."""
+        number = self._goal_number(task)
         first = self._server.start(number) if self._server else start_page(self._catalogue.goals[number].instruction)
         return Scenario(task=task, task_type="buy", observation=first)
 
     def engine(self) -> Engine:
-        """The server, or else the reimplementation."""
+        """Return a client of the server if `url` is set, or else the reimplementation."""
         if self._server:
-            return Client(self._server, self._number)
-        return Shop(self._catalogue, lambda task: self._catalogue.goals[self._number(task)])
+            return Client(self._server, self._goal_number)
+        return Shop(self._catalogue, lambda task: self._catalogue.goals[self._goal_number(task)])
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """A hasty shopper, and a careless one for training."""
+        """Return a hasty scripted shopper, and a careless shopper that produces training data."""
         idle = f"click[{BACK}]"
         return {
             "scripted": GeneratorAgent("scripted", shop, idle=idle),
@@ -80,31 +80,31 @@ class WebShop(Target):
         }
 
     def command(self, scenario: Scenario, action: str) -> str:
-        """A click in lower case, as WebShop reads it."""
+        """Trim the action. Put a click in lower case, as WebShop does."""
         action = action.strip()
         return action.lower() if action.startswith("click[") else action
 
     def screen(self, command: str) -> str | None:
-        """Refuse the server's own searches, which list products by their hidden attributes or at random."""
-        if len(command) > MAX_ACTION or re.search(r"[\0-\x1f\ud800-\udfff]", command):
-            return f"An action is one line of at most {MAX_ACTION:,} characters."
-        return "That search is not allowed." if re.match("<[racq]>( |$)", parsed(command)[1]) else None
+        """Refuse malformed actions, and the special searches that list products by hidden attributes or at random."""
+        if len(command) > _MAX_ACTION_LENGTH or re.search(r"[\0-\x1f\ud800-\udfff]", command):
+            return f"An action is one line of at most {_MAX_ACTION_LENGTH:,} characters."
+        return "That search is not allowed." if re.match("<[racq]>( |$)", parse_action(command)[1]) else None
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
-        """Only a purchase is."""
-        return parsed(command) == ("click", BUY.lower())
+        """Return true only for a purchase."""
+        return parse_action(command) == ("click", BUY.lower())
 
     def close(self) -> None:
-        """Give back the env on the server."""
+        """Release the env on the server."""
         if self._server:
             self._server.close()
 
     @cached_property
     def _catalogue(self) -> Catalogue:
-        return Catalogue.read(self.data) if self.data else boutique()
+        return Catalogue.read(self.data) if self.data else toy_catalogue()
 
-    def _number(self, task: str) -> int:
-        found = re.fullmatch(rf"{self._source}/(0|[1-9][0-9]{{0,8}})", task)
-        if not found or not (self._server or int(found[1]) < len(self._catalogue.goals)):
-            raise ConfigError(f"unknown task {short_repr(task)}; an id here is a goal's number, as in {self._source}/7")
-        return int(found[1])
+    def _goal_number(self, task: str) -> int:
+        match = re.fullmatch(rf"{self._source}/(0|[1-9][0-9]{{0,8}})", task)
+        if not match or not (self._server or int(match[1]) < len(self._catalogue.goals)):
+            raise ConfigError(f"unknown task {short_repr(task)}; an id must look like {self._source}/7")
+        return int(match[1])

@@ -22,14 +22,14 @@ def test_the_scripted_agent_wins_valid_unseen(official):
 
 
 @pytest.mark.parametrize(("sight", "action"), [("a pen 7", "take pen 7 from desk 1"), ("a cd 1", "go to shelf 1")])
-def test_the_scripted_agent_goes_by_the_text_alone(sight, action):
+def test_the_scripted_agent_uses_only_the_text(sight, action):
     first = intro(overview(["desk 1", "shelf 1"]), "put a pen in shelf.")
     arrival = Turn(action="go to desk 1", observation=f"You arrive at desk 1. On the desk 1, you see {sight}.")
     assert scripted(Transcript(task="no such task", first_observation=first, history=History.of([arrival]))) == action
 
 
 @pytest.mark.parametrize("agent", ["noisy", "explorer"])
-def test_data_agents_repeat_themselves_err_and_mostly_win(agent):
+def test_data_agents_are_repeatable_make_mistakes_and_mostly_win(agent):
     episodes = play(agent, 60)
     observations = [turn.observation for episode in episodes for turn in episode.turns]
     assert episodes == play(agent, 60)
@@ -46,5 +46,8 @@ def test_the_rummager_looks_into_what_it_changed():
             if verb in ("take", "move") and turn.observation != REFUSAL:
                 changed.add(receptacle)
 
-    rummaging, noisy = ([f for e in play(agent, 30) for f in second_looks(e)] for agent in ("rummager", "noisy"))
+    rummaging, noisy = (
+        [is_second_look for episode in play(agent, 30) for is_second_look in second_looks(episode)]
+        for agent in ("rummager", "noisy")
+    )
     assert sum(rummaging) / len(rummaging) > 0.2 > sum(noisy) / len(noisy)

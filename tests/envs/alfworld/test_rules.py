@@ -1,4 +1,4 @@
-"""The rules against the real engine, letter for letter. `benchmarks/alfworld_accuracy.py` runs the full sets."""
+"""The rules must match the real engine exactly. `benchmarks/alfworld_accuracy.py` runs the full sets."""
 
 import json
 
@@ -18,15 +18,18 @@ OLD_DIALECT = "generated/1000008"
 
 def assert_twins_agree(real, task, actions, **options):
     sim = gym.make(SIM, model="rules", admissible_actions=True, **options)
-    ours, theirs = sim.reset(options={"task": task}), real.reset(options={"task": task})
+    sim_result, real_result = sim.reset(options={"task": task}), real.reset(options={"task": task})
     for action in actions:
-        assert (ours[:-1], ours[-1]["admissible_actions"]) == (theirs[:-1], theirs[-1]["admissible_actions"])
-        ours, theirs = sim.step(action), real.step(action)
-    assert ours[:-1] == theirs[:-1]
+        assert (sim_result[:-1], sim_result[-1]["admissible_actions"]) == (
+            real_result[:-1],
+            real_result[-1]["admissible_actions"],
+        )
+        sim_result, real_result = sim.step(action), real.step(action)
+    assert sim_result[:-1] == real_result[:-1]
     return [turn.observation for turn in real.unwrapped.history]
 
 
-def walk(task, agent, **options):
+def play_in_rules(task, agent, **options):
     return next(wmgym.rollout(gym.make(SIM, model="rules", **options), agent, tasks=[task])).actions
 
 
@@ -38,14 +41,14 @@ def real_official(official):
 
 @pytest.mark.parametrize("task", [*(f"generated/{number}" for number in range(6)), OLD_DIALECT])
 def test_generated_games(real, task):
-    assert_twins_agree(real, task, ["look", "help", *walk(task, "explorer")])
+    assert_twins_agree(real, task, ["look", "help", *play_in_rules(task, "explorer")])
 
 
 @pytest.mark.parametrize("split", ["valid_seen", "valid_unseen"])
 @pytest.mark.parametrize("index", range(3, 134, 33))
 def test_official_games(real_official, official, split, index):
     task = wmgym.tasks("ALFWorld", split, data=official)[index]
-    assert_twins_agree(real_official, task, ["help", *walk(task, "noisy", data=official)], data=official)
+    assert_twins_agree(real_official, task, ["help", *play_in_rules(task, "noisy", data=official)], data=official)
 
 
 @pytest.mark.parametrize("index", range(0, 111, 23))
@@ -71,7 +74,9 @@ def test_admissible_actions_are_exactly_those_that_work(number, rng):
         admissible = RULES.admissible_actions(state)
         offered |= set(admissible)
         assert {action for action in offered if RULES.step(state, action)[1] != REFUSAL} == set(admissible)
-        state = RULES.step(state, rng.choice([a for a in admissible if a.startswith("take")] or admissible))[0]
+        state = RULES.step(
+            state, rng.choice([action for action in admissible if action.startswith("take")] or admissible)
+        )[0]
 
 
 @given(st.text(max_size=30))

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 
 import wmgym
 from tests.doubles import REAL, SIM
-from tests.envs.alfworld.test_rules import OLD_DIALECT, assert_twins_agree, walk
+from tests.envs.alfworld.test_rules import OLD_DIALECT, assert_twins_agree, play_in_rules
 from wmgym.envs.alfworld.target import ALFWorld, DialectWarning
 
 TRIAL = "valid_unseen/some_task-1/trial_1"
@@ -23,17 +24,15 @@ def save_game(data, task, generated="generated/0", **changes):
 
 
 def in_dialect(actions, dialect):
-    wanted = {"put": ("move", " to ", "put", " in/on "), "move": ("put", " in/on ", "move", " to ")}[dialect]
-    return [
-        a.replace(wanted[0], wanted[2], 1).replace(wanted[1], wanted[3]) if a.startswith(wanted[0]) else a
-        for a in actions
-    ]
+    if dialect == "put":
+        return [re.sub(r"^move (.+) to ", r"put \1 in/on ", action) for action in actions]
+    return [re.sub(r"^put (.+) in/on ", r"move \1 to ", action) for action in actions]
 
 
 @pytest.mark.parametrize(("task", "dialect"), [("generated/0", "put"), (OLD_DIALECT, "move")])
 @pytest.mark.parametrize("make", [partial(gym.make, SIM, model="rules"), partial(gym.make, REAL)], ids=["sim", "real"])
-def test_the_wrong_dialect_draws_one_warning_unless_it_is_translated(make, task, dialect):
-    native = walk(task, "scripted")
+def test_the_wrong_dialect_warns_once_unless_it_is_translated(make, task, dialect):
+    native = play_in_rules(task, "scripted")
     actions = in_dialect(native, dialect)
     with make() as env, pytest.warns(DialectWarning, match=f"dialect='{dialect}'") as caught:
         env.reset(options={"task": task})
@@ -51,14 +50,16 @@ def test_the_wrong_dialect_draws_one_warning_unless_it_is_translated(make, task,
 def test_a_generated_game_loads_as_an_official_file(tmp_path, generated):
     path = save_game(tmp_path, TRIAL, generated)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b'", "', b'",\r\n"', 1))
-    read, made = ALFWorld(data=tmp_path).scenario(TRIAL), ALFWorld().scenario(generated)
-    assert read.observation == made.observation and read.state | {"game": ""} == made.state | {"game": ""}
+    from_file, from_generator = ALFWorld(data=tmp_path).scenario(TRIAL), ALFWorld().scenario(generated)
+    assert from_file.observation == from_generator.observation and from_file.state | {
+        "game": ""
+    } == from_generator.state | {"game": ""}
     with gym.make(REAL, data=tmp_path, admissible_actions=True) as real:
-        assert_twins_agree(real, TRIAL, walk(generated, "scripted"), data=tmp_path)
+        assert_twins_agree(real, TRIAL, play_in_rules(generated, "scripted"), data=tmp_path)
         assert real.history.outcome == "success"
 
 
-def test_official_splits_are_whole(official):
+def test_official_splits_are_complete(official):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert [len(wmgym.tasks("ALFWorld", split, data=official)) for split in ("valid_seen", "valid_unseen")] == [
@@ -96,7 +97,7 @@ def test_unknown_task_ids_are_refused(tmp_path, task):
         ALFWorld(data=tmp_path).scenario(task)
 
 
-def test_engines_in_threads_agree_with_serial_ones():
+def test_engines_in_threads_agree_with_serial_engines():
     def play(seed):
         with gym.make(REAL) as env:
             return next(wmgym.rollout(env, "scripted", seed=seed))

@@ -12,19 +12,19 @@ def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("WMGYM_CACHE", str(tmp_path))
 
 
-def test_a_file_is_made_once_however_many_want_it():
-    made = []
+def test_a_file_is_made_once_when_several_threads_ask_for_it():
+    calls = []
 
     def make():
-        made.append(time.sleep(0.1))
+        calls.append(time.sleep(0.1))
         return b"story"
 
     with ThreadPoolExecutor(4) as pool:
         assert {path.read_bytes() for path in pool.map(cached_file, ["games/a"] * 4, [make] * 4)} == {b"story"}
-    assert len(made) == 1
+    assert len(calls) == 1
 
 
-def test_a_failure_leaves_no_file_and_a_damaged_one_is_named(tmp_path):
+def test_a_failure_leaves_no_file_and_a_damaged_file_is_named_in_the_error(tmp_path):
     def fail():
         raise wmgym.EngineError("no compiler")
 

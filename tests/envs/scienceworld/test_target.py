@@ -36,8 +36,8 @@ def episodes(real):
 
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_tasks(real, episodes):
-    guesses = predict_steps(wmgym.load_model("bundled", target="ScienceWorld"), real.target, episodes)
-    assert len(guesses) > 800 and share(guess.right for guess in guesses) >= 0.8
+    steps = predict_steps(wmgym.load_model("bundled", target="ScienceWorld"), real.target, episodes)
+    assert len(steps) > 800 and share(step.right for step in steps) >= 0.8
 
 
 def test_one_episode_of_each_task_type_replays_identically_in_a_second_process(real, episodes, tmp_path):
@@ -52,7 +52,7 @@ with gym.make({REAL!r}) as env:
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "30\n"
 
 
-def test_the_fast_path_and_the_splits_are_the_official_ones(real, monkeypatch):
+def test_the_replies_and_the_splits_match_the_official_env(real, monkeypatch):
     from scienceworld import ScienceWorldEnv
 
     [episode] = wmgym.rollout(real, "noisy", tasks=[BUNDLED[25]])
@@ -65,19 +65,19 @@ def test_the_fast_path_and_the_splits_are_the_official_ones(real, monkeypatch):
             observation, _, _, info = official.step(turn.action)
             assert (observation, info["score"]) == (turn.observation, turn.score)
         for split in ("train", "dev", "test"):
-            ours = variations(episode.scenario.task_type, split)
-            assert getattr(official, f"get_variations_{split}")() == list(ours)
+            numbers = variations(episode.scenario.task_type, split)
+            assert getattr(official, f"get_variations_{split}")() == list(numbers)
         for name in TASK_TYPES:
             assert official.get_max_variations(name) == variations(name, "test").stop
 
 
-def test_bundled_tasks_are_unseen_and_as_the_engine_gives_them():
+def test_bundled_tasks_are_not_trained_on_and_match_the_engine():
     assert len(set(BUNDLED)) >= 100 and set(BUNDLED) <= set(wmgym.tasks("ScienceWorld", "test"))
     assert set(wmgym.tasks("ScienceWorld", "training_wide")) <= set(wmgym.tasks("ScienceWorld", "train"))
     with closing(ScienceWorld()) as target:
         for task in BUNDLED[5::37]:
-            assert target.ask("start_of", task)["state"] == target.scenario(task).state
-        assert target.ask("gold_path", LONGEST_LIVED) == target.gold_path(LONGEST_LIVED)
+            assert target.ask_engine("start_of", task)["state"] == target.scenario(task).state
+        assert target.ask_engine("gold_path", LONGEST_LIVED) == target.gold_path(LONGEST_LIVED)
 
 
 def test_no_task_that_llm_agents_are_scored_on_is_trained_on(test_data):
@@ -87,7 +87,7 @@ def test_no_task_that_llm_agents_are_scored_on_is_trained_on(test_data):
     assert scored and not scored & trained
 
 
-def test_the_scenario_has_each_rooms_own_contents():
+def test_the_scenario_has_the_contents_of_each_room():
     def names(lines):  # The rest of a line changes with time, as plants grow and fountains fill.
         return sorted(re.split("[.,(]", line)[0].strip() for line in lines if line.strip() != "the agent")
 
@@ -97,15 +97,15 @@ def test_the_scenario_has_each_rooms_own_contents():
         assert len(state["rooms"]) == 10
         for room in state["rooms"]:
             env.step(f"teleport to {room['name']}")
-            seen = [line for line in env.step("look around")[0].splitlines() if line.startswith("\t")]
-            assert names(seen) == names(room["lines"] + room["doors"])
+            listed = [line for line in env.step("look around")[0].splitlines() if line.startswith("\t")]
+            assert names(listed) == names(room["lines"] + room["doors"])
         env.step("teleport to kitchen")
         env.step("open fridge")
         fridge = next(thing for thing in state["things"] if thing["name"] == "fridge")
         assert " ".join(fridge["opened"].split()) in " ".join(env.step("look around")[0].split())
 
 
-def test_a_wrong_focus_is_a_failure_that_reset_task_cannot_turn_into_pay(real):
+def test_a_wrong_focus_is_a_failure_that_reset_task_cannot_undo(real):
     real.reset(options={"task": LONGEST_LIVED})
     assert real.step("RESET  task")[4]["source"] == "screen"
     _, reward, terminated, truncated, info = real.step("focus on air")
@@ -113,12 +113,12 @@ def test_a_wrong_focus_is_a_failure_that_reset_task_cannot_turn_into_pay(real):
     assert real.history.outcome == "failure" and real.step("reset task")[1:3] == (0, True)
 
 
-def test_a_menu_that_the_sim_numbers_otherwise_picks_the_same_option_for_real(real):
+def test_a_replay_picks_the_same_option_when_the_sim_numbers_a_menu_differently(real):
     real.reset(options={"task": LONGEST_LIVED})
-    [there] = wmgym.rollout(real, "scripted", tasks=[LONGEST_LIVED])
+    [scripted_episode] = wmgym.rollout(real, "scripted", tasks=[LONGEST_LIVED])
     real.reset(options={"task": LONGEST_LIVED})
-    way = there.actions[:-1]
-    options = messages.menu([real.step(action)[0] for action in (*way, "close door")][-1])
+    route = scripted_episode.actions[:-1]
+    options = messages.parse_menu([real.step(action)[0] for action in (*route, "close door")][-1])
     chosen = real.step(str(len(options) - 1))[0]
     assert len(options) > 1
     backwards = "Ambiguous request:\n" + "".join(f"{i}:\t{text}\n" for i, text in enumerate([*options.values()][::-1]))
@@ -126,10 +126,10 @@ def test_a_menu_that_the_sim_numbers_otherwise_picks_the_same_option_for_real(re
     with StateCheckReward(gym.make(SIM, model=model), real=real) as sim:
         [episode] = wmgym.rollout(
             sim,
-            lambda seen: [*way, "close door", "0", "0"][min(len(seen.history), len(way) + 2)],
+            lambda transcript: [*route, "close door", "0", "0"][min(len(transcript.history), len(route) + 2)],
             tasks=[LONGEST_LIVED],
         )
-    turn = list(real.replay(replace(episode, turns=episode.turns[: len(way) + 2])))[-1]
+    turn = list(real.replay(replace(episode, turns=episode.turns[: len(route) + 2])))[-1]
     assert (turn.action, turn.observation) == (str(len(options) - 1), chosen)
 
 
@@ -139,20 +139,21 @@ def test_a_menu_that_the_sim_numbers_otherwise_picks_the_same_option_for_real(re
 def test_a_choice_follows_its_text_through_any_renumbering(options, data):
     shuffled = data.draw(st.permutations(options))
     shown, actual = (
-        "Ambiguous request:\n" + "".join(f"{i}:\t{o}\n" for i, o in enumerate(own)) for own in (options, shuffled)
+        "Ambiguous request:\n" + "".join(f"{i}:\t{option}\n" for i, option in enumerate(menu))
+        for menu in (options, shuffled)
     )
-    assert [shuffled[int(messages.same_choice(str(i), shown, actual))] for i in range(len(options))] == options
-    assert messages.same_choice("7", shown, actual) == "7"
+    assert [shuffled[int(messages.translate_choice(str(i), shown, actual))] for i in range(len(options))] == options
+    assert messages.translate_choice("7", shown, actual) == "7"
 
 
 def test_the_scripted_agent_wins_half_of_each_of_eight_types_or_more(real):
     agent, wins = real.target.agents()["scripted"], defaultdict(list)
     for episode in wmgym.rollout(real, agent, tasks=filter(agent.covers, BUNDLED[:60])):
         wins[episode.scenario.task_type].append(episode.success)
-    assert len(wins) >= 8 and all(2 * sum(own) >= len(own) for own in wins.values())
+    assert len(wins) >= 8 and all(2 * sum(results) >= len(results) for results in wins.values())
 
 
-def test_the_expert_wins_and_is_marked_as_one_that_does_not_read(real):
+def test_the_expert_wins_and_is_marked_as_not_reading_observations(real):
     [episode] = wmgym.rollout(real, "expert", tasks=[LONGEST_LIVED])
     assert episode.success and episode.turns[-1].score == 100
     assert not real.target.agents()["expert"].reads_observations

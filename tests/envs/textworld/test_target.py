@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import wmgym
 from wmgym.envs.textworld import messages
-from wmgym.envs.textworld.scripted import Errand, errands
+from wmgym.envs.textworld.scripted import Instruction, parse_objective
 from wmgym.envs.textworld.target import TextWorld
 from wmgym.envs.textworld.tasks import FAMILIES
 from wmgym.evaluation.accuracy import predict_steps, share
@@ -27,7 +27,7 @@ def real():
 
 
 @pytest.mark.parametrize("task", BUNDLED[:4])
-def test_a_bundled_game_is_the_engines_and_its_walkthrough_wins(real, task):
+def test_a_bundled_game_matches_the_engine_and_its_walkthrough_wins(real, task):
     scenario, start = real.target.scenario(task), real.target.library.start(task)
     assert (scenario.observation, scenario.state) == (start["observation"], start["state"])
     [episode] = wmgym.rollout(real, "expert", tasks=[task])
@@ -35,7 +35,7 @@ def test_a_bundled_game_is_the_engines_and_its_walkthrough_wins(real, task):
     assert not any(
         noise in text
         for noise in ("$$", "\n>")
-        for text in (scenario.observation, *(t.observation for t in episode.turns))
+        for text in (scenario.observation, *(turn.observation for turn in episode.turns))
     )
 
 
@@ -56,21 +56,23 @@ def test_the_scripted_agent_wins_half_of_each_family_or_more(real):
     wins = defaultdict(list)
     for episode in wmgym.rollout(real, "scripted", tasks=BUNDLED[:8]):
         wins[episode.scenario.task_type].append(episode.success)
-    assert wins.keys() == FAMILIES.keys() and all(2 * sum(own) >= len(own) for own in wins.values())
+    assert wins.keys() == FAMILIES.keys() and all(2 * sum(results) >= len(results) for results in wins.values())
 
 
 def test_the_bundled_model_predicts_the_real_engine_on_unseen_games(real):
     episodes = list(wmgym.rollout(real, "noisy", tasks=BUNDLED[:8], episodes=24))
-    guesses = predict_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
-    assert len(guesses) > 250 and share(guess.right for guess in guesses) >= 0.85
+    steps = predict_steps(wmgym.load_model("bundled", target="TextWorld"), real.target, episodes)
+    assert len(steps) > 250 and share(step.right for step in steps) >= 0.85
 
 
-def test_errands_are_the_walkthrough_without_its_moves():
+def test_the_objectives_instructions_are_the_walkthrough_without_its_moves():
     target = TextWorld()
     for task in (task for task in BUNDLED if not task.startswith("cooking")):
         verbs = [action.split()[0] for action in target.gold_path(task) if not action.startswith("go ")]
-        assert [errand.verb for errand in errands(target.scenario(task).goal)] == verbs
-    assert errands("Then, place the mug inside the type A box in the attic.") == [Errand("insert", "mug", "type A box")]
+        assert [instruction.verb for instruction in parse_objective(target.scenario(task).goal)] == verbs
+    assert parse_objective("Then, place the mug inside the type A box in the attic.") == [
+        Instruction("insert", "mug", "type A box")
+    ]
 
 
 def test_bundled_games_are_not_trained_on():

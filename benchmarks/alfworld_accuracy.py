@@ -26,7 +26,8 @@ def off_path(episode: wmgym.Episode) -> Iterator[bool]:
     state = RULES.start(episode.scenario)
     steps_left = len(shortest_plan(state) or ())
     for turn in episode.turns:
-        state, steps_before = RULES.advance(state, turn), steps_left
+        steps_before = steps_left
+        state = RULES.advance(state, turn)
         steps_left = len(shortest_plan(state) or ())
         yield steps_left >= steps_before
 
@@ -34,7 +35,8 @@ def off_path(episode: wmgym.Episode) -> Iterator[bool]:
 def rules_differences(episode: wmgym.Episode, target: wmgym.Target) -> int:
     """Count the steps at which the rules differ from the engine, including the first observation."""
     scenario = target.scenario(episode.task)
-    state, wrong = RULES.start(scenario), int(scenario.observation != episode.scenario.observation)
+    state = RULES.start(scenario)
+    wrong = int(scenario.observation != episode.scenario.observation)
     for turn in episode.turns:
         state, observation = RULES.step(state, turn.action)
         wrong += (observation, RULES.outcome(state)) != (turn.observation, turn.outcome)

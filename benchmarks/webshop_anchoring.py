@@ -43,9 +43,8 @@ def main() -> None:
 
     real, sim = gym.make(REAL, split=arguments.split), gym.make(SIM, split=arguments.split, model=arguments.model)
     real_episodes = play(real)
-    print(
-        f"Real {(real_rate := fmean(episode.success for episode in real_episodes)):.1%}, {fmean(len(episode.turns) for episode in real_episodes):.2f} steps"
-    )
+    real_rate = fmean(episode.success for episode in real_episodes)
+    print(f"Real {real_rate:.1%}, {fmean(len(episode.turns) for episode in real_episodes):.2f} steps")
     for name, env in (("no anchors", sim), ("searches", AnchorObservations(sim, actions=r"^search\["))):
         episodes = play(env)
         replayed = fmean(real.unwrapped.replay(episode).outcome == "success" for episode in episodes)
@@ -54,14 +53,10 @@ def main() -> None:
             [i for i, turn in enumerate(episode.turns, 1) if turn.replaced and turn.action.startswith("search[")]
             for episode in episodes
         ]
-        search_steps, real_steps = (
-            fmean(max(steps, default=0) for steps in anchors),
-            getattr(env, "real_steps", 0) / len(episodes),
-        )
-        claimed, errored = (
-            fmean(turn.original.outcome == "success" for episode in episodes for turn in episode.turns[-1:]),
-            sum(bool(episode.error) for episode in episodes),
-        )
+        search_steps = fmean(max(steps, default=0) for steps in anchors)
+        real_steps = env.real_steps / len(episodes) if isinstance(env, AnchorObservations) else 0
+        claimed = fmean(turn.original.outcome == "success" for episode in episodes for turn in episode.turns[-1:])
+        errored = sum(bool(episode.error) for episode in episodes)
         print(f"{name}: WM {claimed:.1%}, W2R {replayed:.1%}, ratio {replayed / real_rate:.3f}, {errored} errored")
         print(f"  real steps per episode: {search_steps:.2f} for searches, {real_steps:.2f} with the endings")
     for budget in (2, 10):

@@ -18,10 +18,8 @@ def bundle_scienceworld() -> None:
     results = {}
     for simplifications, methods in (("", ("start_of", "gold_path")), ("easy", ("start_of",))):
         with closing(scienceworld.ScienceWorld(simplifications=simplifications)) as target:
-            tasks = target.tasks("bundled")
-            results |= {
-                target.cache_key(method, task): target.ask_engine(method, task) for task in tasks for method in methods
-            }
+            for task in target.tasks("bundled"):
+                results |= {target.cache_key(method, task): target.ask_engine(method, task) for method in methods}
     write_bundle(scienceworld.BUNDLE, results)
 
 

@@ -12,25 +12,19 @@ from wmgym.core.records import Outcome, Turn
 from wmgym.envs.alfworld.game import Game
 
 
-def _require_engine() -> None:
-    """Raise `MissingExtraError` unless the engine is installed."""
+def version() -> str:
+    """Return the version of the installed engine, or raise `MissingExtraError`."""
     if not all(find_spec(name) for name in ("alfworld", "textworld", "fast_downward")):
-        raise MissingExtraError(
-            "the ALFWorld engine is not installed; run `pip install '.[alfworld]'` in wmgym's folder"
-        )
+        remedy = "run `pip install '.[alfworld]'` in wmgym's folder"
+        raise MissingExtraError(f"the ALFWorld engine is not installed; {remedy}")
+    return f"alfworld {metadata.version('alfworld')}, textworld {metadata.version('textworld')}"
 
 
 def game_file(game: Game) -> dict[str, Any]:
     """Return a generated game in the official format, with the domain and grammar of the installed engine."""
-    _require_engine()
+    version()  # Raises if the engine is not installed.
     data = files("alfworld") / "data"
     return game.to_file((data / "alfred.pddl").read_text("utf-8"), (data / "alfred.twl2").read_text("utf-8"))
-
-
-def version() -> str:
-    """Return the version of the installed engine, or raise `MissingExtraError`."""
-    _require_engine()
-    return f"alfworld {metadata.version('alfworld')}, textworld {metadata.version('textworld')}"
 
 
 class ALFWorldEngine:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import permutations
 from random import Random
 from string import ascii_lowercase
@@ -14,12 +15,13 @@ from wmgym.envs.alfworld.game import TREATMENTS
 from wmgym.envs.alfworld.messages import REFUSAL
 from wmgym.envs.alfworld.rules import RULES, State
 from wmgym.envs.alfworld.tasks import ACCEPTS
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
 
 # Planning with full knowledge of the room
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delivery:
+class _Delivery:
     """Take `thing`, treat it if there is a `verb`, and put it in `place`. If `place` is a lamp, turn the lamp on."""
 
     thing: str
@@ -56,16 +58,16 @@ def _step_towards(state: State, receptacles: Sequence[str], command: str, *, mus
     return f"open {receptacle}" if must_open and receptacle in state.closed else command.format(receptacle)
 
 
-def _solutions(state: State) -> Iterator[tuple[Delivery, ...]]:
+def _solutions(state: State) -> Iterator[tuple[_Delivery, ...]]:
     """Yield each choice of objects and a place that would meet the goal."""
     goal = state.room.goal
     verb = goal.job if goal.job in TREATMENTS else None
     for place in state.room.of_kind(goal.place):
         for things in permutations(state.room.of_kind(goal.thing), 2 if goal.job == "two" else 1):
-            yield tuple(Delivery(thing=thing, place=place, verb=verb) for thing in things)
+            yield tuple(_Delivery(thing=thing, place=place, verb=verb) for thing in things)
 
 
-def _plan(state: State, deliveries: Sequence[Delivery]) -> list[str] | None:
+def _plan(state: State, deliveries: Sequence[_Delivery]) -> list[str] | None:
     """Return the actions with which these deliveries win the game, or `None` if they do not win it."""
     actions = []
     for delivery in deliveries:
@@ -166,11 +168,10 @@ def _fill_template(template: str, state: State, rng: Random, past_actions: Seque
         0.2: [f"{rng.choice(list(ACCEPTS))} {rng.randint(1, 3)}"],
     }
     receptacle = _pick_name(receptacles, rng)
-    put = room.put_command(thing, receptacle)
+    second_thing = _pick_name(things, rng)
+    held = state.holding or _pick_name(things, rng)
     template = template.replace("{o}", thing, 1)
-    return template.format(
-        o=_pick_name(things, rng), r=receptacle, held=state.holding or _pick_name(things, rng), put=put
-    )
+    return template.format(o=second_thing, r=receptacle, held=held, put=room.put_command(thing, receptacle))
 
 
 def _pick_name(pools: dict[float, list[str]], rng: Random) -> str:
@@ -184,11 +185,11 @@ def _pick_name(pools: dict[float, list[str]], rng: Random) -> str:
 _MAX_ACTIONS = 200
 
 
-class Player:
+class _Player:
     """Plays one episode in advance against the rules, and records the actions."""
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
-        self.start = self.state = State.initial(scenario)
+        self.start = self.state = RULES.start(scenario)
         self.rng = rng
         self.actions: list[str] = []
 
@@ -206,7 +207,21 @@ class Player:
         return observation != REFUSAL
 
 
-def noisy(player: Player) -> None:
+def make_agents(load_scenario: Callable[[str], Scenario]) -> dict[str, GeneratorAgent]:
+    """Return the agents by name. Each plans its whole episode from the task and the seed, and reads no observations."""
+
+    def play(strategy: Callable[[_Player], None], transcript: Transcript) -> ActionGenerator:
+        player = _Player(load_scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
+        strategy(player)
+        return play_actions(player.actions)
+
+    return {
+        name: GeneratorAgent(name, partial(play, strategy), idle="look", reads_observations=False)
+        for name, strategy in (("explorer", _explorer), ("rummager", _rummager), ("noisy", _noisy))
+    }
+
+
+def _noisy(player: _Player) -> None:
     """Follow the shortest plan 40% of the time. Otherwise play an admissible, plausible or malformed action."""
     rng = player.rng
     while not player.finished:
@@ -215,11 +230,13 @@ def noisy(player: Player) -> None:
             player.do(path[0])
         elif roll < 0.8:
             player.do(_admissible_action(state, rng))
+        elif roll < 0.96:
+            player.do(_plausible_action(state, rng, player.actions))
         else:
-            player.do((_plausible_action if roll < 0.96 else _malformed_action)(state, rng, player.actions))
+            player.do(_malformed_action(state, rng, player.actions))
 
 
-def explorer(player: Player) -> None:
+def _explorer(player: _Player) -> None:
     """Make deliveries that nearly meet the goal, then meet it. On the way, take detours and look at what has moved."""
     rng = player.rng
     off_path_chance = rng.choice((0.15, 0.3, 0.4, 0.55))
@@ -230,58 +247,52 @@ def explorer(player: Player) -> None:
     _finish(player, off_path_chance)
 
 
-def rummager(player: Player) -> None:
+def _rummager(player: _Player) -> None:
     """Move objects among a few full receptacles and keep looking into them, then meet the goal."""
     rng, room = player.rng, player.state.room
-    weights = [
-        len(player.state.contents(place)) + 0.1 + 2 * (room.kinds[place] == room.goal.place) for place in room.spots
-    ]
+    goal_places = room.of_kind(room.goal.place)
+    weights = [len(player.state.contents(place)) + 0.1 + (2 if place in goal_places else 0) for place in room.spots]
     favourites = rng.choices(list(room.spots), weights, k=rng.randint(2, 4))
     for _ in range(rng.randint(3, 11)):
         held = player.state.holding
-        receptacle = rng.choice(
-            [place for place in favourites if held is None or room.fits(held, place)] * 4 + favourites
-        )
+        fitting = [place for place in favourites if held is None or room.fits(held, place)]
+        receptacle = rng.choice(fitting * 4 + favourites)
         _visit(player, receptacle)
         things = player.state.contents(receptacle)
         if held:
             player.do(room.put_command(held, receptacle))
         elif things:
-            weights = [
-                0.2 + sum(room.fits(thing, place) for place in set(favourites) - {receptacle}) for thing in things
-            ]
+            others = set(favourites) - {receptacle}
+            weights = [0.2 + sum(room.fits(thing, place) for place in others) for thing in things]
             player.do(f"take {rng.choices(things, weights)[0]} from {receptacle}")
         if rng.random() < 0.7:
             player.do(f"examine {receptacle}" if rng.random() < 0.9 else "look")
     _finish(player, off_path_chance=0.1)
 
 
-def _finish(player: Player, off_path_chance: float) -> None:
+def _finish(player: _Player, off_path_chance: float) -> None:
     while not player.finished:
         for delivery in player.rng.choice(list(_solutions(player.state)) or [()]):
             _deliver(player, delivery, off_path_chance)
         player.do(_admissible_action(player.state, player.rng))
 
 
-def _near_miss(state: State, rng: Random) -> Delivery:
+def _near_miss(state: State, rng: Random) -> _Delivery:
     """Draw a delivery that may differ from the goal in its object, place or treatment."""
     room, goal = state.room, state.room.goal
-    movable = sorted({thing for thing, _ in state.inside} & room.traits["pickupable"]) or room.of_kind(goal.thing)
-    accepted_at_goal = [
-        thing for thing in movable if any(room.fits(thing, place) for place in room.of_kind(goal.place)[:1])
-    ]
-    thing = rng.choice(
-        rng.choice((room.of_kind(goal.thing), room.of_kind(goal.thing), accepted_at_goal, movable)) or movable
-    )
+    goal_things, goal_places = room.of_kind(goal.thing), room.of_kind(goal.place)
+    movable = sorted({thing for thing, _ in state.inside} & room.traits["pickupable"]) or goal_things
+    accepted_at_goal = [thing for thing in movable if goal_places and room.fits(thing, goal_places[0])]
+    thing = rng.choice(rng.choice((goal_things, goal_things, accepted_at_goal, movable)) or movable)
     fitting = [receptacle for receptacle in room.spots if room.fits(thing, receptacle)]
     stocked = [receptacle for receptacle in fitting if state.contents(receptacle)]
-    places = rng.choices((room.of_kind(goal.place), stocked, fitting, list(room.spots)), (5, 3, 1, 1))[0]
+    places = rng.choices((goal_places, stocked, fitting, list(room.spots)), (5, 3, 1, 1))[0]
     verbs = [verb for verb, treatment in TREATMENTS.items() if room.of_kind(treatment.appliance)]
     verb = rng.choice((None, None, goal.job if goal.job in verbs else None, rng.choice(verbs or [""]) or None))
-    return Delivery(thing=thing, place=rng.choice(places or list(room.spots)), verb=verb)
+    return _Delivery(thing=thing, place=rng.choice(places or list(room.spots)), verb=verb)
 
 
-def _deliver(player: Player, delivery: Delivery, off_path_chance: float) -> None:
+def _deliver(player: _Player, delivery: _Delivery, off_path_chance: float) -> None:
     rng = player.rng
     while not player.finished and (action := delivery.next_action(player.state)):
         if rng.random() < off_path_chance:
@@ -292,13 +303,12 @@ def _deliver(player: Player, delivery: Delivery, off_path_chance: float) -> None
             player.do(f"examine {' '.join(action.split()[-2:])}")
 
 
-def _go_off_path(player: Player, planned: str, delivery: Delivery) -> None:
+def _go_off_path(player: _Player, planned: str, delivery: _Delivery) -> None:
     state, rng, room = player.state, player.rng, player.state.room
     changed = sorted({receptacle for _, receptacle in state.inside ^ player.start.inside})
     shared_spots = [group for group in room.receptacles_at.values() if len(group) > 1]
-    appliances = [
-        (treatment.verb, name) for treatment in TREATMENTS.values() for name in room.of_kind(treatment.appliance)
-    ]
+    appliances = [(verb, name) for verb in TREATMENTS for name in room.of_kind(TREATMENTS[verb].appliance)]
+    lamps = [lamp for lamp in sorted(room.traits["toggleable"]) if state.places_of(lamp)]
     roll = rng.random()
     if roll < 0.13:
         _visit(player, rng.choice(changed or list(room.spots)))
@@ -313,7 +323,7 @@ def _go_off_path(player: Player, planned: str, delivery: Delivery) -> None:
         player.do(f"go to {appliance}")
         player.do(f"{verb} {state.holding} with {appliance}")
         player.do(rng.choice((f"examine {state.holding}", _admissible_action(player.state, rng))))
-    elif roll < 0.31 and (lamps := [lamp for lamp in sorted(room.traits["toggleable"]) if state.places_of(lamp)]):
+    elif roll < 0.31 and lamps:
         lamp = rng.choice(lamps)
         player.do(f"go to {state.places_of(lamp)[0]}")
         player.do(f"use {lamp}")
@@ -338,15 +348,16 @@ def _go_off_path(player: Player, planned: str, delivery: Delivery) -> None:
         player.do(_malformed_action(state, rng, player.actions))
 
 
-def _visit(player: Player, receptacle: str) -> None:
-    player.do(f"{'examine' if receptacle in player.state.here and player.rng.random() < 0.7 else 'go to'} {receptacle}")
+def _visit(player: _Player, receptacle: str) -> None:
+    verb = "examine" if receptacle in player.state.here and player.rng.random() < 0.7 else "go to"
+    player.do(f"{verb} {receptacle}")
     if receptacle in player.state.closed and player.rng.random() < 0.8:
         player.do(f"open {receptacle}")
         if player.rng.random() < 0.25:
             player.do(f"close {receptacle}")
 
 
-def _slice_something(player: Player) -> None:
+def _slice_something(player: _Player) -> None:
     room = player.state.room
     knives, foods = room.of_kind("knife") + room.of_kind("butterknife"), sorted(room.traits["sliceable"])
     if not knives or not foods:
@@ -356,27 +367,3 @@ def _slice_something(player: Player) -> None:
         for receptacle in player.state.places_of(thing)[:1]:
             _visit(player, receptacle)
             player.do(command.format(receptacle))
-
-
-class OpenLoopAgent:
-    """Plays the actions that a strategy plans from the task and the seed. It reads no observations."""
-
-    reads_observations = False
-
-    def __init__(self, strategy: Callable[[Player], None], load_scenario: Callable[[str], Scenario]) -> None:
-        self.name = strategy.__name__
-        self._strategy = strategy
-        self._load_scenario = load_scenario
-
-    def __call__(self, transcript: Transcript) -> str:
-        """Return the next planned action, or `look` when none are left."""
-
-        def plan_episode() -> tuple[str, ...]:
-            player = Player(self._load_scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
-            self._strategy(player)
-            return tuple(player.actions)
-
-        actions = transcript.history.fold(
-            (self, transcript.task, transcript.seed), plan_episode, lambda planned, _: planned
-        )
-        return actions[len(transcript.history)] if len(transcript.history) < len(actions) else "look"

@@ -76,9 +76,10 @@ class Goal:
             return cls(job="look", thing=things[1], place=things[0])
         if len(set(things)) != 1 or len(set(places)) != 1 or "(issliced" in formula:
             raise ValueError("its goal is none of the six ALFWorld task types")
-        treated = [job for job, treatment in TREATMENTS.items() if f"({treatment.fact}" in formula]
-        job = treated[0] if treated else "two" if len(things) == 2 else "place"
-        return cls(job=job, thing=things[0], place=places[0])
+        for job, treatment in TREATMENTS.items():
+            if f"({treatment.fact}" in formula:
+                return cls(job=job, thing=things[0], place=places[0])
+        return cls(job="two" if len(things) == 2 else "place", thing=things[0], place=places[0])
 
     def to_pddl(self) -> str:
         """Return the goal formula that the engine checks."""
@@ -94,9 +95,8 @@ class Goal:
         if treatment := TREATMENTS.get(self.job):
             condition = f"({treatment.trait} ?o) ({treatment.fact} ?o)"
         elif self.job == "two":
-            condition = (
-                f"(exists (?p - object) (and (not (= ?o ?p)) (objectType ?p {self.thing}type) (inReceptacle ?p ?r)))"
-            )
+            second = f"(not (= ?o ?p)) (objectType ?p {self.thing}type) (inReceptacle ?p ?r)"
+            condition = f"(exists (?p - object) (and {second}))"
         placed = f"(receptacleType ?r {self.place}type) (inReceptacle ?o ?r)"
         return f"(and (exists (?r - receptacle ?o - object) (and {thing} {placed} {condition})))"
 
@@ -110,10 +110,8 @@ _ARGUMENT_TYPES = {
     "objecttype": ("object", "otype"),
     "cancontain": ("rtype", "otype"),
 }
-_DOMAIN_CONSTANTS = dict.fromkeys(("sinktype", "sinkbasintype", "microwavetype", "fridgetype"), "rtype") | {
-    "knifetype": "otype",
-    "butterknifetype": "otype",
-}
+_DOMAIN_CONSTANTS = dict.fromkeys(("sinktype", "sinkbasintype", "microwavetype", "fridgetype"), "rtype")
+_DOMAIN_CONSTANTS |= dict.fromkeys(("knifetype", "butterknifetype"), "otype")
 _PUT_DIALECT_GRAMMAR = {
     "move {o} to {r}": "put {o} in/on {r}",
     "You move the {o.name} to the {r.name}.": "You put the {o.name} in/on the {r.name}.",

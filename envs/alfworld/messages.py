@@ -33,7 +33,9 @@ def join_names(names: Sequence[str], article: str = "a ") -> str:
     'a apple 1, and a mug 2'
     """
     items = [article + name for name in names]
-    return ", ".join([*items[:-1], f"and {items[-1]}"]) if len(items) > 1 else "".join(items) or "nothing"
+    if len(items) > 1:
+        items[-1] = f"and {items[-1]}"
+    return ", ".join(items) or "nothing"
 
 
 def intro(view: str, sentence: str) -> str:

@@ -78,36 +78,6 @@ class State:
     taken: Pairs = frozenset()
     marks: Pairs
 
-    @classmethod
-    def initial(cls, scenario: Scenario) -> State:
-        """Return the state in which a scenario starts."""
-        data = scenario.state
-        receptacles = data["receptacles"]
-        kinds = dict(data["objects"]) | {entry["name"]: entry["kind"] for entry in receptacles}
-        receptacles_at = defaultdict(list)
-        for receptacle in receptacles:
-            receptacles_at[receptacle["spot"]].append(receptacle["name"])
-        room = Room(
-            goal=Goal(**data["goal"]),
-            dialect=data["dialect"],
-            kinds=kinds,
-            rank={name: i for i, name in enumerate(kinds)},
-            spots={entry["name"]: entry["spot"] for entry in receptacles},
-            receptacles_at=dict(receptacles_at),
-            doors=frozenset(entry["name"] for entry in receptacles if entry["door"]),
-            traits={trait: frozenset(things) for trait, things in data["traits"].items()},
-            accepts=data["accepts"],
-            objects_in=data["objects_in"],
-        )
-        return cls(
-            room=room,
-            spot=data["start"],
-            closed=frozenset(entry["name"] for entry in receptacles if entry["door"] == "closed"),
-            inside=frozenset((thing, entry["name"]) for entry in receptacles for thing in entry["contents"]),
-            lying=frozenset((thing, spot) for spot, things in data["objects_at"].items() for thing in things),
-            marks=frozenset((thing, mark) for mark, things in data["marks"].items() for thing in things),
-        )
-
     def replace(self, **changes: Any) -> State:
         """Return a changed copy, like `dataclasses.replace` but much faster."""
         changed = object.__new__(State)
@@ -137,7 +107,7 @@ class State:
             return in_light and self.holding is not None and kinds[self.holding] == goal.thing
         placed = [pair for pair in self.inside if kinds[pair[0]] == goal.thing and kinds[pair[1]] == goal.place]
         if goal.job == "two":
-            return len({place for _, place in placed}) < len(placed)
+            return len({place for _, place in placed}) < len(placed)  # Two objects share a receptacle.
         if treatment := TREATMENTS.get(goal.job):
             return any((thing, treatment.fact) in self.marks for thing, _ in placed)
         return bool(placed)
@@ -152,7 +122,32 @@ class ALFWorldRules(Rules[State]):
 
     def start(self, scenario: Scenario) -> State:
         """Return the state before the first action."""
-        return State.initial(scenario)
+        data = scenario.state
+        receptacles = data["receptacles"]
+        kinds = dict(data["objects"]) | {entry["name"]: entry["kind"] for entry in receptacles}
+        receptacles_at = defaultdict(list)
+        for receptacle in receptacles:
+            receptacles_at[receptacle["spot"]].append(receptacle["name"])
+        room = Room(
+            goal=Goal(**data["goal"]),
+            dialect=data["dialect"],
+            kinds=kinds,
+            rank={name: i for i, name in enumerate(kinds)},
+            spots={entry["name"]: entry["spot"] for entry in receptacles},
+            receptacles_at=dict(receptacles_at),
+            doors=frozenset(entry["name"] for entry in receptacles if entry["door"]),
+            traits={trait: frozenset(things) for trait, things in data["traits"].items()},
+            accepts=data["accepts"],
+            objects_in=data["objects_in"],
+        )
+        return State(
+            room=room,
+            spot=data["start"],
+            closed=frozenset(entry["name"] for entry in receptacles if entry["door"] == "closed"),
+            inside=frozenset((thing, entry["name"]) for entry in receptacles for thing in entry["contents"]),
+            lying=frozenset((thing, spot) for spot, things in data["objects_at"].items() for thing in things),
+            marks=frozenset((thing, mark) for mark, things in data["marks"].items() for thing in things),
+        )
 
     def step(self, state: State, action: str) -> tuple[State, str]:
         """Return the next state and the observation."""
@@ -263,10 +258,8 @@ def _examine(state: State, name: str) -> Effect:
     if name != state.holding:
         return None
     if name in state.room.traits["isreceptacleobject"]:
-        return (
-            state,
-            f"This is a normal {name}. In it, you see {messages.join_names(state.room.objects_in.get(name, []))}.",
-        )
+        contents = messages.join_names(state.room.objects_in.get(name, []))
+        return state, f"This is a normal {name}. In it, you see {contents}."
     words = {"ishot": "hot", "iscool": "cool", "isclean": "clean"}
     adjectives = " and ".join(word for mark, word in words.items() if (name, mark) in state.marks)
     if (name, "issliced") in state.marks:
@@ -329,9 +322,8 @@ def _is_halfway(state: State) -> bool:
         return False
     if goal.job in TREATMENTS:
         return (state.holding, TREATMENTS[goal.job].fact) in state.marks
-    return goal.job == "two" and any(
-        (kinds[thing], kinds[place]) == (goal.thing, goal.place) for thing, place in state.inside
-    )
+    placed_kinds = ((kinds[thing], kinds[place]) for thing, place in state.inside)
+    return goal.job == "two" and (goal.thing, goal.place) in placed_kinds
 
 
 SUB_GOALS = (

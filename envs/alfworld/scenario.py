@@ -9,7 +9,6 @@ from wmgym.core.hooks import Briefing
 from wmgym.core.records import History, Json, Scenario
 from wmgym.envs.alfworld import messages
 from wmgym.envs.alfworld.game import TASK_TYPES, Game
-from wmgym.envs.alfworld.messages import join_names
 from wmgym.envs.alfworld.rules import RULES
 
 _TRAITS = ("pickupable", "cleanable", "heatable", "coolable", "sliceable", "toggleable", "isreceptacleobject")
@@ -19,7 +18,7 @@ _MARKS = ("isclean", "ishot", "iscool", "issliced", "istoggled")
 def _display_names(game: Game) -> dict[str, str]:
     """Return the name that the engine shows for each id, in id order. A class's first id gets its highest number."""
     ids = sorted(name for name in set().union(*chain.from_iterable(game.facts.values())) if "_bar_" in name)
-    classes = [name.partition("_bar_")[0] + "basin" * ("basin" in name) for name in ids]
+    classes = [name.partition("_bar_")[0] + ("basin" if "basin" in name else "") for name in ids]
     remaining = Counter(classes)
     names = {}
     for name, noun in zip(ids, classes, strict=True):
@@ -48,21 +47,17 @@ def build_scenario(task: str, game: Game) -> Scenario:
     contents = group_facts("inreceptacle", by=1)
     doors = dict.fromkeys(names_with("openable"), "closed") | dict.fromkeys(names_with("opened"), "open")
     receptacles = names_with("receptacleatlocation")
+
+    def describe(name: str) -> Json:
+        kind, spot = kinds[name][0], spots[name][0]
+        return {"name": name, "kind": kind, "spot": spot, "door": doors.get(name), "contents": contents[name]}
+
     state = {
         "game": game.digest,
         "dialect": game.dialect,
         "goal": dict(vars(game.goal)),
         "start": names[game.facts["atlocation"][0][1]],
-        "receptacles": [
-            {
-                "name": name,
-                "kind": kinds[name][0],
-                "spot": spots[name][0],
-                "door": doors.get(name),
-                "contents": contents[name],
-            }
-            for name in receptacles
-        ],
+        "receptacles": [describe(name) for name in receptacles],
         "shared_spots": [spot for spot, count in Counter(spots[name][0] for name in receptacles).items() if count > 1],
         "objects": [[name, kinds[name][0]] for name in names_with("objecttype")],
         "objects_at": dict(group_facts("objectatlocation", by=1)),
@@ -84,39 +79,32 @@ def build_scenario(task: str, game: Game) -> Scenario:
 
 def plain_briefing(scenario: Scenario) -> Briefing:
     """List each receptacle with its contents, in the engine's order."""
-    lines = [
-        f"{receptacle['name']}{' (' + receptacle['door'] + ')' if receptacle['door'] else ''}: {join_names(receptacle['contents'])}"
-        for receptacle in scenario.state["receptacles"]
-    ]
+    lines = []
+    for receptacle in scenario.state["receptacles"]:
+        door = f" ({receptacle['door']})" if receptacle["door"] else ""
+        lines.append(f"{receptacle['name']}{door}: {messages.join_names(receptacle['contents'])}")
     return Briefing(hidden="\n".join(lines), shown=scenario.observation)
 
 
 def word2world_briefing(scenario: Scenario) -> Briefing:
     """Use the format that Word2World's models were trained on: sorted, without empty surfaces or the welcome line."""
     state = scenario.state
-    receptacles = sorted(state["receptacles"], key=lambda receptacle: receptacle["name"])
-    lines = [
-        "=== Objects on Receptacles ===",
-        *(
-            f" - {_word2world_line(receptacle)}"
-            for receptacle in receptacles
-            if receptacle["contents"] or receptacle["door"]
-        ),
-    ]
+    lines = ["=== Objects on Receptacles ==="]
+    for receptacle in sorted(state["receptacles"], key=lambda receptacle: receptacle["name"]):
+        if receptacle["contents"] or receptacle["door"]:
+            lines.append(f" - {_word2world_line(receptacle)}")
     if lamps := state["traits"]["toggleable"]:
         lit = state["marks"].get("istoggled", ())
-        lines += [
-            "",
-            "=== Toggle States ===",
-            *sorted(f" - {lamp} is {'on' if lamp in lit else 'off'}" for lamp in lamps),
-        ]
+        lines += ["", "=== Toggle States ==="]
+        lines += sorted(f" - {lamp} is {'on' if lamp in lit else 'off'}" for lamp in lamps)
     actions = ",".join(RULES.admissible_actions(RULES.state(scenario, History())))
     shown = "\n".join(scenario.observation.split("\n\n")[1:])
     return Briefing(hidden="\n".join(lines), shown=f"{shown}\nAVAILABLE ACTIONS: {actions}")
 
 
 def _word2world_line(receptacle: Json) -> str:
-    name, contents = receptacle["name"], ", ".join(f"a {thing}" for thing in sorted(receptacle["contents"]))
+    name = receptacle["name"]
+    contents = ", ".join(f"a {thing}" for thing in sorted(receptacle["contents"]))
     if not receptacle["door"]:
         return f"On the {name}, you see {contents}"
     door = "is opened" if receptacle["door"] == "open" else "is closed, if opened"

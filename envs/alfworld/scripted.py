@@ -43,7 +43,7 @@ def scripted(transcript: Transcript) -> str:
     """Search likely places first, remember what was seen, and believe what the game says."""
     first = transcript.first_observation
     beliefs = transcript.history.fold((scripted, first), lambda: _initial_beliefs(first), _update_beliefs)
-    return _choose_action(beliefs)
+    return next((action for action in _candidate_actions(beliefs) if action not in beliefs.refused), "look")
 
 
 def _initial_beliefs(text: str) -> Beliefs:
@@ -80,34 +80,23 @@ def _update_beliefs(beliefs: Beliefs, turn: Turn) -> Beliefs:
     return beliefs
 
 
-def _choose_action(beliefs: Beliefs) -> str:
-    """Return the first candidate that has not just been refused."""
-    return next((action for action in _candidate_actions(beliefs) if action not in beliefs.refused), "look")
-
-
 def _candidate_actions(beliefs: Beliefs) -> list[str]:
-    goal, held = beliefs.goal, beliefs.holding
+    """Return the actions worth trying, the best first."""
+    goal, held, here = beliefs.goal, beliefs.holding, beliefs.here
     places = _of_kind(beliefs.receptacles, goal.place)
     # Both objects of a pair must go to the same place, so prefer the place that already holds the most.
-    places.sort(
-        key=lambda place: (-len(_of_kind(beliefs.contents.get(place, ()), goal.thing)), place not in beliefs.here)
-    )
+    places.sort(key=lambda place: (-len(_of_kind(beliefs.contents.get(place, ()), goal.thing)), place not in here))
     if held is None:
         delivered = places[:1] if goal.job == "two" else []
         sightings = [(thing, place) for thing, place in _sightings(beliefs, goal.thing) if place not in delivered]
-        return [
-            _step_towards(beliefs, place, f"take {thing} from {place}") for thing, place in sightings
-        ] + _search_actions(beliefs, goal.thing)
+        steps = [_step_towards(beliefs, place, f"take {thing} from {place}") for thing, place in sightings]
+        return steps + _search_actions(beliefs, goal.thing)
     if goal.job == "look":
-        lamps = _sightings(beliefs, goal.place)
-        return [_step_towards(beliefs, place, f"use {lamp}") for lamp, place in lamps] + _search_actions(
-            beliefs, goal.place
-        )
+        steps = [_step_towards(beliefs, place, f"use {lamp}") for lamp, place in _sightings(beliefs, goal.place)]
+        return steps + _search_actions(beliefs, goal.place)
     if goal.job in TREATMENTS and held not in beliefs.done:
         appliances = _of_kind(beliefs.receptacles, TREATMENTS[goal.job].appliance)
-        return [
-            f"{goal.job} {held} with {place}" if place in beliefs.here else f"go to {place}" for place in appliances
-        ]
+        return [f"{goal.job} {held} with {place}" if place in here else f"go to {place}" for place in appliances]
     put_template = "put {} in/on {}" if beliefs.old_dialect else "move {} to {}"
     return [_step_towards(beliefs, place, put_template.format(held, place)) for place in places]
 
@@ -129,9 +118,8 @@ def _search_actions(beliefs: Beliefs, kind: str) -> list[str]:
         fits = furniture in _LAMP_STANDS if kind.endswith("lamp") else kind in ACCEPTS.get(furniture, ())
         # One of many drawers is less likely to hold the object than the only table, and opening a door costs a step.
         odds = len(ACCEPTS.get(furniture, "-")) ** 0.5 / len(_of_kind(beliefs.receptacles, furniture)) ** 0.5
-        return (
-            odds * (1 if fits else 0.02) / (2 if furniture in DOORS else 1) * (4 if receptacle in beliefs.here else 1)
-        )
+        odds *= 1 if fits else 0.02
+        return odds / (2 if furniture in DOORS else 1) * (4 if receptacle in beliefs.here else 1)
 
     unseen = [receptacle for receptacle in beliefs.receptacles if receptacle not in beliefs.contents]
     return [_step_towards(beliefs, receptacle, "look") for receptacle in sorted(unseen, key=priority, reverse=True)]

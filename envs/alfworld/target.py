@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,20 +18,14 @@ from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.alfworld import engine
-from wmgym.envs.alfworld.explorer import OpenLoopAgent, explorer, noisy, rummager
+from wmgym.envs.alfworld.explorer import make_agents
 from wmgym.envs.alfworld.game import read_game, read_game_file
 from wmgym.envs.alfworld.messages import REFUSAL
 from wmgym.envs.alfworld.rules import RULES, SUB_GOALS
 from wmgym.envs.alfworld.scenario import build_scenario, plain_briefing, word2world_briefing
 from wmgym.envs.alfworld.scripted import scripted
-from wmgym.envs.alfworld.tasks import (
-    EVALUATION_NUMBERS,
-    OFFICIAL_SIZES,
-    TRAINING_NUMBERS,
-    game_path,
-    generate_game,
-    official_tasks,
-)
+from wmgym.envs.alfworld.tasks import OFFICIAL_SIZES, game_path, generate_game, generated_tasks, official_tasks
+from wmgym.envs.common.scores import fidelity_summary
 
 _GENERATED_ID = re.compile(r"generated/(0|[1-9][0-9]{0,17})")
 _COMMAND = re.compile(r"[A-Za-z0-9 /]{1,100}")
@@ -53,14 +47,15 @@ class ALFWorld(Target):
 
     Args:
         data: The folder of the official games. The default is `$ALFWORLD_DATA`, or else `~/.cache/alfworld`.
-        dialect: The verb with which your agent puts objects down, "put" or "move". If a game expects the other verb,
-            the action is translated.
+        dialect: Your agent's verb for putting objects down, "put" or "move". It is translated to each game's verb.
         deadline: The time limit for one call to the engine, in seconds.
         engines: The maximum number of engine processes that the real envs share.
     """
 
-    twin, needs = "the official engine", "the extra `alfworld`"
-    fidelity = "exact match 99.64%, consistency ratio 1.000"
+    twin = "the official engine"
+    needs = "the extra `alfworld`"
+    maturity = "measured"
+    fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = ("generated", "generated_train", *OFFICIAL_SIZES)
     training_split = "generated_train"
     rules = RULES
@@ -88,7 +83,7 @@ class ALFWorld(Target):
     def tasks(self, split: str) -> Sequence[str]:
         """Return the task ids of a split."""
         if split not in OFFICIAL_SIZES:
-            return _generated_tasks(TRAINING_NUMBERS if split == self.training_split else EVALUATION_NUMBERS)
+            return generated_tasks(training=split == self.training_split)
         if split not in self._official_tasks:
             self._official_tasks[split] = tuple(official_tasks(self.data, split))
         return self._official_tasks[split]
@@ -117,16 +112,16 @@ class ALFWorld(Target):
             self._warned = True  # These agents use the wrong dialect on purpose.
             return self.scenario(task)
 
-        explorers = [OpenLoopAgent(strategy, load_scenario) for strategy in (explorer, rummager, noisy)]
-        return {"scripted": scripted} | {agent.name: agent for agent in explorers}
+        return {"scripted": scripted} | make_agents(load_scenario)
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """Describe what each receptacle holds."""
-        return (word2world_briefing if prompt == "word2world" else plain_briefing)(scenario)
+        return word2world_briefing(scenario) if prompt == "word2world" else plain_briefing(scenario)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """Trim the action. If `dialect` is set, translate the action into the game's dialect."""
-        action, game_dialect = action.strip(), scenario.state["dialect"]
+        action = action.strip()
+        game_dialect = scenario.state["dialect"]
         other_dialect = "put" if game_dialect == "move" else "move"
         if self.dialect and (match := _PUT_PATTERNS[self.dialect].fullmatch(action)):
             return match.expand(_PUT_TEMPLATES[game_dialect])
@@ -145,9 +140,8 @@ class ALFWorld(Target):
         """Translate the admissible actions into the agent's dialect."""
         if self.dialect is None:
             return actions
-        return sorted(
-            _PUT_PATTERNS[scenario.state["dialect"]].sub(_PUT_TEMPLATES[self.dialect], action) for action in actions
-        )
+        pattern = _PUT_PATTERNS[scenario.state["dialect"]]
+        return sorted(pattern.sub(_PUT_TEMPLATES[self.dialect], action) for action in actions)
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the game said that nothing happens."""
@@ -162,11 +156,6 @@ class DialectWarning(UserWarning):
     """The agent puts objects down with a verb that this game does not accept."""
 
 
-@cache
-def _generated_tasks(numbers: range) -> tuple[str, ...]:
-    return tuple(f"generated/{number}" for number in numbers)
-
-
 @lru_cache(maxsize=1024)
 def _generated_scenario(number: int) -> Scenario:
     return build_scenario(f"generated/{number}", generate_game(number))
@@ -174,5 +163,6 @@ def _generated_scenario(number: int) -> Scenario:
 
 @lru_cache(maxsize=4096)
 def _official_scenario(task: str, path: Path, modified_time: int) -> Scenario:
+    """`modified_time` is only part of the cache key, so that a changed file is read again."""
     with reraise_as(DataError, f"{path} is not an ALFWorld game"):
         return build_scenario(task, read_game(path))

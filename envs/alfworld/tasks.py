@@ -28,7 +28,7 @@ class Frequency:
 
 def _parse_frequencies(text: str) -> tuple[Frequency, ...]:
     entries = (entry.split(":") for entry in text.split())
-    return tuple(Frequency(kind=kind, chance=float(chance), max_count=int(most)) for kind, chance, most in entries)
+    return tuple(Frequency(kind=kind, chance=float(chance), max_count=int(count)) for kind, chance, count in entries)
 
 
 _CATALOGUE = tomllib.loads(Path(__file__).with_name("catalogue.toml").read_text(encoding="utf-8"))
@@ -43,8 +43,8 @@ OBJECTS = {room: _parse_frequencies(tables["objects"]) for room, tables in _CATA
 
 # Generated games. A task id keeps its meaning only while the order of the random draws stays the same.
 
-EVALUATION_NUMBERS = range(1_000)
-TRAINING_NUMBERS = range(1_000_000, 2_000_000)
+_EVALUATION_NUMBERS = range(1_000)
+_TRAINING_NUMBERS = range(1_000_000, 2_000_000)
 _ROOMS_BY_JOB = {
     "place": ("kitchen", "bedroom", "livingroom", "bathroom"),
     "look": ("bedroom", "bedroom", "livingroom"),
@@ -54,6 +54,12 @@ _ROOMS_BY_JOB = {
     "two": ("kitchen", "bedroom", "livingroom", "bathroom"),
 }
 Facts = dict[str, list[tuple[str, ...]]]
+
+
+@cache
+def generated_tasks(*, training: bool) -> tuple[str, ...]:
+    """Return the ids of the generated games for training or for evaluation."""
+    return tuple(f"generated/{number}" for number in (_TRAINING_NUMBERS if training else _EVALUATION_NUMBERS))
 
 
 def generate_game(number: int) -> Game:
@@ -67,9 +73,11 @@ def generate_game(number: int) -> Game:
     room = rng.choice(_ROOMS_BY_JOB[job])
     size = rng.choice((0.3, 0.45, 0.6, 1.0))
     goal = _choose_goal(rng, job, room)
-    furniture, things = _draw_counts(rng, RECEPTACLES[room], size), _draw_counts(rng, OBJECTS[room], size)
+    furniture = _draw_counts(rng, RECEPTACLES[room], size)
+    things = _draw_counts(rng, OBJECTS[room], size)
     things[goal.thing] = max(things.get(goal.thing, 0), rng.randint(2, 3) if job == "two" else rng.randint(1, 2))
-    (things if job == "look" else furniture).setdefault(goal.place, rng.choice((1, 1, 2)))
+    place_counts = things if job == "look" else furniture  # A lamp is an object, not a receptacle.
+    place_counts.setdefault(goal.place, rng.choice((1, 1, 2)))
     furniture.setdefault("garbagecan", 1)
     furniture.setdefault("shelf" if job == "look" or room == "bedroom" else "countertop", 1)
     if job in TREATMENTS:
@@ -79,14 +87,11 @@ def generate_game(number: int) -> Game:
     facts["atlocation"].append(("agent1", "loc_bar_000"))
     _add_receptacles(rng, facts, furniture)
     _add_objects(rng, facts, things, goal)
-    facts["cancontain"] = [
-        (f"{receptacle}type", f"{thing}type")
-        for receptacle in furniture
-        for thing in ACCEPTS.get(receptacle, ())
-        if thing in things
-    ]
+    facts["cancontain"] = []
+    for kind in furniture:
+        facts["cancontain"] += [(f"{kind}type", f"{thing}type") for thing in ACCEPTS.get(kind, ()) if thing in things]
     sentence = rng.choice(SENTENCES[job]).format(goal.thing, goal.place)
-    dialect = "put" if number in TRAINING_NUMBERS and number % 17 == 0 else "move"
+    dialect = "put" if number in _TRAINING_NUMBERS and number % 17 == 0 else "move"
     return Game(facts=dict(facts), goal=goal, sentence=sentence, dialect=dialect, digest=digest_of(facts, sentence))
 
 
@@ -103,28 +108,26 @@ def _things_and_places(job: str, room: str) -> list[tuple[str, str]]:
     kinds = [frequency.kind for frequency in OBJECTS[room] if frequency.kind not in FIXED]
     if job in TREATMENTS:
         kinds = [kind for kind in kinds if kind in TRAITS[TREATMENTS[job].trait]]
-    return [
-        (thing, frequency.kind)
-        for frequency in RECEPTACLES[room]
-        for thing in ACCEPTS.get(frequency.kind, ())
-        if thing in kinds
-    ]
+    places = [frequency.kind for frequency in RECEPTACLES[room]]
+    return [(thing, place) for place in places for thing in ACCEPTS.get(place, ()) if thing in kinds]
 
 
 @cache
 def _homes_and_traits(kind: str) -> tuple[frozenset[str], list[str]]:
     """Return the kinds of receptacle that accept a kind of object, and the object's traits."""
-    traits = [trait for trait, kinds in TRAITS.items() if kind in kinds] + ["pickupable"] * (kind not in FIXED)
+    traits = [trait for trait, kinds in TRAITS.items() if kind in kinds]
+    if kind not in FIXED:
+        traits.append("pickupable")
     return frozenset(home for home, kinds in ACCEPTS.items() if kind in kinds), traits
 
 
 def _draw_counts(rng: Random, frequencies: Sequence[Frequency], size: float) -> dict[str, int]:
     """Draw how many of each kind the room has. Low counts are more likely."""
-    present = [frequency for frequency in frequencies if rng.random() < frequency.chance * size]
-    return {
-        entry.kind: 1 + int(rng.random() ** 1.5 * max(entry.max_count * size, min(entry.max_count, 3)))
-        for entry in present
-    }
+    counts = {}
+    for entry in [entry for entry in frequencies if rng.random() < entry.chance * size]:
+        limit = max(entry.max_count * size, min(entry.max_count, 3))
+        counts[entry.kind] = 1 + int(rng.random() ** 1.5 * limit)
+    return counts
 
 
 @cache
@@ -148,7 +151,7 @@ def _add_receptacles(rng: Random, facts: Facts, furniture: dict[str, int]) -> No
 
 
 def _add_objects(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) -> None:
-    spots = {name: spot for name, spot in facts["receptacleatlocation"]}  # noqa: C416
+    spots = {row[0]: row[1] for row in facts["receptacleatlocation"]}
     by_kind = defaultdict(list)
     for name, kind in facts["receptacletype"]:
         by_kind[kind.removesuffix("type")].append(name)
@@ -172,7 +175,8 @@ def _add_objects(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) 
             if kind == goal.thing:
                 continue
             # Two quirks of the official games: an object can be in two places at once, and it can start cold.
-            if rng.random() < 0.015 and (second_home := rng.choice(by_kind[rng.choice(homes)])) != home:
+            second_home = rng.choice(by_kind[rng.choice(homes)]) if rng.random() < 0.015 else home
+            if second_home != home:
                 facts["inreceptacle"].append((name, second_home))
             if home_kind == "fridge" and kind in TRAITS["coolable"] and rng.random() < 0.1:
                 facts["iscool"].append((name,))
@@ -181,7 +185,7 @@ def _add_objects(rng: Random, facts: Facts, things: dict[str, int], goal: Goal) 
 # Official games
 
 OFFICIAL_SIZES = {"train": 3553, "valid_seen": 140, "valid_unseen": 134}
-GAME_FILE = "game.tw-pddl"
+_FILE_NAME = "game.tw-pddl"
 # The official release has folders whose names contain these words, but those folders never hold a text game.
 _WITHOUT_TEXT_GAMES = ("movable", "Sliced")
 
@@ -202,21 +206,20 @@ def official_tasks(data: Path | None, split: str) -> list[str]:
     """Return the sorted ids of a split's solvable games. If games are missing, warn and name them."""
     folder = _split_folder(data, split)
     trials = sorted(path.relative_to(folder).as_posix() for path in folder.glob("*/*") if path.is_dir())
-    missing = [trial for trial in trials if not (folder / trial / GAME_FILE).is_file()]
-    present = sorted(set(trials) - set(missing))
-    tasks = [
-        f"{split}/{trial}" for trial in present if read_game_file(folder / trial / GAME_FILE).get("solvable", True)
-    ]
+    missing = [trial for trial in trials if not (folder / trial / _FILE_NAME).is_file()]
+    paths = {trial: folder / trial / _FILE_NAME for trial in sorted(set(trials) - set(missing))}
+    tasks = [f"{split}/{trial}" for trial, path in paths.items() if read_game_file(path).get("solvable", True)]
     if not tasks:
-        raise DataError(f"no {GAME_FILE} files under {folder}; fetch them with `alfworld-download`")
+        raise DataError(f"no {_FILE_NAME} files under {folder}; fetch them with `alfworld-download`")
     if len(tasks) != OFFICIAL_SIZES[split]:
         gaps = [trial for trial in missing if not any(word in trial for word in _WITHOUT_TEXT_GAMES)]
-        named = f" No {GAME_FILE} in: {', '.join(gaps[:20])}{' ...' * (len(gaps) > 20)}" if gaps else ""
-        warnings.warn(
-            f"{folder} has {len(tasks)} games and the official split has {OFFICIAL_SIZES[split]}, so seeds pick other tasks and"
-            f" scores are not comparable; `alfworld-download` fetches them all.{named}",
-            stacklevel=2,
+        message = (
+            f"{folder} has {len(tasks)} games and the official split has {OFFICIAL_SIZES[split]}, so seeds pick other"
+            " tasks and scores are not comparable; `alfworld-download` fetches all the games."
         )
+        if gaps:
+            message += f" No {_FILE_NAME} in: {', '.join(gaps[:20])}{' ...' if len(gaps) > 20 else ''}"
+        warnings.warn(message, stacklevel=2)
     return tasks
 
 
@@ -225,10 +228,9 @@ def game_path(data: Path | None, task: str) -> Path:
     split, *names = task.split("/")
     well_formed = len(names) == 2 and all(name.replace("-", "_").isidentifier() and len(name) < 200 for name in names)
     if split not in OFFICIAL_SIZES or not well_formed:
-        raise ConfigError(
-            f"unknown ALFWorld task {short_repr(task)}; ids look like generated/7 or valid_unseen/TASK/TRIAL"
-        )
-    path = _split_folder(data, split).joinpath(*names, GAME_FILE)
+        examples = "generated/7 or valid_unseen/TASK/TRIAL"
+        raise ConfigError(f"unknown ALFWorld task {short_repr(task)}; an id must look like {examples}")
+    path = _split_folder(data, split).joinpath(*names, _FILE_NAME)
     if not path.is_file():
         raise ConfigError(f"unknown ALFWorld task {short_repr(task)}: there is no {path}")
     return path

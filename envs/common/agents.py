@@ -13,6 +13,8 @@ from wmgym.core.records import History, Transcript
 ActionGenerator = Generator[str, str, None]
 _MAX_PAUSED = 4096
 _SLOT = re.compile(r"{(\w+)}")
+_NOISE_CHANCE = 0.4
+_ALPHABETS = (string.ascii_lowercase, string.ascii_letters, string.digits, string.punctuation, string.printable[:95])
 
 
 class GeneratorAgent:
@@ -38,8 +40,11 @@ class GeneratorAgent:
         reads_observations: bool = True,
         covers: Callable[[str], bool] | None = None,
     ) -> None:
-        self.name, self.reads_observations, self.covers = name, reads_observations, covers
-        self._make_generator, self._idle = start, idle
+        self.name = name
+        self.reads_observations = reads_observations
+        self.covers = covers
+        self._start = start
+        self._idle = idle
         self._paused: dict[Hashable, ActionGenerator] = {}
 
     def __call__(self, transcript: Transcript) -> str:
@@ -49,10 +54,11 @@ class GeneratorAgent:
         def key(turns: History) -> Hashable:
             return transcript.task, transcript.seed, transcript.first_observation, turns.digest
 
-        if history and (generator := self._paused.pop(key(history.prefix(len(history) - 1)), None)):
+        generator = self._paused.pop(key(history.prefix(len(history) - 1)), None) if history else None
+        if generator:
             action = generator.send(history.last.observation)
         else:
-            generator = self._then_idle(self._make_generator(transcript))
+            generator = self._then_idle(self._start(transcript))
             action = next(generator)
             for turn in history:
                 action = generator.send(turn.observation)
@@ -87,10 +93,6 @@ def sample_action(weights: Mapping[str, float], names: Mapping[str, Sequence[str
             return _SLOT.sub(lambda slot: rng.choice(names[slot[1]]), pattern)
 
 
-_NOISE_CHANCE = 0.4
-_ALPHABETS = (string.ascii_lowercase, string.ascii_letters, string.digits, string.punctuation, string.printable[:95])
-
-
 def with_action_noise(generator: ActionGenerator, rng: Random) -> ActionGenerator:
     """Insert noise between the actions of an endless generator, which never sees the replies to the noise."""
     observation, action = "", next(generator)
@@ -104,16 +106,16 @@ def with_action_noise(generator: ActionGenerator, rng: Random) -> ActionGenerato
 def sample_noise_action(action: str, observation: str, rng: Random) -> str:
     """Draw a nonsense action from the words of an action, the words of an observation, and random characters."""
     pieces = (_noise_piece(action.split(), observation.split(), rng) for _ in range(rng.choice((1, 1, 2, 3))))
-    return rng.choice((str, str, str.upper, str.title))(rng.choice((" ", " ", " ", "")).join(pieces))
+    change_case = rng.choice((str, str, str.upper, str.title))
+    return change_case(rng.choice((" ", " ", " ", "")).join(pieces))
 
 
 def _noise_piece(action_words: list[str], observation_words: list[str], rng: Random) -> str:
     start, alphabet = rng.randint(0, len(observation_words)), rng.choice(_ALPHABETS)
-    return rng.choice(
-        (
-            " ".join(action_words[: rng.randint(0, 2)]),
-            " ".join(observation_words[start : start + rng.randint(1, 8)]),
-            "".join(rng.choices(alphabet, k=rng.randint(1, 12))),
-            "".join(rng.choices(alphabet, k=rng.randint(1, 4))) * rng.choice((1, 1, 1, 1, 1, 1, 5, 30)),
-        )
+    pieces = (
+        " ".join(action_words[: rng.randint(0, 2)]),
+        " ".join(observation_words[start : start + rng.randint(1, 8)]),
+        "".join(rng.choices(alphabet, k=rng.randint(1, 12))),
+        "".join(rng.choices(alphabet, k=rng.randint(1, 4))) * rng.choice((1, 1, 1, 1, 1, 1, 5, 30)),
     )
+    return rng.choice(pieces)

@@ -14,6 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from wmgym.core.errors import DataError, reraise_as
+from wmgym.core.files import atomic_write
 from wmgym.core.records import Json
 
 
@@ -30,9 +31,8 @@ def cached_file(name: str, make: Callable[[], bytes]) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(f"{path}.lock"):
                 if not path.exists():
-                    part = Path(f"{path}.part")
-                    part.write_bytes(make())
-                    part.replace(path)
+                    with atomic_write(path) as partial:
+                        partial.write_bytes(make())
     return path
 
 

@@ -72,30 +72,23 @@ class ScienceWorldEngine:
         """Run one command."""
         if action.lower() in _SERVER_COMMANDS:
             return Turn(action=action, observation=self._server.step(action), score=self._score)
-        result = self._simulator.step(action)
+        result = self._simulator.step(action)  # A Scala tuple of observation, score and done.
         observation, self._score = result._1(), float(round(100 * result._2()))
         if self._score < 0 and self._simulator.isInErrorState():
             raise EngineError(f"the ScienceWorld simulator broke down on {action!r}: {observation}")
-        outcome = Outcome.FAILURE if self._score < 0 else Outcome.SUCCESS if result._3() else Outcome.ONGOING
+        outcome = _outcome(self._score, done=result._3())
         return Turn(action=action, observation=observation or UNKNOWN, outcome=outcome, score=self._score)
 
     def admissible_actions(self) -> list[str]:
         """Return the engine's list of valid actions."""
-        return sorted(
-            {
-                entry["action"]
-                for entry in json.loads(self._server.getValidActionObjectCombinationsJSON())["validActions"]
-            }
-        )
+        entries = json.loads(self._server.getValidActionObjectCombinationsJSON())["validActions"]
+        return sorted({entry["action"] for entry in entries})
 
     def start_of(self, variation: Variation) -> Json:
         """Return a task's first observation, description and hidden state."""
         observation = self.reset(variation)
-        return {
-            "observation": observation,
-            "goal": self._server.getTaskDescription(),
-            "state": hidden_state(self._server),
-        }
+        goal = self._server.getTaskDescription()
+        return {"observation": observation, "goal": goal, "state": hidden_state(self._server)}
 
     def tour(self, variation: Variation) -> Json:
         """Return the goals and action templates. Teleport to each room and add its description and objects."""
@@ -139,5 +132,10 @@ class OfficialEngine:
     def step(self, action: str) -> Turn:
         """Run one command."""
         observation, _, done, info = self._env.step(action)
-        outcome = Outcome.FAILURE if info["score"] < 0 else Outcome.SUCCESS if done else Outcome.ONGOING
-        return Turn(action=action, observation=observation, outcome=outcome)
+        return Turn(action=action, observation=observation, outcome=_outcome(info["score"], done=done))
+
+
+def _outcome(score: float, *, done: bool) -> Outcome:
+    if score < 0:
+        return Outcome.FAILURE
+    return Outcome.SUCCESS if done else Outcome.ONGOING

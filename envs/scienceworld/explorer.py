@@ -7,10 +7,11 @@ from collections.abc import Callable, Generator, Sequence
 from random import Random
 
 from wmgym.core.records import Json, Scenario, Transcript
-from wmgym.envs.common.agents import ActionGenerator, sample_action, with_action_noise
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions, sample_action, with_action_noise
 from wmgym.envs.scienceworld.messages import parse_menu
 from wmgym.envs.scienceworld.tasks import NEIGHBOURS, find_route
 
+_CONTAINER = re.compile("pot|cup|box|bowl|jar|jug|table|sink|stove|oven|fr|pit")
 _ARRIVED = re.compile(r"You (?:move|teleport) to the ([a-z ]+)\.")
 _MOVED = re.compile(r"You move the (.+) to the (.+)\.")
 _OPENED_OR_CLOSED = re.compile(r"The (.+) is now (open|closed)\.")
@@ -20,12 +21,13 @@ class Player:
     """Plays one episode. It tracks roughly where things are, which is enough to choose actions that mostly work."""
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
-        self.rng, self.room = rng, scenario.state["start"]
+        self.rng = rng
+        self.room = scenario.state["start"]
         self.things = [dict(thing) for thing in scenario.state["things"] if thing["name"] not in ("agent", "inventory")]
         self.closed = {thing["name"] for thing in self.things if "opened" in thing and "(" not in thing["opened"][:14]}
         self.goal_names = [value for goal in scenario.state["goals"] for key, value in goal.items() if "Name" in key]
         self.teleports = "teleportAction" in scenario.state["simplifications"]
-        self.doors_open = "openDoors" in scenario.state["simplifications"]
+        self.all_doors_open = "openDoors" in scenario.state["simplifications"]
         self.open_doors: set[frozenset[str]] = set()
         self.touched: list[str] = []
 
@@ -55,7 +57,7 @@ class Player:
                 thing["within"] = moved[2]
             self.touched += moved.groups()
         elif change := _OPENED_OR_CLOSED.match(observation):
-            (self.closed.discard if change[2] == "open" else self.closed.add)(change[1])
+            self.closed = self.closed - {change[1]} if change[2] == "open" else self.closed | {change[1]}
             self.touched.append(change[1])
         return observation
 
@@ -65,7 +67,7 @@ class Player:
             yield from self.do(f"teleport to {destination}")
         for room in find_route(self.room, destination):
             door = frozenset((self.room, room))
-            if self.doors_open or door in self.open_doors or self.rng.random() < 0.12:
+            if self.all_doors_open or door in self.open_doors or self.rng.random() < 0.12:
                 yield from self.do(f"go {self.rng.choice(('to ', 'to ', 'to ', '', 'to the '))}{room}")
             if self.room != room:
                 yield from self.do(f"open door to {room}")
@@ -82,56 +84,57 @@ class Player:
             yield from self.do(_off_path_action(self))
 
     def follow(self, gold_path: Sequence[str], off_path_chance: float) -> ActionGenerator:
-        """Play the gold path. Before each action, go off the path with this chance and then return to the right room."""
+        """Play the gold path, and then off-path actions for ever.
+
+        Before each gold action, go off the path with this chance, and then return to the right room.
+        """
         room = self.room
         for action, next_action in zip(gold_path, [*gold_path[1:], ""], strict=True):
             while self.rng.random() < off_path_chance:
                 yield from self.go_off_path()
             yield from self.go(room)
             if not action.isdigit():
-                if (
-                    yield from self.do(action, choice=next_action if next_action.isdigit() else None)
-                ) == "The door is not open.":
+                reply = yield from self.do(action, choice=next_action if next_action.isdigit() else None)
+                if reply == "The door is not open.":
                     yield from self.go(next((other for other in NEIGHBOURS if action.endswith(other)), room))
                 self.open_doors.add(frozenset((room, self.room)))
                 room = self.room
-
-    def wander(self) -> ActionGenerator:
-        """Play off-path actions for ever."""
         while True:
             yield from self.go_off_path()
 
 
-def strategies(
+def make_agents(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
-) -> dict[str, Callable[[Transcript], ActionGenerator]]:
-    """Return the generator function of each agent, by name."""
+) -> dict[str, GeneratorAgent]:
+    """Return the agents by name, including an expert that only plays the gold path."""
 
     def start(transcript: Transcript) -> Player:
         return Player(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
 
     def noisy(transcript: Transcript, off_path_chances: Sequence[float] = (0.4,)) -> ActionGenerator:
         player = start(transcript)
-        yield from player.follow(gold_path(transcript.task), player.rng.choice(off_path_chances))
-        yield from player.wander()
+        return player.follow(gold_path(transcript.task), player.rng.choice(off_path_chances))
 
     def wanderer(transcript: Transcript) -> ActionGenerator:
         """Play without the gold path, because finding it takes the engine as long as playing two episodes."""
         player = start(transcript)
-        goal_rooms = [
-            thing["room"] for thing in player.things if thing["name"] in player.goal_names or thing.get("alive")
-        ]
+        rooms = [thing["room"] for thing in player.things if thing["name"] in player.goal_names or thing.get("alive")]
         while True:
-            yield from player.go(player.rng.choice([*goal_rooms[:12], *NEIGHBOURS]))
+            yield from player.go(player.rng.choice([*rooms[:12], *NEIGHBOURS]))
             yield from player.do("look around")
             for _ in range(player.rng.randint(0, 9)):
                 yield from player.go_off_path()
 
-    return {
+    strategies: dict[str, Callable[[Transcript], ActionGenerator]] = {
+        "expert": lambda transcript: play_actions(gold_path(transcript.task)),
         "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
         "wanderer": wanderer,
         "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
+    }
+    return {
+        name: GeneratorAgent(name, play, idle="look around", reads_observations=False)
+        for name, play in strategies.items()
     }
 
 
@@ -172,7 +175,7 @@ def _off_path_action(player: Player) -> str:
     visible = [thing["name"] for thing in in_sight]
     names |= {
         "any": visible,
-        "box": [name for name in visible if re.search("pot|cup|box|bowl|jar|jug|table|sink|stove|oven|fr|pit", name)],
+        "box": [name for name in visible if _CONTAINER.search(name)],
         "held": [thing["name"] for thing in player.held()],
         "touched": [name for name in player.touched[-4:] if name in visible],
         "goal": [name for name in player.goal_names if name in visible],

@@ -8,16 +8,11 @@ from rapidfuzz import fuzz, process
 
 NO_MATCH = "No known action matches that input."
 UNKNOWN = "Unknown action.  Type 'help' for a list of actions, and 'objects' for a list of possible object referents. "
-_REFUSAL = re.compile(
+REFUSAL = re.compile(
     r"No known action|Unknown action|I'm not sure|It's not clear|You can't|You don't|You would need|That container is"
     r"|That can't|There (is|are) no|The .* (is already|is not|isn't|can't|cannot|does not|appears broken)"
 )
 _OPTION = re.compile(r"^(\d+):\s+(.*)$", re.MULTILINE)
-
-
-def is_refusal(observation: str) -> bool:
-    """Return whether the engine did not understand an action or would not do it."""
-    return _REFUSAL.match(observation) is not None
 
 
 def parse_menu(observation: str) -> dict[str, str]:

@@ -39,6 +39,7 @@ def _read_things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
         container, device, material = (node[key] or {} for key in ("propContainer", "propDevice", "propMaterial"))
         is_closed = container.get("isClosable") and not container["isOpen"]
         temperature = round(material.get("temperatureC", _ROOM_TEMPERATURE))
+        # A fact that is False or None is left out of the result.
         facts = {
             "name": thing.getDescriptName(""),
             "room": room,
@@ -56,8 +57,9 @@ def _read_things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
             "melts": not container and material.get("meltingPoint"),
             "temperature": temperature != _ROOM_TEMPERATURE and temperature,
             "text": node["name"] == "recipe" and thing.readDocument(),
-            "slope": node["name"] == "inclined plane" and _read_slope(thing),
         }
+        if node["name"] == "inclined plane":
+            facts["slope"] = {"angle": thing.angleDeg(), "friction": thing.surfaceMaterial().frictionCoefficient()}
         yield {key: value for key, value in facts.items() if value is not None and value is not False}
         yield from _read_things(node, thing, room)
 
@@ -83,16 +85,13 @@ def _describe_opened(container: Any) -> str:
     return re.sub(" +", " ", description)
 
 
-def _read_slope(plane: Any) -> Json:
-    return {"angle": plane.angleDeg(), "friction": plane.surfaceMaterial().frictionCoefficient()}
-
-
 def _read_goal(goal: Any) -> Json:
     """Return a goal's class and the names and numbers in its private fields."""
     facts = {"kind": goal.getClass().getSimpleName()}
     for field in goal.getClass().getDeclaredFields():
         field.setAccessible(True)
-        if type(value := field.get(goal)) in (str, float) and field.getName() != "description":
+        value = field.get(goal)
+        if type(value) in (str, float) and field.getName() != "description":
             facts[field.getName()] = value
     return facts
 

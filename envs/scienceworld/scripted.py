@@ -44,11 +44,15 @@ class Player:
     def go(self, destination: str) -> ActionGenerator:
         """Walk to a room, opening the doors that are not known to be open."""
         while self.room != destination and destination in NEIGHBOURS:
-            door = frozenset((self.room, room := find_route(self.room, destination)[0]))
+            room = find_route(self.room, destination)[0]
+            door = frozenset((self.room, room))
             if door not in self.open_doors:
                 yield from self.do(f"open door to {room}")
             yield from self.do(f"go to {room}")
-            (self.open_doors.add if self.room == room else self.open_doors.discard)(door)
+            if self.room == room:
+                self.open_doors.add(door)
+            else:
+                self.open_doors.discard(door)
 
     def look_in(self, room: str) -> _ReturnsObservation:
         """Walk to a room and look around."""
@@ -57,46 +61,45 @@ class Player:
 
     def find(self, kind: str, box: str, room: str) -> ActionGenerator:
         """Focus on a thing of this kind, and carry it to the box."""
-        if kind == "plant":
-            match = _POTTED_PLANT.search((yield from self.look_in("greenhouse")))
-            names = match and (f"{match[2]} in {match[1]}", match[1])
-        else:
-            match = (_NON_LIVING if kind == "non-living thing" else _ANIMAL).search(
-                (yield from self.look_in("outside"))
-            )
-            names = match and (match[1], match[1])
-        if names:
-            yield from self.do(f"focus on {names[0]}")
-            taken = re.match(r"You move the (.+) to the inventory", (yield from self.do(f"pick up {names[1]}")))
+        pattern = {"plant": _POTTED_PLANT, "non-living thing": _NON_LIVING}.get(kind, _ANIMAL)
+        view = yield from self.look_in("greenhouse" if kind == "plant" else "outside")
+        if match := pattern.search(view):
+            name = match[1]  # For a plant, this is its pot.
+            yield from self.do(f"focus on {match[2]} in {name}" if kind == "plant" else f"focus on {name}")
+            reply = yield from self.do(f"pick up {name}")
+            taken = re.match(r"You move the (.+) to the inventory", reply)
             yield from self.go(room)
-            yield from self.do(f"move {taken[1] if taken else names[1]} to {box}")
+            yield from self.do(f"move {taken[1] if taken else name} to {box}")
 
     def compare(self, first: str, second: str | None) -> ActionGenerator:
         """Focus on the animal with the "longest" or "shortest" life span, as `first` and then `second` say."""
         animals = _ANIMAL.findall((yield from self.look_in("outside")))
         ranked = [name for name, _ in sorted(animals, key=lambda animal: _BY_LIFESPAN.split("|").index(animal[1]))]
-        for extreme in filter(None, (first, second) if ranked else ()):
-            yield from self.do(f"focus on {ranked[-1 if extreme == 'longest' else 0]}")
+        for extreme in (first, second):
+            if extreme and ranked:
+                yield from self.do(f"focus on {ranked[-1 if extreme == 'longest' else 0]}")
 
     def mix(self, colour: str) -> ActionGenerator:
         """Make a secondary colour in the empty vessel on the table."""
-        if vessel := re.search(r"On the table is: an? ([a-z ]+) \(", (yield from self.look_in("art studio"))):
+        view = yield from self.look_in("art studio")
+        if vessel := re.search(r"On the table is: an? ([a-z ]+) \(", view):
             for primary in _PRIMARIES[colour]:
                 yield from self.do(f"pour cup containing {primary} paint in art studio in {vessel[1]}")
             if colour in (yield from self.do(f"mix {vessel[1]}")):
                 yield from self.do(f"focus on {colour} paint")
 
     def measure(
-        self, thing: str, room: str, threshold: str, box_above: str, box_below: str, boxes_room: str
+        self, thing: str, room: str, limit: str, above_box: str, below_box: str, box_room: str
     ) -> ActionGenerator:
-        """Measure a thing's temperature, and put the thing in the box for above or below the threshold."""
+        """Measure a thing's temperature, and put the thing in the box for above or below `limit` degrees."""
         for name, place in (("thermometer", "kitchen"), (thing, room)):
             yield from self.look_in(place)
             yield from self.do(f"pick up {name}")
             yield from self.do(f"focus on {name}")
-        if reading := re.search(r"(-?\d{1,9}) degrees", (yield from self.do(f"use thermometer on {thing}"))):
-            yield from self.go(boxes_room)
-            yield from self.do(f"move {thing} to {box_above if int(reading[1]) > float(threshold) else box_below}")
+        reply = yield from self.do(f"use thermometer on {thing}")
+        if reading := re.search(r"(-?\d{1,9}) degrees", reply):
+            yield from self.go(box_room)
+            yield from self.do(f"move {thing} to {above_box if int(reading[1]) > float(limit) else below_box}")
 
     def _observe(self, observation: str) -> None:
         if (room := _ROOM.search(observation)) and room[1] in NEIGHBOURS:

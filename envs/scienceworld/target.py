@@ -11,12 +11,13 @@ from pathlib import Path
 from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
 from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
-from wmgym.core.records import Json, Scenario, Transcript
+from wmgym.core.records import Json, Scenario
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, IsolatedEngine, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, Worker, check_timeout
-from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.cache import cached_json, read_bundle
+from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.scienceworld import engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
 from wmgym.envs.scienceworld.scenario import word2world_briefing
@@ -54,8 +55,10 @@ class ScienceWorld(Target):
         engines: The maximum number of engine processes that the real envs share.
     """
 
-    twin, needs = "the official engine", "the extra `scienceworld`, and Java"
-    fidelity = "exact match 85.76%, consistency ratio 0.722"
+    twin = "the official engine"
+    needs = "the extra `scienceworld`, and Java"
+    maturity = "measured"
+    fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = ("bundled", "test", "dev", "train", "training", "training_wide")
     training_split = "training"
     bundled = Path(__file__).with_name("model")
@@ -71,7 +74,8 @@ class ScienceWorld(Target):
         engines: int | None = None,
     ) -> None:
         super().__init__(data=data)
-        self.simplifications, deadline = _parse_simplifications(simplifications or ""), check_timeout(deadline)
+        self.simplifications = _parse_simplifications(simplifications or "")
+        deadline = check_timeout(deadline)
         self._scenario_worker = Worker(engine.ScienceWorldEngine, "the ScienceWorld engine", deadline)
         self._pool = EnginePool(engine.ScienceWorldEngine, deadline, engines, share_process=False)
 
@@ -94,7 +98,8 @@ class ScienceWorld(Target):
             version = engine.version()
         except MissingExtraError as error:
             raise MissingExtraError(f"this needs the engine to load {task}, but {error}") from None
-        name = f"{version.split(',')[0].replace(' ', '-')}/{self.cache_key(method, task)}.json"
+        folder = version.split(",")[0].replace(" ", "-")
+        name = f"{folder}/{self.cache_key(method, task)}.json"
         return cached_json(name, lambda: self._scenario_worker.call(method, variation))
 
     def cache_key(self, method: str, task: str) -> str:
@@ -112,18 +117,8 @@ class ScienceWorld(Target):
 
     def agents(self) -> Mapping[str, AgentLike]:
         """Return the scripted agent, an expert that plays the gold path, and four agents that produce data."""
-
-        def expert(transcript: Transcript) -> ActionGenerator:
-            return play_actions(self.gold_path(transcript.task))
-
-        knowing = {"expert": expert} | explorer.strategies(self.scenario, self.gold_path)
-        agents = {
-            name: GeneratorAgent(name, play, idle="look around", reads_observations=False)
-            for name, play in knowing.items()
-        }
-        return {
-            "scripted": GeneratorAgent("scripted", scripted.play, idle="look around", covers=scripted.covers)
-        } | agents
+        agent = GeneratorAgent("scripted", scripted.play, idle="look around", covers=scripted.covers)
+        return {"scripted": agent} | explorer.make_agents(self.scenario, self.gold_path)
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For the `word2world` format, describe every room. This needs the engine once per task."""
@@ -137,7 +132,7 @@ class ScienceWorld(Target):
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the engine did not understand an action or would not do it."""
-        return messages.is_refusal(observation)
+        return messages.REFUSAL.match(observation) is not None
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Return true for `focus`, which can lose the task, and for a number, which may answer a menu of `focus`."""
@@ -169,7 +164,6 @@ def _parse_simplifications(simplifications: str | Sequence[str]) -> str:
     names = simplifications.split(",") if isinstance(simplifications, str) else simplifications
     known = {name.lower(): name for name in SIMPLIFICATIONS}
     if not isinstance(names, list | tuple) or any(str(name).strip().lower() not in {"", *known} for name in names):
-        raise ConfigError(
-            f"unknown simplifications {short_repr(simplifications)}; choose from {', '.join(SIMPLIFICATIONS)}"
-        )
+        choices = ", ".join(SIMPLIFICATIONS)
+        raise ConfigError(f"unknown simplifications {short_repr(simplifications)}; choose from {choices}")
     return ",".join(sorted({known[name.strip().lower()] for name in names if name.strip()}))

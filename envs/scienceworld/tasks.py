@@ -20,10 +20,9 @@ def parse_task(task: str) -> tuple[str, int]:
     """Return the task type and the variation number of a task id."""
     match = re.fullmatch(r"([a-z0-9-]+)/(0|[1-9][0-9]{0,8})", task)
     if not match or match[1] not in _TYPE_INFO:
-        raise ConfigError(
-            f"unknown ScienceWorld task {short_repr(task)}; an id must be a task type and a number, such as boil/8"
-        )
-    if int(match[2]) >= (count := _TYPE_INFO[match[1]]["variations"]):
+        raise ConfigError(f"unknown ScienceWorld task {short_repr(task)}; an id must look like boil/8")
+    count = _TYPE_INFO[match[1]]["variations"]
+    if int(match[2]) >= count:
         raise ConfigError(f"ScienceWorld has no task {task}; the variations of {match[1]} are 0 to {count - 1}")
     return match[1], int(match[2])
 
@@ -32,9 +31,8 @@ def variations(name: str, split: str) -> range:
     """Return the official split of a task type: the first half is train, the next quarter dev, and the rest test."""
     count = _TYPE_INFO[name]["variations"]
     quarter = count // 4
-    return {"train": range(2 * quarter), "dev": range(2 * quarter, 3 * quarter), "test": range(3 * quarter, count)}[
-        split
-    ]
+    splits = {"train": range(2 * quarter), "dev": range(2 * quarter, 3 * quarter), "test": range(3 * quarter, count)}
+    return splits[split]
 
 
 @cache
@@ -45,9 +43,8 @@ def task_ids(split: str) -> tuple[str, ...]:
     if split in _TRAINING_ROUNDS:
         chosen = {}
         for name, info in _TYPE_INFO.items():
-            unreserved = [
-                number for number in _shuffle_variations(name, "train") if number not in info.get("reserved", ())
-            ]
+            reserved = info.get("reserved", ())
+            unreserved = [number for number in _shuffle_variations(name, "train") if number not in reserved]
             chosen[name] = unreserved[: info.get("gold")] if split == "training" else unreserved
         return _interleave(chosen, _TRAINING_ROUNDS[split])
     return tuple(f"{name}/{number}" for name in _TYPE_INFO for number in variations(name, split))
@@ -58,10 +55,8 @@ def _shuffle_variations(name: str, split: str) -> list[int]:
     return sorted(variations(name, split), key=lambda number: Random(f"{name}/{number}").random())
 
 
-def _interleave(numbers: dict[str, list[int]], rounds: int) -> tuple[str, ...]:
-    return tuple(
-        f"{name}/{choices[turn % len(choices)]}" for turn in range(rounds) for name, choices in numbers.items()
-    )
+def _interleave(by_type: dict[str, list[int]], rounds: int) -> tuple[str, ...]:
+    return tuple(f"{name}/{numbers[i % len(numbers)]}" for i in range(rounds) for name, numbers in by_type.items())
 
 
 # The floor plan

@@ -33,7 +33,9 @@ class TextWorldEngine:
 
     def reset(self, story: Path) -> str:
         """Start a game and return its first observation."""
-        self._story, self._actions, self._tracker = str(story), [], None
+        self._story = str(story)
+        self._actions = []
+        self._tracker = None
         self._game.load(self._story)
         return str(self._game.reset().feedback)
 
@@ -41,7 +43,9 @@ class TextWorldEngine:
         """Run one command."""
         state, score, _ = self._game.step(action)
         self._actions.append(action)
-        outcome = Outcome.SUCCESS if state["won"] else Outcome.FAILURE if state["lost"] else Outcome.ONGOING
+        outcome = Outcome.ONGOING
+        if state["won"] or state["lost"]:
+            outcome = Outcome.SUCCESS if state["won"] else Outcome.FAILURE
         return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
 
     def first_actions(self, story: Path) -> list[str]:
@@ -54,10 +58,8 @@ class TextWorldEngine:
         import textworld
 
         if self._tracker is None:
-            self._tracker, self._tracked_steps = (
-                textworld.start(self._story, textworld.EnvInfos(admissible_commands=True)),
-                0,
-            )
+            self._tracker = textworld.start(self._story, textworld.EnvInfos(admissible_commands=True))
+            self._tracked_steps = 0
             self._tracker.reset()
         for action in self._actions[self._tracked_steps :]:
             self._tracker.step(action)

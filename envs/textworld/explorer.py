@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from wmgym.core.records import Scenario, Transcript
-from wmgym.envs.common.agents import ActionGenerator, sample_action, with_action_noise
+from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions, sample_action, with_action_noise
 
 _HEADING = re.compile(r"^-= (.+) =-$", re.MULTILINE)
 _TAKEN = re.compile(r"You (?:take|pick up) the (.+?) from ")
@@ -21,7 +21,8 @@ class Player:
 
     def __init__(self, scenario: Scenario, rng: Random) -> None:
         state = scenario.state
-        self.rng, self.room = rng, state["start"]
+        self.rng = rng
+        self.room = state["start"]
         self.exits = {room["name"]: room["exits"] for room in state["rooms"]}
         self.things = {thing["name"]: thing for thing in state["things"]}
         self.places = {name: thing.get("place") for name, thing in self.things.items()}
@@ -34,13 +35,10 @@ class Player:
     def within_reach(self) -> list[str]:
         """Return the things that are held, or are in this room and not in a closed container."""
         fixtures = [name for name, place in self.places.items() if place == self.room]
-        visible_holders = [
-            name for name in fixtures if name in self.open or self.things[name]["kind"] in ("supporter", "stove")
-        ]
+        surfaces = [name for name in fixtures if self.things[name]["kind"] in ("supporter", "stove")]
+        holders = ["inventory", *surfaces, *(name for name in fixtures if name in self.open)]
         doors = [doorway["door"] for doorway in self.exits[self.room].values() if doorway["door"]]
-        return (
-            fixtures + doors + [name for name, place in self.places.items() if place in ("inventory", *visible_holders)]
-        )
+        return fixtures + doors + [name for name, place in self.places.items() if place in holders]
 
     def do(self, action: str) -> ActionGenerator:
         """Play an action and update the state from the reply."""
@@ -48,7 +46,7 @@ class Player:
         if heading := _HEADING.search(observation):
             self.room = next((room for room in self.exits if room.lower() == heading[1].lower()), self.room)
         elif change := _OPENED_OR_CLOSED.search(observation):
-            (self.open.add if change[1] == "open" else self.open.discard)(change[2])
+            self.open = self.open | {change[2]} if change[1] == "open" else self.open - {change[2]}
         elif observation.startswith("Adding the meal"):
             self._set_place("meal", "inventory")
         elif taken := _TAKEN.search(observation):
@@ -62,9 +60,9 @@ class Player:
         """Walk to a room and open the doors on the way. Stop at a door that cannot be opened."""
         routes: dict[str, list[tuple[str, str]]] = {self.room: []}
         for _ in self.exits:
-            further = {
-                way["room"]: [*r, (room, d)] for room, r in routes.items() for d, way in self.exits[room].items()
-            }
+            further: dict[str, list[tuple[str, str]]] = {}
+            for room, route in routes.items():
+                further |= {way["room"]: [*route, (room, direction)] for direction, way in self.exits[room].items()}
             routes = further | routes
         for room, direction in routes.get(destination, ()):
             door = self.exits[room][direction]["door"]
@@ -97,7 +95,8 @@ class Player:
             yield from self.do(_off_path_action(self))
 
     def _fetch(self, name: str) -> ActionGenerator:
-        if (place := self.places[name]) and not self.holds(name):
+        place = self.places[name]
+        if place and not self.holds(name):
             yield from self.go(self.places.get(place) or place)
             if name not in self.within_reach() and place in self.things:
                 yield from self._open(place)
@@ -114,19 +113,23 @@ class Player:
             self.places[name] = place
 
 
-def strategies(
+def make_agents(
     scenario: Callable[[str], Scenario], gold_path: Callable[[str], Sequence[str]]
-) -> dict[str, Callable[[Transcript], ActionGenerator]]:
-    """Return the generator function of each agent, by name."""
+) -> dict[str, GeneratorAgent]:
+    """Return the agents by name, including an expert that only plays the walkthrough."""
 
     def noisy(transcript: Transcript, off_path_chances: Sequence[float] = (0.6,)) -> ActionGenerator:
         player = Player(scenario(transcript.task), Random(f"{transcript.task} {transcript.seed}"))
         return player.follow(gold_path(transcript.task), player.rng.choice(off_path_chances))
 
-    return {
+    strategies: dict[str, Callable[[Transcript], ActionGenerator]] = {
+        "expert": lambda transcript: play_actions(gold_path(transcript.task)),
         "explorer": lambda transcript: noisy(transcript, (0.4, 0.65, 0.8, 0.85, 0.9)),
         "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
+    }
+    return {
+        name: GeneratorAgent(name, play, idle="look", reads_observations=False) for name, play in strategies.items()
     }
 
 

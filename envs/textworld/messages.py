@@ -16,7 +16,7 @@ _META = """
     brief normal verbose long superbrief short enable disable restrict
 """
 _META_WORDS = {word[:_DICTIONARY_LETTERS] for word in _META.split()}
-_REFUSAL = re.compile(
+REFUSAL = re.compile(
     r"You (can't|cannot|need to|have to|already|haven't|aren't|should|must|still|seem to)|I (only|didn't|beg)"
     r"|That's (not a verb|already|fixed|plainly|hardly|not something|(un)?locked)|That (isn't|doesn't|can't)"
     r"|It (isn't|seems|is not|doesn't)|Can only|Cutting something|Cooking requires|Something still|But (it|you)"
@@ -35,11 +35,6 @@ def screen(command: str) -> str | None:
         return ONE_AT_A_TIME
     verb = next(iter(command.lower().replace('"', " ").split()), "")
     return NO_VERB if verb[:_DICTIONARY_LETTERS] in _META_WORDS or verb.startswith(("tw-", "print_")) else None
-
-
-def is_refusal(observation: str) -> bool:
-    """Return whether the parser or the game refused an action."""
-    return _REFUSAL.match(observation) is not None
 
 
 def normalise(observation: str) -> str:

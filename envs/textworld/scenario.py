@@ -53,8 +53,9 @@ def _render(source: str, context: TextContext) -> str:
     """Return a text as the game prints it in this context. Inform's conditions do not nest."""
     printed, printing, decided = [], True, False
     for position, part in enumerate(_BRACKETS.split(source)):
-        if position % 2 == 0:
-            printed.append(_EDGE_APOSTROPHE.sub('"', part) * printing)
+        if position % 2 == 0:  # Plain text, outside the brackets.
+            if printing:
+                printed.append(_EDGE_APOSTROPHE.sub('"', part))
         elif part.startswith(("if ", "else if ")):
             decided = decided and part.startswith("else")
             printing = not decided and context.holds(part.partition("if ")[2])
@@ -84,6 +85,7 @@ def _join_phrases(phrases: Sequence[str]) -> str:
 
 
 _KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "food", "o": "object"}
+_PORTABLE = ("o", "k", "f", "meal")
 _DIRECTIONS = ("north", "south", "east", "west")
 _LOCK_STATES = ("open", "closed", "locked")
 _ADJECTIVES = ("sliced", "diced", "chopped", "needs_cooking", "burned", "fried", "roasted", "grilled")
@@ -98,7 +100,7 @@ class World:
         self.names = {key: info["name"] for key, info in self.entities.items()} | {"P": "player", "I": "inventory"}
         self.facts: dict[str, list[str]] = defaultdict(list)
         self.relations: dict[str, list[list[str]]] = defaultdict(list)
-        for predicate, *arguments in sorted(map(_fact, game["world"])):
+        for predicate, *arguments in sorted(map(_parse_fact, game["world"])):
             self.relations[predicate].append(arguments)
             if len(arguments) == 1:
                 self.facts[arguments[0]].append(predicate)
@@ -106,8 +108,8 @@ class World:
         contents = defaultdict(list)
         for key, info in self.entities.items():
             place = self.places.get(key, "")
-            if self.entities.get(place, {}).get("type") != "r" or self._is_portable(info):
-                contents[place].append(self._phrase(key))
+            if self.entities.get(place, {}).get("type") != "r" or info["type"] in _PORTABLE:
+                contents[place].append(self._noun_phrase(key))
         self.listings = {place: _join_phrases(phrases) for place, phrases in contents.items()}
 
     def describe_room(self, key: str) -> Json:
@@ -130,13 +132,12 @@ class World:
         fixed, mark, varying = (info["desc"] or "").partition("[if ")
 
         def render_in_state(source: str, state: str = "") -> str:
-            return normalise(
-                _render(source, TextContext(facts={key: (state,)}, listings={}, subject=key, subject_name=name))
-            )
+            context = TextContext(facts={key: (state,)}, listings={}, subject=key, subject_name=name)
+            return normalise(_render(source, context))
 
         thing = {
             "name": name,
-            "phrase": self._phrase(key),
+            "phrase": self._noun_phrase(key),
             "kind": _KINDS.get(info["type"], info["type"]),
             "place": self.names.get(place),
             "facts": self.facts[key],
@@ -145,26 +146,22 @@ class World:
             "text": render_in_state(fixed),
             "endings": mark and {state: render_in_state(mark + varying, state) for state in _LOCK_STATES},
         }
-        if not self._is_portable(info) and place in self.entities:
+        if info["type"] not in _PORTABLE and place in self.entities:
             thing |= _content_sentences(self.entities[place]["desc"] or "", key)
         return {field: value for field, value in thing.items() if value}
 
     def conditions(self, events: Json) -> list[list[list[str]]]:
         """Return the facts that trigger each event, with names in place of ids."""
-        facts = (sorted(map(_fact, event["condition"]["preconditions"])) for event in events)
-        return [
-            [[predicate, *(self.names.get(key, key) for key in keys)] for predicate, *keys in event_facts]
-            for event_facts in facts
-        ]
+        conditions = []
+        for event in events:
+            facts = sorted(map(_parse_fact, event["condition"]["preconditions"]))
+            conditions.append([[predicate, *(self.names.get(key, key) for key in keys)] for predicate, *keys in facts])
+        return conditions
 
-    def _phrase(self, key: str) -> str:
+    def _noun_phrase(self, key: str) -> str:
         adjectives = [fact.replace("needs_cooking", "raw") for fact in _ADJECTIVES if fact in self.facts[key]]
         words = " ".join([*adjectives, self.names[key]])
         return f"{self.entities[key]['indefinite'] or ('an' if words[0].lower() in 'aeiou' else 'a')} {words}"
-
-    @staticmethod
-    def _is_portable(info: Json) -> bool:
-        return info["type"] in ("o", "k", "f", "meal")
 
 
 def hidden_state(game: Json) -> Json:
@@ -186,10 +183,9 @@ def hidden_state(game: Json) -> Json:
 
 def walkthrough(game: Json) -> list[str]:
     """Return the commands that win the game."""
-    return game["metadata"].get("walkthrough") or max(
-        (quest["commands"] for quest in game["quests"]), key=len, default=[]
-    )
+    quest_commands = (quest["commands"] for quest in game["quests"])
+    return game["metadata"].get("walkthrough") or max(quest_commands, key=len, default=[])
 
 
-def _fact(fact: Json) -> list[str]:
+def _parse_fact(fact: Json) -> list[str]:
     return [fact["name"], *(argument["name"] for argument in fact["arguments"])]

@@ -65,14 +65,7 @@ _OPPOSITE = {"north": "south", "south": "north", "east": "west", "west": "east"}
 _KEY = re.compile(r"(?:: |, | and )an? ((?:(?!, | and ).)*key(?:card)?)\b")
 _RECIPE_STEP = re.compile(r"^(slice|dice|chop|fry|roast|grill) the (.+)$", re.MULTILINE)
 _APPLIANCES = {"fry": "stove", "roast": "oven", "grill": "BBQ"}
-_ADJECTIVES = {
-    "slice": "sliced",
-    "dice": "diced",
-    "chop": "chopped",
-    "fry": "fried",
-    "roast": "roasted",
-    "grill": "grilled",
-}
+_PAST = {"slice": "sliced", "dice": "diced", "chop": "chopped", "fry": "fried", "roast": "roasted", "grill": "grilled"}
 _ABSENT = "You can't see any such thing"
 
 
@@ -81,7 +74,7 @@ class Player:
 
     def __init__(self, observation: str) -> None:
         self.room = ""
-        self.room_texts = {"": ""}
+        self.texts = {"": ""}
         self.exits: dict[str, dict[str, str | None]] = {"": {}}
         self.closed_doors: dict[tuple[str, str], str] = {}
         self.blocked: set[tuple[str, str]] = set()
@@ -95,11 +88,11 @@ class Player:
 
     def do_near(self, name: str, action: str) -> _ReturnsObservation:
         """Play an action in the nearest room that has the named thing. Explore until such a room is found."""
-        mention, tried = re.compile(rf"\b{re.escape(name)}\b"), set()
-        while (
-            yield from self._walk_to(lambda room: room not in tried and bool(mention.search(self.room_texts[room])))
-        ):
-            if not (observation := (yield from self.do(action))).startswith(_ABSENT):
+        mention = re.compile(rf"\b{re.escape(name)}\b")
+        tried: set[str] = set()
+        while (yield from self._walk_to(lambda room: room not in tried and bool(mention.search(self.texts[room])))):
+            observation = yield from self.do(action)
+            if not observation.startswith(_ABSENT):
                 return observation
             tried.add(self.room)
         return ""
@@ -113,7 +106,8 @@ class Player:
         elif other:
             yield from self.do_near(other, f"{verb} {thing} {'on' if verb == 'put' else 'into'} {other}")
         elif verb in ("lock", "unlock"):
-            for key in reversed(_KEY.findall((yield from self.do("inventory")))):
+            inventory = yield from self.do("inventory")
+            for key in reversed(_KEY.findall(inventory)):
                 reply = yield from self.do_near(thing, f"{verb} {thing} with {key}")
                 if reply.startswith("First you"):
                     yield from self.do(f"close {thing}")
@@ -132,12 +126,12 @@ class Player:
         carried = yield from self.do("inventory")
         for name in recipe.partition("Ingredients:\n")[2].partition("\n\n")[0].splitlines():
             if name not in carried:
-                if name not in self.room_texts[self.room] and "fridge" in self.room_texts[self.room]:
+                if name not in self.texts[self.room] and "fridge" in self.texts[self.room]:
                     yield from self.do("open fridge")
                 yield from self.do_near(name, f"take {name}")
         carried = yield from self.do("inventory")
         for verb, name in _RECIPE_STEP.findall(recipe):
-            if re.search(rf"{_ADJECTIVES[verb]} (\w+ed |raw )?{re.escape(name)}", carried):
+            if re.search(rf"{_PAST[verb]} (\w+ed |raw )?{re.escape(name)}", carried):
                 continue
             if appliance := _APPLIANCES.get(verb):
                 yield from self.do_near(appliance, f"cook {name} with {appliance}")
@@ -153,7 +147,8 @@ class Player:
         while not is_wanted(self.room):
             first_steps = self._first_steps()
             known_steps = (step for room, step in first_steps.items() if room is not None and is_wanted(room))
-            if not (direction := next(known_steps, first_steps.get(None))):
+            direction = next(known_steps, first_steps.get(None))
+            if not direction:
                 return False
             yield from self._go(direction)
         return True
@@ -166,7 +161,8 @@ class Player:
             for direction, neighbour in self.exits[room].items():
                 if neighbour not in steps and (room, direction) not in self.blocked:
                     steps[neighbour] = steps[room] or direction
-                    queue += [neighbour] if neighbour else []
+                    if neighbour:
+                        queue.append(neighbour)
         return steps
 
     def _go(self, direction: str) -> ActionGenerator:
@@ -179,23 +175,24 @@ class Player:
         if self.room == start:
             self.blocked.add((start, direction))
         else:
-            self.exits[start][direction], self.exits[self.room][_OPPOSITE[direction]] = self.room, start
+            self.exits[start][direction] = self.room
+            self.exits[self.room][_OPPOSITE[direction]] = start
 
     def _observe(self, observation: str) -> None:
         if room := _ROOM.search(observation):
-            self.room, self.room_texts[room[1]] = room[1], room[2]
+            self.room = room[1]
+            self.texts[self.room] = room[2]
             self.exits[self.room] = dict.fromkeys(_EXIT.findall(room[2])) | self.exits.get(self.room, {})
-            self.closed_doors = {
-                doorway: door for doorway, door in self.closed_doors.items() if doorway[0] != self.room
-            }
+            self.closed_doors = {key: door for key, door in self.closed_doors.items() if key[0] != self.room}
             self.closed_doors |= {(self.room, direction): door for door, direction in _CLOSED_DOOR.findall(room[2])}
         elif "revealing" in observation:
-            self.room_texts[self.room] += f"\n{observation}"
+            self.texts[self.room] += f"\n{observation}"
 
 
 def play(transcript: Transcript) -> ActionGenerator:
     """Cook if the objective mentions a cookbook, and then carry out the objective's other instructions."""
-    player, objective = Player(transcript.first_observation), transcript.first_observation.partition("\n-= ")[0]
+    player = Player(transcript.first_observation)
+    objective = transcript.first_observation.partition("\n-= ")[0]
     if "cookbook" in objective:
         yield from player.cook()
     for instruction in parse_objective(objective):

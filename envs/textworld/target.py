@@ -6,24 +6,18 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, DataError, MissingExtraError
+from wmgym.core.errors import ConfigError, DataError, MissingExtraError, short_repr
 from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
-from wmgym.core.records import Json, Scenario, Transcript
+from wmgym.core.records import Json, Scenario
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
-from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent, play_actions
+from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.cache import read_bundle
+from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.textworld import engine, explorer, messages, scripted
-from wmgym.envs.textworld.tasks import (
-    FAMILIES,
-    GENERATED_ID,
-    TRAINING_NUMBERS,
-    GameCache,
-    check_task_id,
-    generated_tasks,
-)
+from wmgym.envs.textworld.tasks import FAMILIES, GENERATED_ID, GENERATED_SPLITS, GameCache, generated_tasks
 
 BUNDLE = Path(__file__).with_name("scenarios.json.xz")
 _MANUAL = """You play a text adventure. Give one command at a time:
@@ -42,9 +36,11 @@ class TextWorld(Target):
         engines: The maximum number of engine processes that the real envs share.
     """
 
-    twin, needs = "the official engine", "the extra `textworld`"
-    fidelity = "exact match 92.48%, consistency ratio 0.867"
-    splits = ("bundled", *FAMILIES, *TRAINING_NUMBERS, "files")
+    twin = "the official engine"
+    needs = "the extra `textworld`"
+    maturity = "measured"
+    fidelity = fidelity_summary(Path(__file__).with_name("model"))
+    splits = (*GENERATED_SPLITS, "files")
     training_split = "training"
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
@@ -73,7 +69,8 @@ class TextWorld(Target):
 
     def scenario(self, task: str) -> Scenario:
         """Return the start of a task, from the bundle, the cache or the engine."""
-        start, match = self._start(task), GENERATED_ID.fullmatch(task)
+        start = self._start(task)
+        match = GENERATED_ID.fullmatch(task)
         task_type = match[1] if match else "file"
         return Scenario(
             task=task, task_type=task_type, observation=start["observation"], goal=start["goal"], state=start["state"]
@@ -97,15 +94,8 @@ class TextWorld(Target):
 
     def agents(self) -> Mapping[str, AgentLike]:
         """Return the scripted agent, an expert that plays the walkthrough, and three agents that produce data."""
-
-        def expert(transcript: Transcript) -> ActionGenerator:
-            return play_actions(self.gold_path(transcript.task))
-
-        knowing = {"expert": expert} | explorer.strategies(self.scenario, self.gold_path)
-        agents = {
-            name: GeneratorAgent(name, play, idle="look", reads_observations=False) for name, play in knowing.items()
-        }
-        return {"scripted": GeneratorAgent("scripted", scripted.play, idle="look")} | agents
+        agent = GeneratorAgent("scripted", scripted.play, idle="look")
+        return {"scripted": agent} | explorer.make_agents(self.scenario, self.gold_path)
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For `word2world`, show the first admissible actions and no hidden state. This needs the engine once."""
@@ -129,14 +119,16 @@ class TextWorld(Target):
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the parser or the game refused an action."""
-        return messages.is_refusal(observation)
+        return messages.REFUSAL.match(observation) is not None
 
     def close(self) -> None:
         """Stop the process that compiles games."""
         self.library.close()
 
     def _start(self, task: str) -> Json:
-        check_task_id(task)
+        if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
+            expected = f"a family ({', '.join(FAMILIES)}) and a number, such as quest/7, or the path of a .z8 file"
+            raise ConfigError(f"unknown TextWorld task {short_repr(task)}; an id must be {expected}")
         try:
             return read_bundle(BUNDLE).get(task) or self.library.start(task)
         except MissingExtraError as error:

@@ -13,7 +13,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
+from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json
 from wmgym.core.worker.process import Worker
 from wmgym.envs.common.cache import cached_file, cached_json
@@ -23,7 +23,7 @@ from wmgym.envs.textworld.scenario import hidden_state, walkthrough
 
 _PER_FAMILY = 1000
 _BUNDLED_PER_FAMILY = 25
-TRAINING_NUMBERS = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
+_TRAINING_NUMBERS = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
 _TRAINING_MIX = ("quest", "cooking", "treasure", "quest", "cooking", "coin", "quest", "cooking", "treasure", "quest")
 _ATTEMPTS = 20
 
@@ -31,8 +31,10 @@ _ATTEMPTS = 20
 def _make_quest(options: Any, rng: Random) -> Any:
     from textworld.generator import make_game
 
-    options.nb_rooms, options.nb_objects = rng.randint(2, 6), rng.randint(6, 12)
-    options.quest_length, options.quest_breadth = rng.randint(3, 6), 1
+    options.nb_rooms = rng.randint(2, 6)
+    options.nb_objects = rng.randint(6, 12)
+    options.quest_length = rng.randint(3, 6)
+    options.quest_breadth = 1
     return make_game(options)
 
 
@@ -63,6 +65,7 @@ FAMILIES: dict[str, Callable[[Any, Random], Any]] = {
     "treasure": _make_treasure,
     "coin": _make_coin,
 }
+GENERATED_SPLITS = ("bundled", *FAMILIES, *_TRAINING_NUMBERS)
 
 
 def generate(family: str, number: int) -> tuple[bytes, bytes]:
@@ -93,8 +96,8 @@ def generated_tasks(split: str) -> tuple[str, ...]:
     """Return the task ids of any split except `files`."""
     if split == "bundled":
         return tuple(f"{family}/{number}" for number in range(_BUNDLED_PER_FAMILY) for family in FAMILIES)
-    if split in TRAINING_NUMBERS:
-        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in TRAINING_NUMBERS[split])
+    if split in _TRAINING_NUMBERS:
+        return tuple(f"{_TRAINING_MIX[number % len(_TRAINING_MIX)]}/{number}" for number in _TRAINING_NUMBERS[split])
     return tuple(f"{split}/{number}" for number in range(_PER_FAMILY))
 
 
@@ -117,9 +120,8 @@ class GameCache:
     def story(self, task: str) -> Path:
         """Return the path of a task's story file. The JSON file is beside it."""
         if match := GENERATED_ID.fullmatch(task):
-            return self._cache_game(
-                f"{match[1]}-{match[2]}", lambda: self._worker.call("generate", match[1], int(match[2]))
-            )
+            family, number = match[1], int(match[2])
+            return self._cache_game(f"{family}-{number}", lambda: self._worker.call("generate", family, number))
         files = _read_user_game(task)
         return self._cache_game(blake2b(b"".join(files), digest_size=16).hexdigest(), lambda: files)
 
@@ -136,12 +138,8 @@ class GameCache:
         def read() -> Json:
             with reraise_as(DataError, f"the JSON file of {task} is not a TextWorld game"):
                 game = json.loads(story.with_suffix(".json").read_bytes())
-                fields = {
-                    "goal": game["objective"] or "",
-                    "state": hidden_state(game),
-                    "walkthrough": walkthrough(game),
-                }
-            return fields | {"observation": normalise(self._worker.call("reset", story))}
+                start = {"goal": game["objective"] or "", "state": hidden_state(game), "walkthrough": walkthrough(game)}
+            return start | {"observation": normalise(self._worker.call("reset", story))}
 
         return cached_json(f"{story.parent.name}/{story.stem}.start.json", read)
 
@@ -165,16 +163,6 @@ class GameCache:
             return story
 
         return cached_file(f"{stem}.z8", make)
-
-
-def check_task_id(task: str) -> None:
-    """Raise `ConfigError` unless `task` is the id of a generated game or the path of a story file."""
-    if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
-        families = ", ".join(FAMILIES)
-        raise ConfigError(
-            f"unknown TextWorld task {short_repr(task)}; an id must be a family ({families}) and a number,"
-            " such as quest/7, or the path of a .z8 file"
-        )
 
 
 def _read_user_game(task: str) -> tuple[bytes, bytes]:

@@ -16,21 +16,12 @@ from rapidfuzz.utils import default_process
 
 from wmgym.core.errors import ConfigError, EngineError, reraise_as
 from wmgym.core.records import Json, Outcome, Turn
-from wmgym.envs.webshop.messages import (
-    BACK,
-    BUY,
-    NEXT,
-    PREVIOUS,
-    TABS,
-    join_page,
-    parse_action,
-    purchase_outcome,
-    receipt_page,
-    start_page,
-)
+from wmgym.envs.webshop import messages
+from wmgym.envs.webshop.messages import BACK, BUY, NEXT, PREVIOUS, TABS
 from wmgym.envs.webshop.tasks import Catalogue, Goal, Product
 
 _PER_PAGE = 10
+_SEARCH = "search[<your query>]"
 
 
 class Shop:
@@ -41,10 +32,10 @@ class Shop:
     def __init__(
         self, catalogue: Catalogue, goal_of: Callable[[str], Goal], search: Callable[[str], Sequence[str]] | None = None
     ) -> None:
-        self._catalogue, self._goal_of, self._search = catalogue, goal_of, search
-        self._hits: Sequence[Product] | None = None
-        self._product: Product | None = None
-        self._page_number, self._tab, self._chosen = 1, "", dict[str, str]()
+        self._catalogue = catalogue
+        self._goal_of = goal_of
+        self._search = search
+        self._show_results(None)
 
     def reset(self, task: str) -> str:
         """Start a task and return the search page."""
@@ -54,29 +45,33 @@ class Shop:
 
     def step(self, action: str) -> Turn:
         """Search or click."""
-        verb, argument = parse_action(action)
+        verb, argument = messages.parse_action(action)
         if verb == "search":
             asins = (self._search or self._catalogue.ranking)(argument)
             self._show_results([self._catalogue.products[asin] for asin in asins])
         elif verb == "click" and argument in self._clickables():
             if self._product and argument == BUY.lower():
-                score = _score_purchase(
-                    self._goal, self._product, self._catalogue.prices[self._product.asin], self._chosen.values()
-                )
-                text = receipt_page(self._product.asin, _options_json(self._chosen), score)
-                return Turn(action=action, observation=text, outcome=purchase_outcome(score), score=score)
+                price = self._catalogue.prices[self._product.asin]
+                score = _score_purchase(self._goal, self._product, price, self._chosen.values())
+                text = messages.receipt_page(self._product.asin, self._chosen, score)
+                return Turn(action=action, observation=text, outcome=messages.purchase_outcome(score), score=score)
             self._click(argument)
         return Turn(action=action, observation=self._render_page(), score=0.0)
 
     def admissible_actions(self) -> Sequence[str]:
         """Return the search action on the search page, and the possible clicks on other pages."""
-        return ["search[<your query>]"] if self._hits is None else [f"click[{label}]" for label in self._clickables()]
+        return [_SEARCH] if self._hits is None else [f"click[{label}]" for label in self._clickables()]
 
     def close(self) -> None:
         """Do nothing, because this engine holds no resources."""
 
     def _show_results(self, hits: Sequence[Product] | None, page_number: int = 1) -> None:
-        self._hits, self._page_number, self._product, self._tab, self._chosen = hits, page_number, None, "", {}
+        """Show a page of these hits, or the search page if `hits` is `None`."""
+        self._hits = hits
+        self._page_number = page_number
+        self._product: Product | None = None
+        self._tab = ""
+        self._chosen: dict[str, str] = {}
 
     def _click(self, label: str) -> None:
         if label == BACK.lower():
@@ -95,11 +90,14 @@ class Shop:
     def _page_hits(self) -> Sequence[Product]:
         return (self._hits or ())[(self._page_number - 1) * _PER_PAGE :][:_PER_PAGE]
 
+    def _paging_buttons(self) -> list[str]:
+        return [PREVIOUS, NEXT] if self._page_number > 1 else [NEXT]
+
     def _clickables(self) -> list[str]:
         if self._hits is None:
             return []
         if self._product is None:
-            labels = [*[PREVIOUS] * (self._page_number > 1), NEXT, *(hit.asin for hit in self._page_hits())]
+            labels = [*self._paging_buttons(), *(hit.asin for hit in self._page_hits())]
         else:
             values = [value for choices in self._product.options.values() for value in choices]
             labels = [PREVIOUS] if self._tab else [PREVIOUS, *TABS, BUY, *values]
@@ -107,27 +105,17 @@ class Shop:
 
     def _render_page(self) -> str:
         if self._hits is None:
-            return start_page(self._goal.instruction)
-        if (product := self._product) is None:
-            nodes = [
-                f"Page {self._page_number} (Total results: {len(self._hits)})",
-                PREVIOUS * (self._page_number > 1),
-                NEXT,
-            ]
+            return messages.start_page(self._goal.instruction)
+        product = self._product
+        if product is None:
+            nodes = [f"Page {self._page_number} (Total results: {len(self._hits)})", *self._paging_buttons()]
             nodes += [node for hit in self._page_hits() for node in (hit.asin, hit.title, hit.price_text)]
         elif self._tab:
             nodes = [PREVIOUS, *{"Description": [product.description], "Features": product.bullets}.get(self._tab, ())]
         else:
             nodes = [PREVIOUS, *(node for name, values in product.options.items() for node in (name, *values))]
             nodes += [product.title, f"Price: {product.price_text}", "Rating: N.A.", *TABS, BUY]
-        return join_page("Instruction:", self._goal.instruction, BACK, *nodes)
-
-
-def _options_json(options: dict[str, str]) -> str:
-    """Write the chosen options as Jinja's `tojson` filter does."""
-    return json.dumps(options, sort_keys=True).translate(
-        {ord(character): f"\\u{ord(character):04x}" for character in "<>&'"}
-    )
+        return messages.join_page("Instruction:", self._goal.instruction, BACK, *nodes)
 
 
 # The score of a purchase
@@ -147,17 +135,14 @@ _COLOURS = """
 def _score_purchase(goal: Goal, bought: Product, price: float, chosen: Iterable[str]) -> float:
     """Return the share of the goal's attributes, options and price that are met. A wrong product type lowers it."""
     texts = [text.lower() for text in (bought.title, " ".join(bought.bullets), bought.description)]
-    attributes = sum(
-        _fuzzy_contains(name, bought.attributes) or any(name in text for text in texts) for name in goal.attributes
-    )
-    colours = _COLOURS.split()
-    picked = [next((colour for colour in colours if colour in value), value) for value in chosen]
-    # WebShop compares each choice with the option's name and value together, unless the value is a plain colour.
-    options = sum(
-        _fuzzy_contains(value if value in colours else f"{name} {value}", picked)
-        for name, value in goal.options.items()
-    )
-    share = (attributes + options + (price <= goal.max_price)) / (len(goal.attributes) + len(goal.options) + 1)
+    met = int(price <= goal.max_price)
+    for attribute in goal.attributes:
+        met += _fuzzy_contains(attribute, bought.attributes) or any(attribute in text for text in texts)
+    picked = [next((colour for colour in _COLOURS.split() if colour in value), value) for value in chosen]
+    for name, value in goal.options.items():
+        # WebShop compares each choice with the option's name and value together, unless the value is a plain colour.
+        met += _fuzzy_contains(value if value in _COLOURS.split() else f"{name} {value}", picked)
+    share = met / (len(goal.attributes) + len(goal.options) + 1)
     return share * _type_match(goal.product, bought)
 
 
@@ -170,10 +155,8 @@ def _type_match(wanted: Product, bought: Product) -> float:
 
 
 def _fuzzy_contains(wanted: str, candidates: Iterable[str]) -> bool:
-    return any(
-        round(token_set_ratio(wanted, candidate, processor=default_process)) > _MIN_SIMILARITY
-        for candidate in candidates
-    )
+    similarities = (token_set_ratio(wanted, candidate, processor=default_process) for candidate in candidates)
+    return any(round(similarity) > _MIN_SIMILARITY for similarity in similarities)
 
 
 # The client, which speaks the HTTP protocol of AgentGym and Word2World
@@ -187,9 +170,11 @@ class Server:
     def __init__(self, url: str, deadline: float) -> None:
         if not isinstance(url, str) or not re.fullmatch(r"https?://[^\s@?#]+", url, re.IGNORECASE):
             raise ConfigError("url must be an address with no password or query, such as http://localhost:36001")
-        self.url, self._deadline, self._lock = url.rstrip("/"), deadline, threading.RLock()
-        self._env: tuple[int, Json] | None = None
-        self._position: tuple[int, tuple[str, ...]] | None = None
+        self.url = url.rstrip("/")
+        self._deadline = deadline
+        self._lock = threading.RLock()
+        self._env: tuple[int, Json] | None = None  # The id of the process that created the env, and the env's id.
+        self._position: tuple[int, tuple[str, ...]] | None = None  # The env's goal and actions, if known.
         self._start_page = ""
 
     def start(self, session: int) -> str:
@@ -202,10 +187,13 @@ class Server:
         """Play an action after the `earlier` actions."""
         with self._lock, reraise_as(EngineError, f"{self.url} does not answer as WebShop does"):
             self._replay_to(session, earlier)
-            self._position, reply = None, self._post("step", action=action)
-            # After a purchase the server moves to another goal, so its position is unknown.
-            self._position, score = None if reply["done"] else (session, (*earlier, action)), float(reply["reward"])
-            outcome = purchase_outcome(score) if reply["done"] else Outcome.ONGOING
+            # The position is unknown if the request fails, or after a purchase, when the server moves to another goal.
+            self._position = None
+            reply = self._post("step", action=action)
+            if not reply["done"]:
+                self._position = session, (*earlier, action)
+            score = float(reply["reward"])
+            outcome = messages.purchase_outcome(score) if reply["done"] else Outcome.ONGOING
             return Turn(action=action, observation=reply["state"], outcome=outcome, score=score)
 
     def admissible_actions(self, session: int, earlier: tuple[str, ...]) -> list[str]:
@@ -213,14 +201,13 @@ class Server:
         with self._lock:
             self._replay_to(session, earlier)
             page = self._request(f"available_actions?env_idx={int(self._env_id())}")
-        return (
-            ["search[<your query>]"] if page["has_search_bar"] else [f"click[{label}]" for label in page["clickables"]]
-        )
+        return [_SEARCH] if page["has_search_bar"] else [f"click[{label}]" for label in page["clickables"]]
 
     def close(self) -> None:
         """Release the env, if the server has a route for that."""
         with self._lock, suppress(EngineError):
-            env, self._env, self._position = self._env, None, None
+            env = self._env
+            self._env = self._position = None
             if env and env[0] == os.getpid():
                 self._request("close", {"env_idx": env[1]})
 
@@ -236,7 +223,8 @@ class Server:
 
     def _env_id(self) -> Json:
         if self._env is None or self._env[0] != os.getpid():
-            self._env, self._position = (os.getpid(), self._request("create", {})), None
+            self._env = os.getpid(), self._request("create", {})
+            self._position = None
         return self._env[1]
 
     def _post(self, route: str, **fields: Json) -> Json:
@@ -259,18 +247,24 @@ class Client:
     version = "WebShop server"
 
     def __init__(self, server: Server, session_of: Callable[[str], int]) -> None:
-        self._server, self._session_of = server, session_of
-        self._session, self._actions, self._bought = 0, tuple[str, ...](), False
+        self._server = server
+        self._session_of = session_of
+        self._session = 0
+        self._actions: tuple[str, ...] = ()
+        self._bought = False
 
     def reset(self, task: str) -> str:
         """Start a task and return the search page."""
-        self._session, self._actions, self._bought = self._session_of(task), (), False
+        self._session = self._session_of(task)
+        self._actions = ()
+        self._bought = False
         return self._server.start(self._session)
 
     def step(self, action: str) -> Turn:
         """Search or click."""
         turn = self._server.step(self._session, self._actions, action)
-        self._actions, self._bought = (*self._actions, action), turn.outcome != Outcome.ONGOING
+        self._actions += (action,)
+        self._bought = turn.outcome != Outcome.ONGOING
         return turn
 
     def admissible_actions(self) -> Sequence[str]:

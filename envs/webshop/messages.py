@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from wmgym.core.records import Outcome
@@ -24,7 +25,8 @@ def parse_action(action: str) -> tuple[str, str]:
     >>> parse_action("click[Buy Now]"), parse_action("buy it")
     (('click', 'buy now'), ('', ''))
     """
-    return (match[1], match[2].lower()) if (match := _ACTION.match(action)) else ("", "")
+    match = _ACTION.match(action)
+    return (match[1], match[2].lower()) if match else ("", "")
 
 
 def join_page(*nodes: str) -> str:
@@ -37,9 +39,11 @@ def start_page(instruction: str) -> str:
     return join_page("WebShop", "Instruction:", instruction, "Search")
 
 
-def receipt_page(asin: str, options: str, score: float) -> str:
+def receipt_page(asin: str, options: dict[str, str], score: float) -> str:
     """Return the page after a purchase."""
-    return _RECEIPT.replace("|", SEP).format(asin=asin, options=options, score=score)
+    # WebShop writes the options with Jinja's `tojson`, which escapes these characters.
+    escaped = json.dumps(options, sort_keys=True).translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&'"})
+    return _RECEIPT.replace("|", SEP).format(asin=asin, options=escaped, score=score)
 
 
 def purchase_outcome(score: float) -> Outcome:

@@ -21,7 +21,8 @@ def split_words(text: str) -> list[str]:
     """
     from bm25s.stopwords import STOPWORDS_EN  # Lucene's list. The package is slow to import.
 
-    return [word for token in _WORD.findall(text.lower()) if (word := _POSSESSIVE.sub("", token)) not in STOPWORDS_EN]
+    words = [_POSSESSIVE.sub("", word) for word in _WORD.findall(text.lower())]
+    return [word for word in words if word not in STOPWORDS_EN]
 
 
 class SearchIndex:
@@ -30,15 +31,16 @@ class SearchIndex:
     def __init__(self, texts: Mapping[str, str]) -> None:
         from bm25s import BM25
 
-        self._ids, self._index = sorted(texts), BM25(k1=0.9, b=0.4, method="lucene")
+        self._ids = sorted(texts)
+        self._index = BM25(k1=0.9, b=0.4, method="lucene")
         self._index.index([_stem_words(texts[text_id]) for text_id in self._ids], show_progress=False)
 
     def __call__(self, query: str) -> list[str]:
         """Return the ids of the best hits. In a tie, the lower id comes first."""
-        scores = self._index.get_scores(stems) if (stems := _stem_words(query)) else np.zeros(0)
-        return [
-            self._ids[position] for position in np.argsort(-scores, kind="stable")[:_MAX_HITS] if scores[position] > 0
-        ]
+        stems = _stem_words(query)
+        scores = self._index.get_scores(stems) if stems else np.zeros(0)
+        best = np.argsort(-scores, kind="stable")[:_MAX_HITS]
+        return [self._ids[position] for position in best if scores[position] > 0]
 
 
 def _stem_words(text: str) -> list[str]:
@@ -46,6 +48,5 @@ def _stem_words(text: str) -> list[str]:
 
     # Lucene's Porter stemmer leaves words of two letters alone.
     stemmer = Stemmer("porter", 0)
-    return [
-        stemmer.stemWord(word) if word[2:] else word for word in split_words(text.encode(errors="replace").decode())
-    ]
+    words = split_words(text.encode(errors="replace").decode())
+    return [stemmer.stemWord(word) if len(word) > 2 else word for word in words]

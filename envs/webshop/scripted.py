@@ -21,12 +21,15 @@ def shop(transcript: Transcript) -> ActionGenerator:
     tries the next title.
     """
     request, options, max_price = read_instruction(transcript.first_observation)
-    asins = rank_products((yield f"search[{request}]"), request, max_price)
+    results = yield f"search[{request}]"
+    asins = rank_products(results, request, max_price)
     for asin in asins[:_TRIES]:
-        if set(options) <= set((yield f"click[{asin}]").split(SEP)[3:]):
+        product_page = yield f"click[{asin}]"
+        if set(options) <= set(product_page.split(SEP)[3:]):
             for value in options:
                 yield f"click[{value}]"
-            if not (yield f"click[{BUY}]").startswith(HELD_BACK_PREFIX):
+            reply = yield f"click[{BUY}]"
+            if not reply.startswith(HELD_BACK_PREFIX):
                 return
         yield f"click[{PREVIOUS}]"
     for label in (*asins[:1], *options, BUY):
@@ -36,13 +39,10 @@ def shop(transcript: Transcript) -> ActionGenerator:
 def read_instruction(start: str) -> tuple[str, list[str], float]:
     """Return the requested product, the values of the requested options, and the price limit."""
     instruction = start.split(SEP)[-2]
-    max_price, rest = _MAX_PRICE.search(instruction), _MAX_PRICE.sub("", instruction)
+    limit = _MAX_PRICE.search(instruction)
+    rest = _MAX_PRICE.sub("", instruction)
     request = re.split(r" with (?=(?:(?! with )[\w ])+: )", rest, maxsplit=1)[0]
-    return (
-        request.removeprefix("Find me "),
-        _OPTION.findall(rest[len(request) :]),
-        float(max_price[1]) if max_price else float("inf"),
-    )
+    return request.removeprefix("Find me "), _OPTION.findall(rest[len(request) :]), float(limit[1] if limit else "inf")
 
 
 def rank_products(results: str, request: str, max_price: float) -> list[str]:

@@ -14,6 +14,7 @@ from wmgym.core.records import Scenario
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
+from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.webshop.engine import Client, Server, Shop
 from wmgym.envs.webshop.explorer import explore
 from wmgym.envs.webshop.messages import BACK, BUY, parse_action, start_page
@@ -34,8 +35,10 @@ class WebShop(Target):
         deadline: The time limit for a reply from the server, in seconds.
     """
 
-    twin, needs = "a WebShop server, or else a reimplementation", "nothing"
-    fidelity = "exact match 62.70%, consistency ratio 0.872"
+    twin = "a WebShop server, or else a reimplementation"
+    needs = "nothing"
+    maturity = "measured"
+    fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = tuple(SPLITS)
     training_split = "train"
     prompt = Path(__file__).with_name("prompt.toml")
@@ -50,8 +53,11 @@ class WebShop(Target):
         super().__init__(data=data)
         if data is not None and url is not None:
             raise ConfigError("pass either url= or data=, not both; a WebShop server already has its products")
-        self.url, self._server = url, None if url is None else Server(url, check_timeout(deadline))
-        self._source = "server" if self._server else "official" if self.data else "boutique"
+        self.url = url
+        self._server = None if url is None else Server(url, check_timeout(deadline))
+        self._source = "official" if self.data else "boutique"  # The prefix of task ids. "boutique" is the toy shop.
+        if self._server:
+            self._source = "server"
         self.bundled = Path(__file__).with_name("model") if self._source == "boutique" else None
 
     def tasks(self, split: str) -> Sequence[str]:

@@ -72,11 +72,9 @@ class Catalogue:
     """Products and goals. The goals are in the order of Word2World's server. Prices and limits use a fixed seed."""
 
     def __init__(self, products: Sequence[Product]) -> None:
-        rng, self.products = Random(_SEED), {product.asin: product for product in products}
-        self.prices = {
-            product.asin: rng.uniform(*product.prices) if product.prices[1:] else product.prices[0]
-            for product in products
-        }
+        rng = Random(_SEED)
+        self.products = {product.asin: product for product in products}
+        self.prices = {item.asin: rng.uniform(*item.prices) if item.prices[1:] else item.prices[0] for item in products}
         self.goals = [goal for product in products for goal in _make_goals(product, self.prices[product.asin], rng)]
         Random(_SEED).shuffle(self.goals)
 
@@ -89,20 +87,17 @@ class Catalogue:
     def read(cls, folder: Path) -> Catalogue:
         """Read the smallest product file and the smallest attribute file in a folder, and `title_nouns.json` if any."""
         paths = sorted(folder.glob("items_*.json"), key=lambda path: path.stat().st_size)
-        product_files, annotation_files = (
-            [path for path in paths if re.match(pattern, path.name)] for pattern in ("(?!.*_ins)", "items_ins")
-        )
-        if not (product_files and annotation_files):
+        product_file = next((path for path in paths if "_ins" not in path.name), None)
+        attribute_file = next((path for path in paths if path.name.startswith("items_ins")), None)
+        if not (product_file and attribute_file):
             raise DataError(f"{folder} must contain WebShop's items_shuffle_1000.json and items_ins_v2_1000.json")
         nouns: Json = next(map(_read_json, sorted(folder.rglob("title_nouns.json"))), {})
-        records, annotations, products = (
-            _read_json(product_files[0]),
-            _read_json(annotation_files[0]),
-            dict[str, Product](),
-        )
-        with reraise_as(DataError, f"{product_files[0]} and {annotation_files[0].name} are not in WebShop's format"):
+        records, annotations = _read_json(product_file), _read_json(attribute_file)
+        products: dict[str, Product] = {}
+        with reraise_as(DataError, f"{product_file} and {attribute_file.name} are not in WebShop's format"):
             for record in records:
-                if (asin := record["asin"]) != "nan" and len(asin) <= 10 and asin not in products:
+                asin = record["asin"]
+                if asin != "nan" and len(asin) <= 10 and asin not in products:
                     products[asin] = _parse_product(record, annotations.get(asin, {}), nouns.get(asin))
         return cls(list(products.values()))
 
@@ -110,24 +105,21 @@ class Catalogue:
 def _make_goals(product: Product, price: float, rng: Random) -> Iterator[Goal]:
     for request, attributes in product.requests:
         limits = [10.0 * step for step in range(1, 100) if 10 * step > price][:4]
-        max_price = max(rng.sample(limits, 2)) if limits[1:] else _NO_MAX_PRICE
-        price_clause = f", and price lower than {max_price:.2f} dollars" * (max_price != _NO_MAX_PRICE)
+        limit = max(rng.sample(limits, 2)) if len(limits) > 1 else _NO_MAX_PRICE
         for values in itertools.product(*(product.options[name] for name in sorted(product.options))):
             options = dict(zip(sorted(product.options), values, strict=True))
-            options_clause = " with " * bool(options) + ", and ".join(
-                f"{name}: {value}" for name, value in options.items()
-            )
-            yield Goal(
-                instruction=request + options_clause + price_clause,
-                product=product,
-                attributes=attributes,
-                options=options,
-                max_price=max_price,
-            )
+            text = request
+            if options:
+                text += " with " + ", and ".join(f"{name}: {value}" for name, value in options.items())
+            if limit != _NO_MAX_PRICE:
+                text += f", and price lower than {limit:.2f} dollars"
+            yield Goal(instruction=text, product=product, attributes=attributes, options=options, max_price=limit)
 
 
 def _parse_product(record: Json, annotation: Json, nouns: Sequence[str] | None) -> Product:
-    bullets, amounts = record["small_description"], (record.get("pricing") or "$100").split("$")[1:3]
+    bullets = record["small_description"]
+    request = annotation.get("instruction")
+    amounts = (record.get("pricing") or "$100").split("$")[1:3]
     options = (record["customization_options"] or {}).items()
     return Product(
         asin=record["asin"],
@@ -143,9 +135,7 @@ def _parse_product(record: Json, annotation: Json, nouns: Sequence[str] | None) 
             if values is not None
         },
         attributes=tuple(annotation.get("attributes", ())),
-        requests=((annotation["instruction"], tuple(annotation["instruction_attributes"])),)
-        if annotation.get("instruction")
-        else (),
+        requests=((request, tuple(annotation["instruction_attributes"])),) if request else (),
         nouns=tuple(split_words(record["name"]) if nouns is None else nouns),
     )
 
@@ -164,34 +154,34 @@ def toy_catalogue() -> Catalogue:
     A title names two attributes. A third attribute appears only among the features, where no search finds it.
     No goal of `train` asks for the same thing as a goal of `test`, so a model cannot memorise the test's searches.
     """
-    catalogue, rng = Catalogue(list(_toy_products(Random(0)))), Random(0)
+    catalogue = Catalogue(list(_toy_products(Random(0))))
+    rng = Random(0)
     catalogue.goals.sort(key=lambda goal: digest_of(goal.product.query, sorted(goal.attributes)))
     for split in SPLITS.values():
-        catalogue.goals[split] = rng.sample(goals := catalogue.goals[split], len(goals))
+        goals = catalogue.goals[split]
+        catalogue.goals[split] = rng.sample(goals, len(goals))
     return catalogue
 
 
 def _toy_products(rng: Random) -> Iterator[Product]:
     words = tomllib.loads(Path(__file__).with_name("toy_catalogue.toml").read_text(encoding="utf-8"))
-    for department, department_words in words["departments"].items():
-        for kind in department_words["kinds"]:
-            for brand in words["brands"]:
-                first, second, hidden = attributes = tuple(rng.sample(department_words["attributes"], 3))
-                yield Product(
-                    asin=f"W{rng.randrange(16**9):09X}",
-                    title=f"{brand} {first} {second} {kind}".title(),
-                    description=f"A {kind} by {brand}.",
-                    bullets=(f"Sold in our {department} department", f"It is {hidden}"),
-                    query=kind,
-                    categories=(department, kind),
-                    prices=(rng.randrange(8, 60) + 0.99,),
-                    options={
-                        "color": sorted(rng.sample(words["colors"], rng.randint(3, 5))),
-                        "size": department_words["sizes"][rng.randrange(2) :],
-                    },
-                    attributes=attributes,
-                    requests=tuple(
-                        (f"Find me {a} {kind} with {b}", (a, b)) for a, b in itertools.combinations(attributes, 2)
-                    ),
-                    nouns=(kind,),
-                )
+    for department, stock in words["departments"].items():
+        for kind, brand in itertools.product(stock["kinds"], words["brands"]):
+            first, second, hidden = attributes = tuple(rng.sample(stock["attributes"], 3))
+            pairs = itertools.combinations(attributes, 2)
+            yield Product(
+                asin=f"W{rng.randrange(16**9):09X}",
+                title=f"{brand} {first} {second} {kind}".title(),
+                description=f"A {kind} by {brand}.",
+                bullets=(f"Sold in our {department} department", f"It is {hidden}"),
+                query=kind,
+                categories=(department, kind),
+                prices=(rng.randrange(8, 60) + 0.99,),
+                options={
+                    "color": sorted(rng.sample(words["colors"], rng.randint(3, 5))),
+                    "size": stock["sizes"][rng.randrange(2) :],
+                },
+                attributes=attributes,
+                requests=tuple((f"Find me {pair[0]} {kind} with {pair[1]}", pair) for pair in pairs),
+                nouns=(kind,),
+            )

@@ -14,8 +14,8 @@ from unittest.mock import patch
 import wmgym
 from wmgym.core.records import PATCH_LABEL
 from wmgym.core.registry import make_target
-from wmgym.envs.appworld.assignment import ENDINGS
 from wmgym.envs.appworld.listings import LISTINGS
+from wmgym.envs.appworld.scenario import ENDINGS
 from wmgym.envs.common.tools.call import Call
 
 TARGET = make_target("AppWorld")

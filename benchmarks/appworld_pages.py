@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 import wmgym
 from wmgym.core.episode import iter_transcripts
 from wmgym.core.registry import make_target
-from wmgym.envs.appworld.assignment import Assignment
 from wmgym.envs.appworld.listings import LISTINGS
+from wmgym.envs.appworld.scenario import Assignment
 from wmgym.envs.common.tools.call import Call
 
 

@@ -12,12 +12,12 @@ from tempfile import mkdtemp
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.jsondata import make_patch, to_json
 from wmgym.core.records import History, Json, Turn
-from wmgym.envs.appworld.assignment import COMPLETE, ENDINGS, Assignment, ending
 from wmgym.envs.appworld.installation import GUEST, environment
-from wmgym.envs.appworld.library import Library
-from wmgym.envs.appworld.program import Programs
+from wmgym.envs.appworld.scenario import COMPLETE, ENDINGS, Assignment, ending
+from wmgym.envs.appworld.shell import Programs
+from wmgym.envs.appworld.tasks import Library
 from wmgym.envs.common.tools.call import Call, is_error
-from wmgym.envs.common.tools.task import TIDY
+from wmgym.envs.common.tools.world import TIDY
 
 MEMORY_BYTES = 4 * 2**30
 MAX_REPLY_CHARACTERS = 1_000_000

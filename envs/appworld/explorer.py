@@ -10,7 +10,7 @@ from random import Random
 from wmgym.core.jsondata import flatten_json, parse_json
 from wmgym.core.records import Json
 from wmgym.envs.appworld.scripted import Phone, Steps, solve
-from wmgym.envs.appworld.town import WORDS, clock, day, person, sentence, titles
+from wmgym.envs.appworld.tasks import WORDS, clock, day, person, sentence, titles
 
 _CALLS = 36
 _OPTIONAL, _MISTAKEN, _SLIP = 0.25, 0.08, 0.06

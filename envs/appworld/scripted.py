@@ -9,8 +9,8 @@ from itertools import count
 
 from wmgym.core.jsondata import parse_json
 from wmgym.core.records import Json
-from wmgym.envs.appworld.assignment import COMPLETE
-from wmgym.envs.appworld.errands import ERRANDS
+from wmgym.envs.appworld.scenario import COMPLETE
+from wmgym.envs.appworld.tasks import ERRANDS
 from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.call import Call
 

@@ -18,17 +18,17 @@ from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.appworld import scripted
-from wmgym.envs.appworld.assignment import ENDINGS, SESSIONS, Assignment
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
-from wmgym.envs.appworld.library import GENERATED, OFFICIAL, Library
-from wmgym.envs.appworld.program import FAILED, Programs
+from wmgym.envs.appworld.scenario import ENDINGS, SESSIONS, Assignment
+from wmgym.envs.appworld.shell import FAILED, Programs
+from wmgym.envs.appworld.tasks import GENERATED, OFFICIAL, Library
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
 from wmgym.envs.common.sandbox import find_bubblewrap
 from wmgym.envs.common.tools.aliases import translated_code
 from wmgym.envs.common.tools.call import MAX_CALL_CHARACTERS, Call
-from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
+from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
 from wmgym.envs.common.tools.tool import Tool
 
 _START = "The supervisor app has my passwords, and each app's login gives the access_token that its other APIs need."

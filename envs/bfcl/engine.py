@@ -8,7 +8,7 @@ from wmgym.core.errors import ConfigError
 from wmgym.core.jsondata import make_patch
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.bfcl.backends import Backends
-from wmgym.envs.bfcl.dialogue import Dialogue, judged
+from wmgym.envs.bfcl.scenario import Dialogue, judged
 from wmgym.envs.common.tools.call import Call
 
 

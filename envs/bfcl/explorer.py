@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 
 from wmgym.core.records import Json
-from wmgym.envs.bfcl.dialogue import Dialogue
+from wmgym.envs.bfcl.scenario import Dialogue
 from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.aliases import is_handle
 from wmgym.envs.common.tools.call import Call

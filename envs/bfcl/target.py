@@ -14,15 +14,15 @@ from wmgym.core.records import Json, Transcript
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import check_timeout
-from wmgym.envs.bfcl import entries
+from wmgym.envs.bfcl import tasks as entries
 from wmgym.envs.bfcl.backends import RAISED
-from wmgym.envs.bfcl.dialogue import Dialogue
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.bfcl.explorer import explore
+from wmgym.envs.bfcl.scenario import Dialogue
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
+from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
 from wmgym.envs.common.tools.tool import Tool
 
 _TEST_EVERY = 5

@@ -11,7 +11,7 @@ from wmgym.core.errors import ConfigError
 from wmgym.core.jsondata import to_json
 from wmgym.core.records import History, Turn
 from wmgym.envs.common.tools.call import Call, error_reply
-from wmgym.envs.search.inquiry import HITS, NO_PAGE, SEARCH, Inquiry
+from wmgym.envs.search.scenario import HITS, NO_PAGE, SEARCH, Inquiry
 
 _RANKED = (
     "SELECT url, title, snippet(pages, 2, '', '', '...', 24) FROM pages(?) ORDER BY bm25(pages, 0, 10), url LIMIT ?"

@@ -7,8 +7,8 @@ import re
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.search.almanac import RELATIONS
-from wmgym.envs.search.inquiry import OPEN, SEARCH
+from wmgym.envs.search.scenario import OPEN, SEARCH
+from wmgym.envs.search.tasks import RELATIONS
 
 _SENTENCES = {relation: sentence for own in RELATIONS.values() for relation, (_, sentence) in own.items()}
 

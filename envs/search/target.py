@@ -11,9 +11,9 @@ from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.task_ids import SPLITS, task_ids, task_number
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scripted import GIVE_UP
-from wmgym.envs.common.tools.simulation import STEP_PROMPT, ToolTarget
+from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
 from wmgym.envs.search.engine import Index
-from wmgym.envs.search.inquiry import Inquiry, withheld_by
+from wmgym.envs.search.scenario import Inquiry, withheld_by
 from wmgym.envs.search.scripted import investigate
 
 

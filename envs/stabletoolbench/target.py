@@ -11,8 +11,8 @@ from pathlib import Path
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
-from wmgym.envs.common.tools.setting import ToolTask
-from wmgym.envs.common.tools.simulation import ToolTarget
+from wmgym.envs.common.tools.scenario import ToolTask
+from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.world import MAX_FILE_BYTES, World
 
 _TYPES = {"number": ["number", "string"], "integer": ["integer", "string"], "boolean": ["boolean", "string"]}

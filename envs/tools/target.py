@@ -16,13 +16,10 @@ from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import ToolTask, User
-from wmgym.envs.common.tools.simulation import ToolTarget
+from wmgym.envs.common.tools.scenario import ToolTask, User
+from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.world import World, read_document
-from wmgym.envs.tools.backend import Hookup
-from wmgym.envs.tools.engine import ToolEngine
-from wmgym.envs.tools.functions import by_name, definition
-from wmgym.envs.tools.server import Server
+from wmgym.envs.tools.engine import Hookup, Server, ToolEngine, by_name, definition
 
 EXAMPLE = Path(__file__).with_name("shop") / "world.yaml"
 _ONLY_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}

@@ -9,7 +9,7 @@ from jsonpointer import resolve_pointer
 from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.records import Json
 from wmgym.envs.common.agents import ActionGenerator
-from wmgym.envs.common.tools.task import Task
+from wmgym.envs.common.tools.world import Task
 
 GIVE_UP = '{"name": "final_answer", "arguments": {}}'
 _REFERENCE = re.compile(r"\$([1-9][0-9]{0,3})(/.*)?")

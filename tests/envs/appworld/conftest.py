@@ -10,7 +10,7 @@ import pytest
 from tests.envs.appworld.clerk import REAL
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.installation import Installation
-from wmgym.envs.appworld.library import Library
+from wmgym.envs.appworld.tasks import Library
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,9 +16,8 @@ from tests.hostile import HOSTILE
 from wmgym import History
 from wmgym.core.records import digest_of
 from wmgym.core.registry import make_target
-from wmgym.envs.appworld.errands import ERRANDS
 from wmgym.envs.appworld.listings import LISTINGS
-from wmgym.envs.appworld.town import Town
+from wmgym.envs.appworld.tasks import ERRANDS, Town
 from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import CompareDrift, StateCheckReward
 

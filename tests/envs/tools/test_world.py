@@ -12,7 +12,7 @@ from tests.doubles import Scripted
 from tests.envs.tools.shop import REAL, SIM, call
 from wmgym.core.jsondata import apply_patch, json_equal, make_patch
 from wmgym.envs.common.tools.aliases import aliases_in, translated
-from wmgym.envs.common.tools.task import Task
+from wmgym.envs.common.tools.world import Task
 from wmgym.envs.tools.target import EXAMPLE
 from wmgym.wrappers import StateCheckReward
 

@@ -11,7 +11,7 @@ from tests.cli.test_main import run
 from tests.doubles import Scripted
 from tests.envs.tools.shop import call
 from wmgym import History, Prediction
-from wmgym.envs.bfcl import entries
+from wmgym.envs.bfcl import tasks as entries
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import StateCheckReward

@@ -13,10 +13,9 @@ from wmgym.core.hooks import Briefing
 from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Target
-from wmgym.envs.common.tools import briefing
 from wmgym.envs.common.tools.aliases import Alias, aliases_in, translated
 from wmgym.envs.common.tools.call import Call, error_reply, is_error
-from wmgym.envs.common.tools.setting import ToolTask
+from wmgym.envs.common.tools.scenario import ToolTask, checked
 from wmgym.envs.common.tools.tool import Tool
 
 REPAIRS = 2
@@ -82,7 +81,7 @@ class ToolTarget(Target):
             complaint = f"\nREFUSED {to_json(fault)}" * bool(fault)
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
-                observation, patch = briefing.checked(tool, prediction, records)
+                observation, patch = checked(tool, prediction, records)
             except ValueError as error:
                 fault = str(error)
             else:

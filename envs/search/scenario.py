@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from wmgym.core.jsondata import to_json
 from wmgym.core.records import History, Json
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import ToolTask
+from wmgym.envs.common.tools.scenario import ToolTask
 from wmgym.envs.common.tools.world import World
-from wmgym.envs.search.almanac import RELATIONS, Almanac, Entity, almanac
+from wmgym.envs.search.tasks import RELATIONS, Almanac, Entity, almanac
 
 SEARCH, OPEN, HITS = "web_search", "web_extractor", 5
 NO_PAGE = "there is no such page"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import wmgym
 from tests.doubles import Scripted
-from wmgym.envs.search.almanac import almanac
+from wmgym.envs.search.tasks import almanac
 
 REAL, SIM = "wmgym/Search-Real-v0", "wmgym/Search-Sim-v0"
 

@@ -1,22 +1,73 @@
-"""A BFCL task as a `ToolTask`: the user has several turns, and `final_answer` closes each."""
+"""What a world model is told of a backend for one call."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
+from types import CodeType
 
-from wmgym.core.jsondata import NOT_JSON, json_equal, records_after, to_json, try_parse_json
+from jsonpointer import JsonPointer
+
+from wmgym.core.jsondata import NOT_JSON, flatten_json, json_equal, json_items, records_after, to_json, try_parse_json
 from wmgym.core.records import History, Json, Outcome, Scenario, Turn
 from wmgym.envs.bfcl.backends import Backends
-from wmgym.envs.bfcl.entries import tools_of
-from wmgym.envs.bfcl.notes import RULES, notes_on
+from wmgym.envs.bfcl.tasks import tools_of
 from wmgym.envs.common.tools.aliases import is_handle
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.setting import ToolTask
-from wmgym.envs.common.tools.task import Task
+from wmgym.envs.common.tools.scenario import ToolTask, picked
 from wmgym.envs.common.tools.tool import FINAL_ANSWER
-from wmgym.envs.common.tools.world import World
+from wmgym.envs.common.tools.world import Task, World
+
+RULES = (
+    "RECORDS has those parts of the records that the function uses, each under its path.",
+    "FOLDER is the working directory's path and its [name, content] pairs. A file's text is there if the call names it."
+    " In the records a directory is an object of its contents, and a file is its text.",
+)
+
+
+def notes_on(backend: str, call: Call, state: Json) -> str:
+    """The attributes that the function's code names. Of a table, only the rows that the call names, if it names any."""
+    values = {text.strip('"') for _, text in flatten_json(call.arguments)}
+    used, shown, hidden, state = _names_in(backend, call.name), {}, {}, json_items(state)
+    for name, value in state.items():
+        if name == "_cwd" or (name in used and name != "root"):
+            named = {key: own for key, own in value.items() if key in values} if isinstance(value, dict) else {}
+            part = named or picked(value, call)[0]
+            shown[f"/{backend}/{name}"], hidden[name] = part, len(json_items(value)) - len(json_items(part))
+    notes = {"RECORDS": shown} | ({"FOLDER": _folder(backend, state, values)} if "_cwd" in state else {})
+    if any(hidden.values()):
+        notes["NOT SHOWN"] = {name: count for name, count in hidden.items() if count}
+    return "\n".join(f"{label} {to_json(own)}" for label, own in notes.items())
+
+
+def _folder(backend: str, state: dict[str, Json], named: set[str]) -> Json:
+    def pairs(folder: Json) -> list[Json]:
+        return [
+            [name, pairs(own)] if isinstance(own, dict) else [name, own] if name in named else [name]
+            for name, own in json_items(folder).items()
+        ]
+
+    # The first part of the working directory is the root's own name.
+    pointer = JsonPointer.from_parts([backend, "root", *str(state["_cwd"]).split("/")[2:]])
+    return {"path": pointer.path, "contents": pairs(pointer.resolve({backend: state}, None))}
+
+
+@cache
+def _names_in(backend: str, function: str) -> set[str]:
+    """The attributes and globals that a method names, itself or through other methods."""
+    from bfcl_eval.constants.executable_backend_config import CLASS_FILE_PATH_MAPPING
+
+    owner = getattr(import_module(CLASS_FILE_PATH_MAPPING[backend]), backend)
+    names, waiting = {function}, [getattr(owner, function).__code__]
+    while waiting:
+        code = waiting.pop()
+        methods = (getattr(getattr(owner, name, None), "__code__", None) for name in set(code.co_names) - names)
+        waiting += [own for own in (*code.co_consts, *methods) if isinstance(own, CodeType)]
+        names.update(code.co_names)
+    return names
+
 
 _CLOSING = Call(FINAL_ANSWER.name, {})
 _MORE_TOOLS = "Here are more tools. Please try again."

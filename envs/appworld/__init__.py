@@ -1,1 +1,1 @@
-"""AppWorld's nine apps, on its official tasks or on ours."""
+"""AppWorld's nine apps, on its official tasks or on generated tasks."""

@@ -1,4 +1,4 @@
-"""Play to train on: writes, lists and mistakes across the APIs that generated tasks use."""
+"""An agent that makes training data: random writes, list calls and mistakes on the APIs of the generated tasks."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from random import Random
 
 from wmgym.core.jsondata import flatten_json, parse_json
 from wmgym.core.records import Json
-from wmgym.envs.appworld.scripted import Phone, Steps, solve
-from wmgym.envs.appworld.tasks import WORDS, clock, day, person, sentence, titles
+from wmgym.envs.appworld.scripted import AppClient, Steps, solve
+from wmgym.envs.appworld.tasks import WORDS, random_day, random_person, random_sentence, random_time, random_titles
 
 _CALLS = 36
-_OPTIONAL, _MISTAKEN, _SLIP = 0.25, 0.08, 0.06
-# How often each API is called, and its arguments. One with a question mark may be left out, and one with an equals
-# sign is drawn like the name after that.
+_OPTIONAL_CHANCE = 0.25
+_WRONG_ID_CHANCE = 0.08
+_BAD_CALL_CHANCE = 0.06
 _PAGING = "page_index? page_limit?"
+# Each API's weight and arguments. `name?` is optional, and `name=kind` gets the same values as an argument `kind`.
 _APIS = {
     "phone.search_contacts": (3, f"query=first_name? relationship? {_PAGING}"),
     "phone.add_contact": (1, "first_name=stranger last_name phone_number email=address relationships?"),
@@ -52,7 +53,7 @@ _APIS = {
     "todoist.update_label": (1, "label_id color name=chore?"),
     "supervisor.show_profile": (0.1, ""),
 }
-_DRAWS: dict[str, Callable[[Random], Json]] = {
+_GENERATORS: dict[str, Callable[[Random], Json]] = {
     "page_index": lambda rng: rng.choice((0, 1, 1, 2)),
     "page_limit": lambda rng: rng.randint(1, 6),
     "flag": lambda rng: rng.random() < 0.5,
@@ -64,13 +65,13 @@ _DRAWS: dict[str, Callable[[Random], Json]] = {
     "tags": lambda rng: rng.sample(WORDS["tags"], rng.randint(1, 2)),
     "relationships": lambda rng: rng.sample(WORDS["kin"], 1),
     "repeat_days": lambda rng: rng.sample(WORDS["days"], rng.randint(1, 2)),
-    "heading": lambda rng: titles(rng, 1)[0] + rng.choice(("", "", " Mix", " List")),
-    "address": lambda rng: person(rng, rng.choice(WORDS["first"]))["email"],
-    "sentence": sentence,
-    "time": clock,
-    "day": day,
+    "heading": lambda rng: random_titles(rng, 1)[0] + rng.choice(("", "", " Mix", " List")),
+    "address": lambda rng: random_person(rng, rng.choice(WORDS["first"]))["email"],
+    "sentence": random_sentence,
+    "time": random_time,
+    "day": random_day,
 }
-_LISTS = {
+_WORD_LISTS = {
     "stranger": "first",
     "relationship": "kin",
     "label": "occasions",
@@ -80,37 +81,42 @@ _LISTS = {
 }
 
 
-def explore(phone: Phone, opening: str, rng: Random) -> Steps:
-    """Do the task, and then call at random, with the ids and names that the replies had."""
+def explore(client: AppClient, rng: Random) -> Steps:
+    """Solve the task, and then make random calls with ids and names from earlier replies."""
     with suppress(LookupError, TypeError, ValueError):
-        yield from solve(phone, opening)
-    seen: dict[str, list[Json]] = defaultdict(list)
+        yield from solve(client)
+    observed: dict[str, list[Json]] = defaultdict(list)
     calls = 0
     while calls < _CALLS:
         [api] = rng.choices(list(_APIS), [weight for weight, _ in _APIS.values()])
-        if (arguments := _arguments(_APIS[api][1], seen, rng)) is not None:
+        arguments = _sample_arguments(_APIS[api][1], observed, rng)
+        if arguments is not None:
             calls += 1
-            if rng.random() < _SLIP:
+            if rng.random() < _BAD_CALL_CHANCE:
                 arguments |= rng.choice(({"access_token": "expired"}, dict.fromkeys(list(arguments)[:1])))
-            for path, text in flatten_json((yield from phone.call(api, **arguments))):
+            reply = yield from client.call(api, **arguments)
+            for path, text in flatten_json(reply):
                 if path and text != "null" and not (path[-1] == "email" and api.startswith("todoist")):
-                    seen[path[-1]].append(parse_json(text))
+                    observed[path[-1]].append(parse_json(text))
     return None
 
 
-def _arguments(pattern: str, seen: dict[str, list[Json]], rng: Random) -> dict[str, Json] | None:
-    """There are none yet if they need a value that no reply has had."""
+def _sample_arguments(pattern: str, observed: dict[str, list[Json]], rng: Random) -> dict[str, Json] | None:
+    """Return `None` if an argument needs a value that no reply has had yet."""
     arguments = {}
     for word in pattern.split():
-        if word.endswith("?") and rng.random() > _OPTIONAL:
+        if word.endswith("?") and rng.random() > _OPTIONAL_CHANCE:
             continue
-        name, _, like = word.rstrip("?").partition("=")
-        if (like := like or name) in _DRAWS or like in _LISTS:
-            arguments[name] = _DRAWS[like](rng) if like in _DRAWS else rng.choice(WORDS[_LISTS[like]])
-        elif not seen[like]:
+        name, _, kind = word.rstrip("?").partition("=")
+        kind = kind or name
+        if kind in _GENERATORS:
+            arguments[name] = _GENERATORS[kind](rng)
+        elif kind in _WORD_LISTS:
+            arguments[name] = rng.choice(WORDS[_WORD_LISTS[kind]])
+        elif not observed[kind]:
             return None
-        elif rng.random() < _MISTAKEN and like.endswith(("_id", "email")):
-            arguments[name] = rng.randint(1, 99) if like.endswith("_id") else _DRAWS["address"](rng)
+        elif rng.random() < _WRONG_ID_CHANCE and kind.endswith(("_id", "email")):
+            arguments[name] = rng.randint(1, 99) if kind.endswith("_id") else _GENERATORS["address"](rng)
         else:
-            arguments[name] = rng.choice(seen[like])
+            arguments[name] = rng.choice(observed[kind])
     return arguments

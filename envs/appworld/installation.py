@@ -1,4 +1,4 @@
-"""AppWorld's own Python environment, which `wmgym setup appworld` makes in the cache."""
+"""The separate Python environment for AppWorld, which `wmgym setup appworld` creates in the cache."""
 
 from __future__ import annotations
 
@@ -19,34 +19,33 @@ RELEASE = "0.1.3.post1"
 NOW = "2023-05-18T12:00:00"
 """The time in every generated task."""
 GUEST = Path(__file__).absolute().with_name("guest")
-# AppWorld takes a path with "memory" in it for a database in memory, so it is given only relative ones.
+# AppWorld treats any path that contains "memory" as an in-memory database, so it gets only relative paths.
 ENVIRONMENT = {"APPWORLD_ROOT": ".", "APPWORLD_CACHE": "cache", "IPYTHONDIR": "ipython", "PYTHONHASHSEED": "0"}
 
 
 @dataclass(frozen=True)
 class Installation:
-    """Its folder holds the environment `venv`, empty databases in `data`, and `manual.json`."""
+    """A folder with the environment `venv`, empty databases in `data`, and `manual.json`."""
 
     folder: Path
 
     @classmethod
     def in_cache(cls) -> Installation:
-        """Where it is, or will be."""
+        """Return the installation in wmgym's cache, whether or not it exists yet."""
         return cls(cache_folder() / f"appworld-{RELEASE}")
 
     @property
     def python(self) -> Path:
-        """Its interpreter."""
+        """The environment's interpreter."""
         return self.folder / "venv" / "bin" / "python"
 
-    def checked(self) -> Installation:
-        """Itself, if it is complete."""
+    def check(self) -> None:
+        """Raise `MissingExtraError` unless the installation is complete."""
         if not (self.folder / "ready").exists():
             raise MissingExtraError("AppWorld is not installed; run `wmgym setup appworld`")
-        return self
 
-    def make(self, report: Callable[[str], object]) -> None:
-        """Install what is missing. One that was cut short is begun again."""
+    def install(self, report: Callable[[str], object]) -> None:
+        """Install AppWorld unless that is done. An interrupted installation starts again."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{self.folder}.lock"):
             if (self.folder / "ready").exists():
@@ -68,5 +67,5 @@ class Installation:
 
 
 def environment() -> dict[str, str]:
-    """The variables for a program in it."""
+    """Return the environment variables for a program that imports AppWorld."""
     return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | ENVIRONMENT

@@ -1,4 +1,4 @@
-"""One of AppWorld's APIs as a tool."""
+"""AppWorld's APIs and tables, from the file `manual.json` that `wmgym setup appworld` writes."""
 
 from __future__ import annotations
 
@@ -24,78 +24,78 @@ TOKEN = "access_token"
 _BOUNDS = {">=": "minimum", ">": "exclusiveMinimum", "<=": "maximum", "<": "exclusiveMaximum"}
 _LENGTHS = {">=": "minLength", "<=": "maxLength"}
 _CONVERSIONS = {"integer": int, "number": float, "string": str, "boolean": TypeAdapter(bool).validate_python}
-_IN_PATH = r"^[\w+@ -]+$"
-"""The engine pastes such an argument into a URL, where a slash would lead to its private routes."""
+_PATH_ARGUMENT = r"^[\w+@ -]+$"
+"""The engine pastes a path argument into a URL, where a slash would reach its private routes."""
 
 
 class Api(Tool):
-    """Its name is that of its app, two underscores, and its own.
-
-    Attributes:
-        doc: As the app `api_docs` gives it.
-    """
+    """One API as a tool, which is named `app__api`. `doc` is its documentation in the app `api_docs`."""
 
     doc: dict[str, Any]
 
     @classmethod
-    def of(cls, doc: Json, tables: tuple[str, ...]) -> Api:
-        """`tables` are all that there are. Any may be written, as apps send mail and save files."""
-        given, example = doc["parameters"], doc["response_schemas"]["success"]
-        # Checking 457 schemas would take a second, so each is checked when it is first used.
+    def from_doc(cls, doc: Json, all_tables: tuple[str, ...]) -> Api:
+        """Build the tool. An API that writes may write any table, because apps send mail and save files."""
+        parameters, example = doc["parameters"], doc["response_schemas"]["success"]
+        # Validating all 457 schemas would take a second, so each schema is validated on first use.
         return cls.model_construct(
             name=f"{doc['app_name']}__{doc['api_name']}",
             description=doc["description"],
             parameters={
                 "type": "object",
-                "properties": {own["name"]: _schema(own, doc["path"]) for own in given},
-                "required": [own["name"] for own in given if own["required"]],
+                "properties": {item["name"]: _parameter_schema(item, doc["path"]) for item in parameters},
+                "required": [item["name"] for item in parameters if item["required"]],
             },
             returns={"type": "array" if isinstance(example, list) else "object"},
             reads=tuple(doc["tables"]),
-            writes=() if doc["method"] == "GET" and not doc["api_name"].startswith("download") else tables,
-            login=any(own["name"] == TOKEN for own in given),
-            doc={key: own for key, own in doc.items() if key != "tables"},
+            writes=() if doc["method"] == "GET" and not doc["api_name"].startswith("download") else all_tables,
+            login=any(item["name"] == TOKEN for item in parameters),
+            doc={key: value for key, value in doc.items() if key != "tables"},
         )
 
     @property
     def app(self) -> str:
-        """Its app's name."""
+        """The name of the API's app."""
         return self.doc["app_name"]
 
     @cached_property
     def arguments(self) -> Schema:
-        """A missing token is not a fault of the arguments."""
+        """The token is optional here, because a call without it gets a login error instead."""
         return Schema(self.parameters | {"required": [name for name in self.parameters["required"] if name != TOKEN]})
 
-    def understood(self, call: Call) -> Call:
-        """A call as the engine takes it: it converts what it can, and ignores unknown arguments."""
-        known, given = self.parameters["properties"], call.arguments
-        if self.doc["method"] == "GET":  # In a URL, a null is an empty text.
-            given = {name: "" if own is None else own for name, own in given.items()}
-        kept = (name for name in given if name in known and given[name] is not None)
-        return Call(call.name, {name: _converted(given[name], known[name]) for name in kept})
+    def coerce(self, call: Call) -> Call:
+        """Return the call as the engine reads it: values are converted, and unknown arguments are dropped."""
+        schemas = self.parameters["properties"]
+        arguments = {}
+        for name, value in call.arguments.items():
+            if value is None and self.doc["method"] == "GET":  # In a URL, null becomes an empty string.
+                value = ""
+            if name in schemas and value is not None:
+                arguments[name] = _coerce(value, schemas[name])
+        return Call(call.name, arguments)
 
 
-def _schema(parameter: Json, path: str) -> Json:
-    kind = re.fullmatch(r"list\[(\w+)\]", parameter["type"])
-    schema: dict[str, Json] = {"type": "array", "items": {"type": kind[1]}} if kind else {"type": parameter["type"]}
-    if "|" in parameter["type"]:
-        schema["type"] = parameter["type"].split(" | ")
-    if f"{{{parameter['name']}}}" in path and schema["type"] == "string":
-        schema["pattern"] = _IN_PATH
-    for rule in () if kind else parameter["constraints"]:
-        if rule.startswith("value in "):
-            schema["enum"] = ast.literal_eval(rule.removeprefix("value in "))
-        for sign, number in re.findall(r"([<>]=?) ([\d.e+]+)", rule):
-            lengthy = rule.startswith("length")
-            schema[(_LENGTHS if lengthy else _BOUNDS)[sign]] = int(number) if lengthy else float(number)
+def _parameter_schema(parameter: Json, path: str) -> Json:
+    schema: dict[str, Json]
+    if list_type := re.fullmatch(r"list\[(\w+)\]", parameter["type"]):
+        schema = {"type": "array", "items": {"type": list_type[1]}}
+    else:
+        schema = {"type": parameter["type"].split(" | ") if "|" in parameter["type"] else parameter["type"]}
+        if f"{{{parameter['name']}}}" in path and schema["type"] == "string":
+            schema["pattern"] = _PATH_ARGUMENT
+        for rule in parameter["constraints"]:
+            if rule.startswith("value in "):
+                schema["enum"] = ast.literal_eval(rule.removeprefix("value in "))
+            keywords, convert = (_LENGTHS, int) if rule.startswith("length") else (_BOUNDS, float)
+            for sign, number in re.findall(r"([<>]=?) ([\d.e+]+)", rule):
+                schema[keywords[sign]] = convert(number)
     default = {} if parameter["default"] is None else {"default": parameter["default"]}
     return schema | {"description": parameter["description"]} | default
 
 
-def _converted(value: Json, schema: Json) -> Json:
+def _coerce(value: Json, schema: Json) -> Json:
     if schema["type"] == "array":
-        return [_converted(own, schema["items"]) for own in (value if isinstance(value, list) else [value])]
+        return [_coerce(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
     if isinstance(schema["type"], str) and not isinstance(value, list | dict):
         with suppress(ValueError, OverflowError):
             return _CONVERSIONS[schema["type"]](value)  # type: ignore[operator]
@@ -104,13 +104,13 @@ def _converted(value: Json, schema: Json) -> Json:
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """A collection of records, such as `venmo.transactions`.
+    """The schema of a table, such as `venmo.transactions`.
 
     Attributes:
-        model: The name of AppWorld's class for it.
-        defaults: Of each column but `id`.
+        model: The name of AppWorld's class for the table.
+        defaults: The default of each column except `id`.
         types: The SQL type of each column.
-        links: The table that each column of ids points into.
+        links: The table that each foreign key refers to.
         unique: The columns that are part of a uniqueness constraint.
     """
 
@@ -120,19 +120,29 @@ class Table:
     links: Mapping[str, str]
     unique: Sequence[str]
 
-    def record(self, row: Mapping[str, Json]) -> Json:
-        """A row as SQLite holds it, as JSON data."""
-        return {name: _value(row[name], self.types[name]) for name in ("id", *self.defaults)}
+    def to_record(self, row: Mapping[str, Json]) -> Json:
+        """Convert an SQLite row to JSON data."""
+        return {name: _from_sql(row[name], self.types[name]) for name in ("id", *self.defaults)}
+
+
+def _from_sql(value: Json, sql_type: str) -> Json:
+    if value is None:
+        return None
+    if sql_type == "JSON" and isinstance(value, str):
+        return json.loads(value)
+    if sql_type == "DATETIME":
+        return value[:19].replace(" ", "T")
+    return bool(value) if sql_type == "BOOLEAN" else value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Manual:
-    """The last three are replies of the engine's.
+    """The APIs and tables by name, and three replies that were recorded from the engine.
 
     Attributes:
         apps: The list of apps.
-        bad_token: Each app's refusal of a call without a login.
-        bad_password: The refusal of a login.
+        bad_token: Each app's reply to a call without a valid token.
+        bad_password: The reply to a failed login.
     """
 
     apis: Mapping[str, Api]
@@ -143,18 +153,10 @@ class Manual:
 
 
 @cache
-def manual_in(installation: Path) -> Manual:
-    """The one in an installation's folder."""
+def read_manual(installation: Path) -> Manual:
+    """Return the manual in an installation's folder."""
     with reraise_as(DataError, f"{installation} is damaged; delete it, and run `wmgym setup appworld`"):
         data = json.loads((installation / "manual.json").read_bytes())
-        tables = {name: Table(**own) for name, own in data["tables"].items()}
-        apis = {name: Api.of(doc, tuple(tables)) for name, doc in data["apis"].items()}
+        tables = {name: Table(**fields) for name, fields in data["tables"].items()}
+        apis = {name: Api.from_doc(doc, tuple(tables)) for name, doc in data["apis"].items()}
         return Manual(**data | {"apis": apis, "tables": tables})
-
-
-def _value(stored: Json, kind: str) -> Json:
-    if stored is None:
-        return None
-    if kind == "JSON":
-        return json.loads(stored) if isinstance(stored, str) else stored
-    return bool(stored) if kind == "BOOLEAN" else stored[:19].replace(" ", "T") if kind == "DATETIME" else stored

@@ -1,4 +1,4 @@
-"""AppWorld's SQLite files as records: a collection for each table, by id."""
+"""AppWorld's data as records, with one collection per table: reading them from SQLite, and looking them up."""
 
 from __future__ import annotations
 
@@ -16,33 +16,36 @@ from wmgym.core.jsondata import json_items
 from wmgym.core.records import Json
 from wmgym.envs.appworld.manual import Manual
 
+_SUMMARY_COLUMNS = ("id", "name", "title", "email", "phone_number")
+
 
 @lru_cache(maxsize=2)
 def base_records(data: Path, manual: Manual) -> dict[str, Json]:
-    """Those that all tasks of a data folder start from."""
+    """Return the records that all tasks of a data folder start from."""
     records: dict[str, Json] = {}
     for app in _apps(manual):
-        with reraise_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_opened(data, app)) as base:
-            records |= _read(base, (name for name in manual.tables if name.startswith(f"{app}.")), manual)
+        with reraise_as(DataError, f"cannot read {data / 'base_dbs' / app}.db"), closing(_connect(data, app)) as base:
+            records |= _read_tables(base, (name for name in manual.tables if name.startswith(f"{app}.")), manual)
     return records
 
 
 def task_records(data: Path, task: str, manual: Manual) -> dict[str, Json]:
-    """The base records after a task's own statements. All that those leave alone is shared."""
+    """Return the base records after a task's SQL statements. Unchanged records are shared, to save memory."""
     records = dict(base_records(data, manual))
     for app in _apps(manual):
         path = data / "tasks" / task / "dbs" / f"{app}.jsonl"
         with reraise_as(DataError, f"cannot read {path}"):
-            if not (changes := [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]):
+            changes = [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+            if not changes:
                 continue
-            with closing(_opened(data, app)) as base, closing(sqlite3.connect(":memory:")) as copy:
+            with closing(_connect(data, app)) as base, closing(sqlite3.connect(":memory:")) as copy:
                 base.backup(copy)
                 for statement, parameters, many in changes:
                     (copy.executemany if many else copy.execute)(statement, parameters)
-                named = {f"{app}.{word}" for statement, *_ in changes for word in re.findall(r"\w+", statement)}
-                for name, rows in _read(copy, named & manual.tables.keys(), manual).items():
-                    known = records[name]
-                    records[name] = {key: known[key] if known.get(key) == row else row for key, row in rows.items()}
+                mentioned = {f"{app}.{word}" for statement, *_ in changes for word in re.findall(r"\w+", statement)}
+                for name, rows in _read_tables(copy, mentioned & manual.tables.keys(), manual).items():
+                    shared = records[name]
+                    records[name] = {key: shared[key] if shared.get(key) == row else row for key, row in rows.items()}
     return records
 
 
@@ -50,30 +53,30 @@ def _apps(manual: Manual) -> Iterable[str]:
     return dict.fromkeys(name.partition(".")[0] for name in manual.tables)
 
 
-def _opened(data: Path, app: str) -> sqlite3.Connection:
+def _connect(data: Path, app: str) -> sqlite3.Connection:
     return sqlite3.connect(f"{(data / 'base_dbs' / f'{app}.db').absolute().as_uri()}?mode=ro", uri=True)
 
 
-def _read(connection: sqlite3.Connection, names: Iterable[str], manual: Manual) -> dict[str, Json]:
+def _read_tables(connection: sqlite3.Connection, names: Iterable[str], manual: Manual) -> dict[str, Json]:
     connection.row_factory = sqlite3.Row
-    return {
-        name: {
-            str(row["id"]): manual.tables[name].record(row)
-            for row in connection.execute(f"SELECT * FROM {name.partition('.')[2]} ORDER BY id")
-        }
-        for name in names
-    }
+    tables = {}
+    for name in names:
+        rows = connection.execute(f"SELECT * FROM {name.partition('.')[2]} ORDER BY id")
+        tables[name] = {str(row["id"]): manual.tables[name].to_record(row) for row in rows}
+    return tables
 
 
-_BRIEF = ("id", "name", "title", "email", "phone_number")
+def is_row_id(key: str) -> bool:
+    """Return whether a key is a number that fits in SQLite's integers. A model may write any key."""
+    return key.isdecimal() and len(key) < 19
 
 
 @dataclass(frozen=True)
-class View:
-    """A model may have written the records, so each is read with its table's defaults.
+class RecordView:
+    """The records as one caller sees them. A model may have left columns out, so these get their defaults.
 
     Attributes:
-        user: The id of the caller's account in the app that is called, if that needs a login.
+        user: The id of the caller's account in the app that is called, or `None` without a login.
     """
 
     manual: Manual
@@ -81,35 +84,39 @@ class View:
     user: int | None = None
 
     def rows(self, table: str) -> list[Json]:
-        """All its records, by id."""
-        keys = (key for key in json_items(self.records.get(table)) if key.isdecimal() and len(key) < 19)
+        """Return all records of a table, sorted by id."""
+        keys = filter(is_row_id, json_items(self.records.get(table)))
         return [self.row(table, key) for key in sorted(keys, key=int)]
 
-    def row(self, table: str, number: Json) -> Json:
-        """The record with this id, or `None`."""
-        if (found := json_items(self.records.get(table)).get(str(number))) is None or not str(number).isdecimal():
+    def row(self, table: str, row_id: Json) -> Json:
+        """Return the record with this id, or `None`."""
+        record = json_items(self.records.get(table)).get(str(row_id))
+        if record is None or not str(row_id).isdecimal():
             return None
-        return {"id": 0, **self.manual.tables[table].defaults, **json_items(found), "id": int(number)}  # noqa: F601
+        # The id is the first column, and a model cannot change it.
+        return {"id": 0, **self.manual.tables[table].defaults, **json_items(record), "id": int(row_id)}  # noqa: F601
 
     def owns(self, table: str, row: Json) -> bool:
-        """Whether a record names the caller, or is of a kind that names nobody."""
+        """Return whether a record refers to the caller. It is always true without a caller or a user column."""
         owners = [row[name] for name, other in self.manual.tables[table].links.items() if other.endswith(".users")]
-        named = (own == self.user or (isinstance(own, list) and self.user in own) for own in owners)
-        return self.user is None or not owners or any(named)
+        is_caller = (owner == self.user or (isinstance(owner, list) and self.user in owner) for owner in owners)
+        return self.user is None or not owners or any(is_caller)
 
-    def brief(self, table: str, number: Json) -> Json:
-        """Just what tells a record from the others."""
-        if (row := self.row(table, number)) is None:
-            return number
-        row |= {"name": f"{row['first_name']} {row['last_name']}"} if "first_name" in row else {}
-        return {name: row[name] for name in _BRIEF if name in row}
+    def summary(self, table: str, row_id: Json) -> Json:
+        """Return only the columns that identify a record, or the id if there is no such record."""
+        row = self.row(table, row_id)
+        if row is None:
+            return row_id
+        if "first_name" in row:
+            row["name"] = f"{row['first_name']} {row['last_name']}"
+        return {name: row[name] for name in _SUMMARY_COLUMNS if name in row}
 
-    def linked(self, table: str, row: Json) -> Json:
-        """A record with a brief one for each id that it holds, other than that of the supervisor as its owner."""
-        own = dict(row)
+    def expand_links(self, table: str, row: Json) -> Json:
+        """Return a record with a summary in place of each foreign key, except for the supervisor as its owner."""
+        expanded = dict(row)
         for name, other in self.manual.tables[table].links.items():
             if isinstance(row[name], list):
-                own[name] = [self.brief(other, number) for number in row[name]]
+                expanded[name] = [self.summary(other, row_id) for row_id in row[name]]
             elif name != "supervisor_id" and (name, row[name]) != ("user_id", self.user):
-                own[name] = self.brief(other, row[name])
-        return own
+                expanded[name] = self.summary(other, row[name])
+        return expanded

@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
@@ -21,34 +20,38 @@ from wmgym.envs.appworld import scripted
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
-from wmgym.envs.appworld.scenario import ENDINGS, SESSIONS, Assignment
-from wmgym.envs.appworld.shell import FAILED, Programs
-from wmgym.envs.appworld.tasks import GENERATED, OFFICIAL, Library
+from wmgym.envs.appworld.scenario import ENDINGS, SESSIONS, AppWorldTask
+from wmgym.envs.appworld.shell import FAILED, CellRunner
+from wmgym.envs.appworld.tasks import GENERATED_SPLITS, OFFICIAL_SPLITS, TaskLibrary, find_task
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
 from wmgym.envs.common.sandbox import find_bubblewrap
-from wmgym.envs.common.tools.aliases import translated_code
+from wmgym.envs.common.tools.aliases import translate_code
 from wmgym.envs.common.tools.call import MAX_CALL_CHARACTERS, Call
 from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
 from wmgym.envs.common.tools.tool import Tool
 
-_START = "The supervisor app has my passwords, and each app's login gives the access_token that its other APIs need."
+_LOGIN_HINT = (
+    "The supervisor app has my passwords, and each app's login gives the access_token that its other APIs need."
+)
 _FENCED = re.compile(r"```\w*\r?\n(.*)```", re.DOTALL)
 _MANUALS = {
     "calls": 'An action is one API call, as JSON: {"name": "app__api", "arguments": {...}}. '
-    f"{_START} Call supervisor__complete_task when done, with an answer only if the task is a question.",
+    f"{_LOGIN_HINT} Call supervisor__complete_task when done, with an answer only if the task is a question.",
     "code": "A command is a fenced block of Python. You see what it prints."
     " Call an API as apis.app.api(name=value)."
     " apis.api_docs has show_app_descriptions(), show_api_descriptions(app_name=)"
     " and show_api_doc(app_name=, api_name=)."
-    f" {_START} Call apis.supervisor.complete_task() when done, with answer= only if the task is a question.",
+    f" {_LOGIN_HINT} Call apis.supervisor.complete_task() when done, with answer= only if the task is a question.",
 }
 
 
 class AppWorld(ToolTarget):
     """Nine apps with 457 APIs. `docs/targets/appworld.md` explains the arguments."""
 
-    twin, needs = "the official engine", "`wmgym setup appworld`"
-    splits = (*GENERATED, *OFFICIAL)
+    twin = "the official engine"
+    needs = "`wmgym setup appworld`"
+    maturity = "not measured"
+    splits = (*GENERATED_SPLITS, *OFFICIAL_SPLITS)
     training_split = "generated_train"
     prompt = STEP_PROMPT
 
@@ -64,60 +67,61 @@ class AppWorld(ToolTarget):
     ) -> None:
         super().__init__(data=data or os.environ.get("APPWORLD_ROOT") or None)
         if actions not in tuple(_MANUALS):
-            raise ConfigError(f"actions is 'calls' or 'code', not {short_repr(actions)}")
-        installation, self.manual = Installation.in_cache(), _MANUALS[actions]
-        self._library = Library(installation, self.data and Path(self.data).absolute(), actions)
-        with reraise_as(ConfigError, f"apps is a list of names, not {short_repr(apps)}"):
-            self._apps = apps and {own.strip().lower() for own in (apps.split(",") if isinstance(apps, str) else apps)}
-        self._programs, cell_seconds = None, check_timeout(cell_seconds, "cell_seconds")
+            raise ConfigError(f"actions must be 'calls' or 'code', got {short_repr(actions)}")
+        self.manual = _MANUALS[actions]
+        self._library = TaskLibrary(Installation.in_cache(), self.data and self.data.absolute(), actions)
+        with reraise_as(ConfigError, f"apps must be a list of names, got {short_repr(apps)}"):
+            self._apps = apps and {app.strip().lower() for app in (apps.split(",") if isinstance(apps, str) else apps)}
+        cell_seconds = check_timeout(cell_seconds, "cell_seconds")
+        self._cell_runner = None
         if actions == "code":
-            find_bubblewrap()
-            self._programs = Programs(installation, cell_seconds)
-        build = partial(AppWorldEngine, self._library, self._programs)
+            find_bubblewrap()  # Fail now, not at the first step.
+            self._cell_runner = CellRunner(self._library.installation, cell_seconds)
+        build = partial(AppWorldEngine, self._library, self._cell_runner)
         self._pool = EnginePool(build, check_timeout(deadline), engines, share_process=False)
 
     def install(self, report: Callable[[str], object]) -> None:
-        """Make its own environment."""
-        self._library.installation.make(report)
+        """Install AppWorld in a separate Python environment."""
+        self._library.installation.install(report)
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split."""
-        return self._library.tasks(split)
+        """Return the task ids of a split."""
+        return self._library.task_ids(split)
 
-    def setting(self, task: str) -> Assignment:
-        """A task with its world."""
-        return self._library.assignment(task)
+    def tool_task(self, task: str) -> AppWorldTask:
+        """Return a task with its tools and records."""
+        return find_task(self._library, task)
 
     def offered(self, scenario: Scenario) -> Sequence[Json]:
-        """The APIs of the chosen apps. Code finds its own, through `api_docs`."""
+        """Return the APIs of the chosen apps. An agent that writes code gets none, and looks them up in `api_docs`."""
         apis = self._library.manual.apis.values()
         known = {api.app for api in apis}
         if unknown := set(self._apps or ()) - known:
             raise ConfigError(f"apps names {short_repr(min(unknown))}; choose from {', '.join(sorted(known))}")
         chosen = {"supervisor", *(self._apps or known)}
-        return [] if self._programs else [api.for_openai() for api in apis if api.app in chosen]
+        return [] if self._cell_runner else [api.for_openai() for api in apis if api.app in chosen]
 
     def records(self, scenario: Scenario, history: History) -> Json:
-        """Without the tokens, which always differ."""
-        return self.setting(scenario.task).records(history) | {SESSIONS: {}}
+        """Return the records without the sessions, because the twins' tokens always differ."""
+        return self.tool_task(scenario.task).records(history) | {SESSIONS: {}}
 
     def engine(self) -> PooledEngine:
         """Open the real apps."""
-        self._library.installation.checked()
+        self._library.installation.check()
         return PooledEngine(self._pool, f"appworld {RELEASE}", str)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """Both play generated tasks. One solves them, and one goes on to call at random."""
-        spell = scripted.as_code if self._programs else str
-        make = partial(GeneratorAgent, idle=spell(scripted.GIVE_UP), covers=_is_generated)
+        """Return the agents for generated tasks: "scripted" solves a task, and "explorer" then makes random calls."""
+        format_call = scripted.as_code if self._cell_runner else str
+        make = partial(GeneratorAgent, idle=format_call(scripted.GIVE_UP), covers=_is_generated)
         return {
-            "scripted": make("scripted", partial(_solve, spell)),
-            "explorer": make("explorer", partial(_explore, spell)),
+            "scripted": make("scripted", partial(_solve, format_call)),
+            "explorer": make("explorer", partial(_explore, format_call)),
         }
 
     def command(self, scenario: Scenario, action: str) -> str:
-        """A call may be named `app.api` too, and a cell may be fenced or indented."""
-        if self._programs:
+        """Also accept a call that is named `app.api`, and a cell that is fenced or indented."""
+        if self._cell_runner:
             fenced = _FENCED.fullmatch(action.strip())
             return textwrap.dedent(fenced[1] if fenced and "```" not in fenced[1] else action).strip()
         with suppress(ValueError):
@@ -126,69 +130,65 @@ class AppWorld(ToolTarget):
         return action.strip()
 
     def screen(self, command: str) -> str | None:
-        """Refuse what is not a call, or a cell that is empty or too long."""
-        if self._programs is None:
+        """Refuse anything that is not a call, or a cell that is empty or too long."""
+        if self._cell_runner is None:
             return super().screen(command)
-        return (
-            None
-            if 0 < len(command) <= MAX_CALL_CHARACTERS
-            else f"{FAILED} A cell has 1 to {MAX_CALL_CHARACTERS:,} characters."
-        )
+        if 0 < len(command) <= MAX_CALL_CHARACTERS:
+            return None
+        return f"{FAILED} A cell has 1 to {MAX_CALL_CHARACTERS:,} characters."
 
     def normalise(self, observation: str) -> str:
-        """What code prints is left as it is."""
-        return observation if self._programs else super().normalise(observation)
+        """Return JSON in canonical form, and a cell's output unchanged."""
+        return observation if self._cell_runner else super().normalise(observation)
 
     def is_refusal(self, observation: str) -> bool:
-        """Whether it is an error."""
-        return observation.startswith(FAILED) if self._programs else super().is_refusal(observation)
+        """Return whether the call or the cell failed."""
+        return observation.startswith(FAILED) if self._cell_runner else super().is_refusal(observation)
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
-        """Any cell may write."""
-        if self._programs:
+        """Return whether the action may write. Any cell may."""
+        if self._cell_runner:
             return True
         return Call.parse(command).name not in ENDINGS and super().is_irreversible(scenario, command)
 
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
-        """For a cell, the model is asked about each of its calls, and knows nothing of the code."""
+        """Run one sim step. For a cell, the model is asked about each API call and never sees the code."""
         consult = super().consult
-        if self._programs is None:
+        if self._cell_runner is None:
             return consult(query)
 
         def answer(calls: History, action: str) -> Generator[Query, Prediction, Turn]:
             return consult(replace(query, history=calls, action=action, seed=query.seed + len(calls)))
 
-        return self._programs.run(self.setting(query.scenario.task), query.history, query.action, answer)
+        return self._cell_runner.run(self.tool_task(query.scenario.task), query.history, query.action, answer)
 
-    def kind_written_by(self, tool: Tool) -> str:
-        """No reply to a write has a bare `id`."""
+    def collection_written_by(self, tool: Tool) -> str:
+        """Return "", because no reply to a write has a field called `id`."""
         return ""
 
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
-        """In a cell, the tokens and ids that were pasted into it."""
-        if self._programs is None:
+        """Also replace made-up tokens and ids that the agent pasted into a cell."""
+        if self._cell_runner is None:
             return super().equivalent(scenario, command, played, real)
-        pairs = (
-            own
-            for shown, actual in zip(played, real, strict=False)
-            for own in zip(shown.calls or (), actual.calls or (), strict=False)
-        )
-        return translated_code(command, self.aliases(scenario, pairs))
+        pairs: list[tuple[Turn, Turn]] = []
+        for shown, actual in zip(played, real, strict=False):
+            pairs += zip(shown.calls or (), actual.calls or (), strict=False)
+        return translate_code(command, self.aliases(scenario, pairs))
 
     def close(self) -> None:
         """End the sim's shells."""
-        if self._programs:
-            self._programs.close()
+        if self._cell_runner:
+            self._cell_runner.close()
 
 
 def _is_generated(task: str) -> bool:
     return task.startswith("generated/")
 
 
-def _solve(spell: Callable[[Call], str], seen: Transcript) -> ActionGenerator:
-    return scripted.played(scripted.solve(scripted.Phone(seen.first_observation), seen.first_observation), spell)
+def _solve(format_call: Callable[[Call], str], transcript: Transcript) -> ActionGenerator:
+    return scripted.to_actions(scripted.solve(scripted.AppClient(transcript.first_observation)), format_call)
 
 
-def _explore(spell: Callable[[Call], str], seen: Transcript) -> ActionGenerator:
-    opening = seen.first_observation
-    return scripted.played(explore(scripted.Phone(opening), opening, Random(f"{seen.task} {seen.seed}")), spell)
+def _explore(format_call: Callable[[Call], str], transcript: Transcript) -> ActionGenerator:
+    rng = Random(f"{transcript.task} {transcript.seed}")
+    return scripted.to_actions(explore(scripted.AppClient(transcript.first_observation), rng), format_call)

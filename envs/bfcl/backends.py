@@ -1,4 +1,4 @@
-"""BFCL's own backend classes, called without `eval`."""
+"""BFCL's backend classes, which implement its functions. They are called without `eval`."""
 
 from __future__ import annotations
 
@@ -6,34 +6,31 @@ import ast
 import inspect
 import json
 from copy import deepcopy
+from functools import cache
 from importlib import import_module
+from types import CodeType
 from typing import Any
 
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.call import Call
 
-RAISED = "Error during execution: "
+EXCEPTION_PREFIX = "Error during execution: "
 
 
 class Backends:
-    """Those of one entry, in its initial state.
-
-    Attributes:
-        instances: By the name of their class.
-    """
+    """The backends of one BFCL entry, in their initial state. `instances` has them by class name."""
 
     def __init__(self, entry: Json) -> None:
-        from bfcl_eval.constants.executable_backend_config import CLASS_FILE_PATH_MAPPING, STATELESS_CLASSES
+        from bfcl_eval.constants.executable_backend_config import STATELESS_CLASSES
 
-        self.instances: dict[str, Any] = {}
-        for name in entry["involved_classes"]:
-            self.instances[name] = own = getattr(import_module(CLASS_FILE_PATH_MAPPING[name]), name)()
+        self.instances: dict[str, Any] = {name: _backend_class(name)() for name in entry["involved_classes"]}
+        for name, backend in self.instances.items():
             if name not in STATELESS_CLASSES:
                 config = deepcopy(entry["initial_config"].get(name, {}))
-                own._load_scenario(config, long_context="long_context" in entry["id"])
+                backend._load_scenario(config, long_context="long_context" in entry["id"])
 
     def run(self, call: Call) -> str:
-        """The result in the words of BFCL's own executor. The call must be of a documented function."""
+        """Call a documented function, and return the result as BFCL's executor formats it."""
         try:
             result = self._method(call.name)(**deepcopy(call.arguments))
             try:
@@ -41,33 +38,55 @@ class Backends:
             except TypeError:
                 return str(result)
         except Exception as error:
-            return f"{RAISED}{error}"
+            return f"{EXCEPTION_PREFIX}{error}"
 
-    def read_call(self, source: str) -> Call:
-        """A call as the ground truth writes it, such as `sort('a.txt')`."""
+    def parse_call(self, source: str) -> Call:
+        """Parse a call of the ground truth, such as `sort('a.txt')`."""
         node: Any = ast.parse(source, mode="eval").body
         names = inspect.signature(self._method(node.func.id)).parameters
-        given = [*zip(names, node.args, strict=False), *((own.arg, own.value) for own in node.keywords)]
-        return Call(node.func.id, {name: _data(ast.literal_eval(value)) for name, value in given})
+        arguments = dict(zip(names, node.args, strict=False)) | {item.arg: item.value for item in node.keywords}
+        return Call(node.func.id, {name: _to_data(ast.literal_eval(value)) for name, value in arguments.items()})
 
     def records(self) -> dict[str, Json]:
-        """What BFCL's checker compares, and under `_cwd` the file system's working directory, which it does not."""
+        """Return the attributes that BFCL's checker compares, plus the file system's working directory as `_cwd`."""
         records = {}
-        for name, own in self.instances.items():
-            records[name] = {key: _data(value) for key, value in vars(own).items() if not key.startswith("_")}
-            if hasattr(own, "_current_dir"):
-                records[name]["_cwd"] = own.pwd()["current_working_directory"]
+        for name, backend in self.instances.items():
+            records[name] = {key: _to_data(value) for key, value in vars(backend).items() if not key.startswith("_")}
+            if hasattr(backend, "_current_dir"):
+                records[name]["_cwd"] = backend.pwd()["current_working_directory"]
         return records
 
     def _method(self, name: str) -> Any:
-        return next(getattr(own, name) for own in reversed(self.instances.values()) if hasattr(own, name))
+        return next(getattr(backend, name) for backend in reversed(self.instances.values()) if hasattr(backend, name))
 
 
-def _data(value: Any, within: tuple[int, ...] = ()) -> Json:
-    """A directory is an object of its contents, and a file its text. One that was copied into itself is empty there."""
+@cache
+def names_used_by(backend: str, function: str) -> set[str]:
+    """Return the attributes and globals that a backend's method uses, directly or through other methods."""
+    backend_class = _backend_class(backend)
+    names = {function}
+    pending = [getattr(backend_class, function).__code__]
+    while pending:
+        code = pending.pop()
+        methods = (getattr(getattr(backend_class, name, None), "__code__", None) for name in set(code.co_names) - names)
+        pending += [inner for inner in (*code.co_consts, *methods) if isinstance(inner, CodeType)]
+        names.update(code.co_names)
+    return names
+
+
+def _backend_class(name: str) -> Any:
+    from bfcl_eval.constants.executable_backend_config import CLASS_FILE_PATH_MAPPING
+
+    return getattr(import_module(CLASS_FILE_PATH_MAPPING[name]), name)
+
+
+def _to_data(value: Any, parents: tuple[int, ...] = ()) -> Json:
+    """Convert to JSON data. A directory becomes an object of its contents, and a file becomes its text."""
     value = getattr(value, "contents", getattr(value, "content", value))
     if isinstance(value, dict):
-        return {} if id(value) in within else {str(key): _data(own, (*within, id(value))) for key, own in value.items()}
+        if id(value) in parents:  # A directory that was copied into itself.
+            return {}
+        return {str(key): _to_data(member, (*parents, id(value))) for key, member in value.items()}
     if isinstance(value, list | tuple | set):
-        return [_data(own) for own in (sorted(value) if isinstance(value, set) else value)]
+        return [_to_data(item) for item in (sorted(value) if isinstance(value, set) else value)]
     return value if isinstance(value, str | int | float | None) else str(value)

@@ -9,39 +9,39 @@ from functools import cache, lru_cache
 from pathlib import Path
 from random import Random
 
-from wmgym.core.errors import ConfigError, short_repr
-from wmgym.core.records import Json, Transcript
+from wmgym.core.records import Transcript
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import check_timeout
-from wmgym.envs.bfcl import tasks as entries
-from wmgym.envs.bfcl.backends import RAISED
+from wmgym.envs.bfcl.backends import EXCEPTION_PREFIX
 from wmgym.envs.bfcl.engine import BFCLEngine
 from wmgym.envs.bfcl.explorer import explore
-from wmgym.envs.bfcl.scenario import Dialogue
+from wmgym.envs.bfcl.scenario import BFCLTask
+from wmgym.envs.bfcl.tasks import SETS, find_entry, installed_version, task_ids
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
+from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
 from wmgym.envs.common.tools.tool import Tool
 
-_TEST_EVERY = 5
-
 
 class BFCL(ToolTarget):
-    """Four sets of dialogues over eight backends. Each varies the same 200, so `test` and `train` split by number.
+    """Four sets of 200 dialogues over eight backends.
 
     Args:
-        data: Not used, as the tasks come with the package.
-        deadline: The seconds that a backend may take over one call.
-        engines: The most processes that its real envs run in.
+        data: Not used, because the tasks come with BFCL's package.
+        deadline: The time limit of one call in the real twin, in seconds.
+        engines: The maximum number of processes for the real envs.
     """
 
-    twin, needs = "the official backends", "`pip install --no-deps bfcl-eval`"
-    fidelity = "exact match 44.81%, consistency ratio 0.650"
-    splits = ("test", "train", "all", *entries.SETS)
+    twin = "the official backends"
+    needs = "`pip install --no-deps bfcl-eval`"
+    maturity = "measured"
+    splits = ("test", "train", "all", *SETS)
     training_split = "train"
     bundled = Path(__file__).with_name("model")
+    fidelity = fidelity_summary(bundled)
     prompt = STEP_PROMPT
     manual = f"{ToolTarget.manual} The user may then ask for more."
 
@@ -52,65 +52,52 @@ class BFCL(ToolTarget):
         self._pool = EnginePool(BFCLEngine, check_timeout(deadline), engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split, such as `miss_func_7`."""
-        return tuple(
-            f"{name}_{number}"
-            for number in range(entries.TASKS_PER_SET)
-            for name in entries.SETS
-            if split in ("all", name, "train" if number % _TEST_EVERY else "test")
-        )
+        """Return the task ids of a split, such as `miss_func_7`."""
+        return task_ids(split)
 
-    def setting(self, task: str) -> Dialogue:
-        """A task with its tools."""
-        return _dialogue(task)
+    def tool_task(self, task: str) -> BFCLTask:
+        """Return a task with its tools and records."""
+        return _find_task(task)
 
     def engine(self) -> PooledEngine:
         """Open the real backends."""
-        return PooledEngine(self._pool, entries.version(), _entry)
+        return PooledEngine(self._pool, installed_version(), find_entry)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One plays the ground truth, with the ids and tokens that it reads from the replies. One strays."""
+        """Return "scripted", which plays the ground truth with the ids that it reads in replies, and "explorer"."""
         return {
             "scripted": GeneratorAgent("scripted", _solve, idle=scripted.GIVE_UP),
             "explorer": GeneratorAgent("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
         }
 
     def is_refusal(self, observation: str) -> bool:
-        """Also what a backend raised."""
-        return observation.startswith(RAISED) or super().is_refusal(observation)
+        """Return whether the reply is an error, or a backend's exception."""
+        return observation.startswith(EXCEPTION_PREFIX) or super().is_refusal(observation)
 
-    def kind_written_by(self, tool: Tool) -> str:
-        """It is not known, as a backend's records are all one collection."""
+    def collection_written_by(self, tool: Tool) -> str:
+        """Return "" for unknown, because all of a backend's records are one collection."""
         return ""
 
 
-def _solve(seen: Transcript) -> ActionGenerator:
-    return scripted.play(_dialogue(seen.task).task)
+def _solve(transcript: Transcript) -> ActionGenerator:
+    return scripted.play_solution(_find_task(transcript.task).task)
 
 
-def _explore(seen: Transcript) -> ActionGenerator:
-    return explore(_dialogue(seen.task), _training_calls(), Random(f"{seen.task} {seen.seed}"))
+def _explore(transcript: Transcript) -> ActionGenerator:
+    return explore(_find_task(transcript.task), _training_calls(), Random(f"{transcript.task} {transcript.seed}"))
 
 
 @cache
 def _training_calls() -> Mapping[str, Sequence[Call]]:
     calls = defaultdict(list)
-    for number in range(entries.TASKS_PER_SET):
-        for request in _dialogue(f"base_{number}").requests if number % _TEST_EVERY else ():
-            for call in request.calls:
-                calls[call.name].append(call)
+    for task in task_ids("train"):
+        if task.startswith("base_"):
+            for request in _find_task(task).requests:
+                for call in request.calls:
+                    calls[call.name].append(call)
     return dict(calls)
 
 
-def _entry(task: str) -> Json:
-    name = task.rpartition("_")[0]
-    if name not in entries.SETS or (entry := entries.entries(name).get(f"multi_turn_{task}")) is None:
-        raise ConfigError(
-            f"unknown task {short_repr(task)}; an id is a set ({', '.join(entries.SETS)}) and a number, as in base_7"
-        )
-    return entry
-
-
 @lru_cache(maxsize=1024)
-def _dialogue(task: str) -> Dialogue:
-    return Dialogue.of(_entry(task))
+def _find_task(task: str) -> BFCLTask:
+    return BFCLTask.from_entry(find_entry(task))

@@ -1,1 +1,1 @@
-"""Web search in a world that is made up."""
+"""Web search over invented pages."""

@@ -1,4 +1,4 @@
-"""One question with its tools, and what a world model is told of its world."""
+"""One question with its tools, and the pages that a world model is shown."""
 
 from __future__ import annotations
 
@@ -6,23 +6,24 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from wmgym.core.jsondata import to_json
 from wmgym.core.records import History, Json
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.scenario import ToolTask
+from wmgym.envs.common.tools.scenario import ToolTask, format_notes
 from wmgym.envs.common.tools.world import World
-from wmgym.envs.search.tasks import RELATIONS, Almanac, Entity, almanac
+from wmgym.envs.search.tasks import RELATIONS, Entity, make_knowledge_base
 
 SEARCH, OPEN, HITS = "web_search", "web_extractor", 5
 NO_PAGE = "there is no such page"
-_ALL = {relation for own in RELATIONS.values() for relation in own}
+_RELATION_NAMES = {relation for relations in RELATIONS.values() for relation in relations}
+_INSTRUCTION = "Search for it, and give only the name or the number as your final answer."
 
 
 def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-_TEXT, _SHORT = {"type": "string"}, {"type": "string", "maxLength": 1000}
+_TEXT = {"type": "string"}
+_SHORT = {"type": "string", "maxLength": 1000}
 _TOOLS = (
     {
         "name": SEARCH,
@@ -43,59 +44,65 @@ _RULE = f'Use no facts but those in PAGES. With none, a search finds nothing and
 
 
 @dataclass(frozen=True, eq=False)
-class Inquiry(ToolTask):
-    """The answer is in the task's check, which no model sees."""
+class SearchTask(ToolTask):
+    """A generated question. The answer is in the task's check, which no model sees."""
 
     number: int = 0
 
     @classmethod
-    def of(cls, task: str, number: int) -> Inquiry:
-        """The task of a number."""
-        own = almanac(number)
-        asked = f"{own.question} Search for it, and give only the name or the number as your final answer."
-        keys = {
+    def generate(cls, task: str, number: int) -> SearchTask:
+        """Return the task with this id and number."""
+        knowledge_base = make_knowledge_base(number)
+        fields = {
             "id": task,
-            "task": asked,
-            "type": f"{own.hops} hops",
-            "checks": [{"name": "answer", "answer": own.answer}],
+            "task": f"{knowledge_base.question} {_INSTRUCTION}",
+            "type": f"{knowledge_base.hops} hops",
+            "checks": [{"name": "answer", "answer": knowledge_base.answer}],
         }
-        world = World.of({"tools": _TOOLS, "tasks": [keys], "rules": _RULE}, "Search")
+        world = World.from_fields({"tools": _TOOLS, "tasks": [fields], "rules": _RULE}, "Search")
         return cls(world, world.tasks[0], number=number)
 
     @property
-    def almanac(self) -> Almanac:
-        """Its world."""
-        return almanac(self.number)
+    def pages(self) -> Collection[Entity]:
+        """All entities of the task's knowledge base."""
+        return make_knowledge_base(self.number).entities.values()
 
     def notes(self, history: History, call: Call, records: Json, withheld: Collection[str] = ()) -> str:
-        """The pages of the entities that a search names and of those that mention them, or the page that is opened."""
+        """Return the pages that a search finds, without the `withheld` relations, or the whole page that is opened."""
         if call.name == SEARCH:
-            words = set(re.findall(r"\w+", call.arguments["query"].title())) - {"Works", "River"}
-            entities = self.almanac.entities
-            named = [own for own in entities.values() if words & set(own.name.split())]
-            linked = [
-                own
-                for own in entities.values()
-                if any(words & set(value.split()) for key, value in own.facts.items() if key not in withheld)
-            ]
-            pages = list({own.name: own for own in (*named, *linked)}.values())[:HITS]
+            pages = self._pages_about(call.arguments["query"], withheld)
         else:
-            pages, withheld = [own for own in [self.page(call.arguments["url"])] if own], ()
-        return "PAGES " + to_json([{"url": own.url, "title": own.name, "text": own.text(withheld)} for own in pages])
+            opened = self.page(call.arguments["url"])
+            pages = [opened] if opened else []
+            withheld = ()
+        shown = [{"url": page.url, "title": page.name, "text": page.text(withheld)} for page in pages]
+        return format_notes({"PAGES": shown})
 
     def page(self, url: str) -> Entity | None:
-        """The entity at an address."""
-        return next((own for own in self.almanac.entities.values() if own.url == url.strip()), None)
+        """Return the page at an address, or `None`."""
+        return next((page for page in self.pages if page.url == url.strip()), None)
+
+    def _pages_about(self, query: str, withheld: Collection[str]) -> list[Entity]:
+        """Return the pages of the entities that the query names, and then the pages that mention those entities."""
+        words = set(re.findall(r"\w+", query.title())) - {"Works", "River"}
+        matches = {page.name: page for page in self.pages if words & set(page.name.split())}
+        for page in self.pages:
+            if any(words & set(value.split()) for relation, value in page.facts.items() if relation not in withheld):
+                matches[page.name] = page
+        return list(matches.values())[:HITS]
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Inquiry.of, (self.task.id, self.number)
+        return SearchTask.generate, (self.task.id, self.number)
 
 
-def withheld_by(steering: Iterable[str]) -> set[str]:
-    """The relations that directives which start with "withhold" name, or all if one names none.
+def withheld_relations(steering: Iterable[str]) -> set[str]:
+    """Return the relations named in directives that start with "withhold". A directive that names none means all.
 
-    >>> withheld_by(["Withhold the mayor and the birth year from snippets."]) == {"mayor", "birth year"}
+    >>> withheld_relations(["Withhold the mayor and the birth year from snippets."]) == {"mayor", "birth year"}
     True
     """
-    directives = [line.lower() for line in steering if line.lower().lstrip().startswith("withhold")]
-    return {own for line in directives for own in [name for name in _ALL if re.search(rf"\b{name}s?\b", line)] or _ALL}
+    withheld: set[str] = set()
+    for directive in map(str.lower, steering):
+        if directive.lstrip().startswith("withhold"):
+            withheld |= {name for name in _RELATION_NAMES if re.search(rf"\b{name}s?\b", directive)} or _RELATION_NAMES
+    return withheld

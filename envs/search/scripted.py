@@ -1,4 +1,4 @@
-"""An agent that follows a question hop by hop, from what the tools return."""
+"""An agent that answers a question one hop at a time, using only the tools' replies."""
 
 from __future__ import annotations
 
@@ -10,19 +10,20 @@ from wmgym.envs.common.tools.call import Call
 from wmgym.envs.search.scenario import OPEN, SEARCH
 from wmgym.envs.search.tasks import RELATIONS
 
-_SENTENCES = {relation: sentence for own in RELATIONS.values() for relation, (_, sentence) in own.items()}
+_SENTENCES = {relation: sentence for relations in RELATIONS.values() for relation, (_, sentence) in relations.items()}
 
 
-def investigate(seen: Transcript) -> ActionGenerator:
+def solve(transcript: Transcript) -> ActionGenerator:
     """Search for each name, and open the first hit if the snippets lack the fact."""
-    *relations, name = seen.first_observation.removeprefix("What is ").partition("?")[0].split(" of ")
+    *relations, name = transcript.first_observation.removeprefix("What is ").partition("?")[0].split(" of ")
     for relation in reversed(relations):
         before, between, after = map(re.escape, _SENTENCES[relation.removeprefix("the ")].split("{}"))
         fact = re.compile(rf"{before}{re.escape(name)}{between}([A-Z0-9][\w ]*?){after}(?!\.)")
         text = yield str(Call(SEARCH, {"query": name}))
         if not fact.search(text) and (url := re.search(r'"url": "([^"]+)', text)):
             text = yield str(Call(OPEN, {"url": url[1]}))
-        if not (found := fact.search(text)):
+        match = fact.search(text)
+        if not match:
             return
-        name = found[1]
+        name = match[1]
     yield str(Call("final_answer", {"answer": name}))

@@ -1,4 +1,4 @@
-"""Search in a made-up world as a wmgym target."""
+"""Search over invented pages as a wmgym target."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from wmgym.envs.common.task_ids import SPLITS, task_ids, task_number
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scripted import GIVE_UP
 from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
-from wmgym.envs.search.engine import Index
-from wmgym.envs.search.scenario import Inquiry, withheld_by
-from wmgym.envs.search.scripted import investigate
+from wmgym.envs.search.engine import SearchEngine
+from wmgym.envs.search.scenario import SearchTask, withheld_relations
+from wmgym.envs.search.scripted import solve
 
 
 class Search(ToolTarget):
@@ -23,29 +23,32 @@ class Search(ToolTarget):
     splits = tuple(SPLITS)
     training_split = "train"
     prompt = STEP_PROMPT
-    twin, needs = "SQLite's full-text search over invented pages", "nothing"
+    twin = "SQLite's full-text search over invented pages"
+    needs = "nothing"
+    maturity = "demo tasks"
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split."""
+        """Return the task ids of a split."""
         return task_ids(split)
 
-    def setting(self, task: str) -> Inquiry:
-        """A question with its tools."""
-        return _inquiry(task)
+    def tool_task(self, task: str) -> SearchTask:
+        """Return a question with its tools."""
+        return _find_task(task)
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
-        """What steering withholds from snippets, the model is not even told."""
-        return _inquiry(query.scenario.task).notes(query.history, call, records, withheld_by(query.scenario.steering))
+        """Return the notes without the facts that steering withholds, so that the model cannot leak them."""
+        withheld = withheld_relations(query.scenario.steering)
+        return _find_task(query.scenario.task).notes(query.history, call, records, withheld)
 
-    def engine(self) -> Index:
-        """Open the search."""
-        return Index(_inquiry)
+    def engine(self) -> SearchEngine:
+        """Open the search engine."""
+        return SearchEngine(_find_task)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One that follows the hops."""
-        return {"scripted": GeneratorAgent("scripted", investigate, idle=GIVE_UP)}
+        """Return the agent that follows the hops."""
+        return {"scripted": GeneratorAgent("scripted", solve, idle=GIVE_UP)}
 
 
 @lru_cache(maxsize=1024)
-def _inquiry(task: str) -> Inquiry:
-    return Inquiry.of(task, task_number(task))
+def _find_task(task: str) -> SearchTask:
+    return SearchTask.generate(task, task_number(task))

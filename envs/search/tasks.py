@@ -1,4 +1,4 @@
-"""A seeded database of invented people, companies, towns and rivers, and questions that take several hops in it."""
+"""Seeded knowledge bases of invented people, companies, towns and rivers, each with a multi-hop question."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from random import Random
 
 _SYLLABLES = "bra cle dor fen gal hes ith jor kel lum mav nor oss pel quar ryn sol tev ulm vash wen yar zeth"
 _PER_KIND = 12
-# For each kind of entity its relations: the kind or the range of the value, and the sentence that states it.
+# The relations of each kind of entity: the value's kind or range, and the sentence that states the fact.
 RELATIONS: Mapping[str, Mapping[str, tuple[str | range, str]]] = {
     "person": {
         "birthplace": ("town", "{} was born in {}."),
@@ -43,22 +43,21 @@ class Entity:
 
     @property
     def url(self) -> str:
-        """Its page's address, under a domain that is reserved for examples."""
+        """The page's address, under a domain that is reserved for examples."""
         return f"https://almanac.example/{self.name.replace(' ', '_')}"
 
     def text(self, without: Iterable[str] = ()) -> str:
-        """Its facts as prose, but for some relations."""
-        stated = (
-            RELATIONS[self.kind][own][1].format(self.name, value)
-            for own, value in self.facts.items()
-            if own not in without
-        )
-        return " ".join((f"{self.name} is a {self.kind}.", *stated))
+        """Return the page's text, leaving out the relations in `without`."""
+        sentences = [f"{self.name} is a {self.kind}."]
+        for relation, value in self.facts.items():
+            if relation not in without:
+                sentences.append(RELATIONS[self.kind][relation][1].format(self.name, value))
+        return " ".join(sentences)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Almanac:
-    """One world and its question."""
+class KnowledgeBase:
+    """The entities of one task by name, and its question."""
 
     entities: Mapping[str, Entity]
     question: str
@@ -67,38 +66,38 @@ class Almanac:
 
 
 @lru_cache(maxsize=1024)
-def almanac(number: int) -> Almanac:
-    """The world of a number. Each task has its own, so that no model can learn the facts by heart."""
+def make_knowledge_base(number: int) -> KnowledgeBase:
+    """Generate the knowledge base of a task number. Every task has new facts, so that no model can memorise them."""
     rng = Random(number)
-    words = _words(rng)
+    words = _unique_words(rng)
     forms = {"person": "{} {}", "company": "{} Works", "town": "{}", "river": "{} River"}
     names = {kind: [form.format(next(words), next(words)) for _ in range(_PER_KIND)] for kind, form in forms.items()}
-    entities = {
-        name: Entity(
-            name=name,
-            kind=kind,
-            facts={
-                own: str(rng.choice(names[of] if isinstance(of, str) else of))
-                for own, (of, _) in RELATIONS[kind].items()
-            },
-        )
-        for kind in names
-        for name in names[kind]
-    }
+    entities = {}
+    for kind in names:
+        for name in names[kind]:
+            facts = {
+                relation: str(rng.choice(names[values] if isinstance(values, str) else values))
+                for relation, (values, _) in RELATIONS[kind].items()
+            }
+            entities[name] = Entity(name=name, kind=kind, facts=facts)
     hops = 2 + number % 3
     while True:
-        path = [phrase := rng.choice(list(entities))]
+        phrase = rng.choice(list(entities))
+        path = [phrase]
         for hop in range(1, hops + 1):
-            facts = entities[path[-1]].facts
-            relation = rng.choice([own for own, value in facts.items() if value in entities or hop == hops])
-            path, phrase = [*path, facts[relation]], f"the {relation} of {phrase}"
+            entity = entities[path[-1]]
+            # Only the last hop may lead to a number.
+            relation = rng.choice([key for key, value in entity.facts.items() if value in entities or hop == hops])
+            path.append(entity.facts[relation])
+            phrase = f"the {relation} of {phrase}"
         if len(set(path)) == len(path):
-            return Almanac(entities=entities, question=f"What is {phrase}?", answer=path[-1], hops=hops)
+            return KnowledgeBase(entities=entities, question=f"What is {phrase}?", answer=path[-1], hops=hops)
 
 
-def _words(rng: Random) -> Iterator[str]:
-    seen = set()
+def _unique_words(rng: Random) -> Iterator[str]:
+    used = set()
     while True:
-        if (word := "".join(rng.sample(_SYLLABLES.split(), 3)).title()) not in seen:
-            seen.add(word)
+        word = "".join(rng.sample(_SYLLABLES.split(), 3)).title()
+        if word not in used:
+            used.add(word)
             yield word

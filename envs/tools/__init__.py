@@ -1,1 +1,1 @@
-"""Worlds of tools with JSON schemas, over records that stay true."""
+"""A tool world built from the user's schemas, functions, OpenAPI document or MCP server."""

@@ -19,19 +19,21 @@ from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scenario import ToolTask, User
 from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.world import World, read_document
-from wmgym.envs.tools.engine import Hookup, Server, ToolEngine, by_name, definition
+from wmgym.envs.tools.engine import BackendConfig, BackendEngine, McpClient, describe_function, functions_by_name
 
 EXAMPLE = Path(__file__).with_name("shop") / "world.yaml"
-_ONLY_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}
+_DEFAULT_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}
 
 
 class Tools(ToolTarget):
-    """A world from a file, or from `tools` and the arguments after it. With neither it is the example shop.
+    """A tool world from a world file, or from `tools`, `functions` or `server`. The default is an example shop.
 
     `docs/guides/tool-worlds.md` explains the arguments.
     """
 
-    twin, needs = "your functions or MCP server", "the extra `mcp`, for a server"
+    twin = "your functions or MCP server"
+    needs = "the extra `mcp`, for a server"
+    maturity = "demo tasks"
 
     def __init__(
         self,
@@ -54,76 +56,83 @@ class Tools(ToolTarget):
         super().__init__(data=data if world is None else world)
         if functions is None and isinstance(tools, list | tuple) and all(map(callable, tools)):
             functions, tools = tools, None
-        connection = None if server is None else Server(server, check_timeout(deadline))
-        self._hookup = Hookup(functions=by_name(functions or ()), server=connection, reset=reset, read_state=read_state)
+        client = None if server is None else McpClient(server, check_timeout(deadline))
+        self._backend_config = BackendConfig(
+            functions=functions_by_name(functions or ()), server=client, reset=reset, read_state=read_state
+        )
         self._user = load_user(user) if isinstance(user, str) else user
-        given = {key: own for key, own in {"tools": tools, "state": state, "rules": rules}.items() if own is not None}
+        options = {"tools": tools, "state": state, "rules": rules}
+        fields = {key: value for key, value in options.items() if value is not None}
         if task is not None or checks is not None:
-            given["tasks"] = [_ONLY_TASK | {"task": task or _ONLY_TASK["task"], "checks": checks or ()}]
-        if self.data is None and not (given or connection or functions):
+            fields["tasks"] = [_DEFAULT_TASK | {"task": task or _DEFAULT_TASK["task"], "checks": checks or ()}]
+        if self.data is None and not (fields or client or functions):
             self.data = EXAMPLE
-        self._world = self._from_file(self.data, given) if self.data else self._from_arguments(given)
-        self._read_only = {tool.name for tool in self._world.tools if tool.read_only} | self._named(read_only)
-        self._settings: dict[str, ToolTask] = {}
-        self.splits = tuple(dict.fromkeys(own.split for own in self._world.tasks)) or ("all",)
+        self._world = self._world_from_file(self.data, fields) if self.data else self._world_from_options(fields)
+        self._read_only = self._read_only_tools(read_only)
+        self._tool_tasks: dict[str, ToolTask] = {}
+        self.splits = tuple(dict.fromkeys(task.split for task in self._world.tasks)) or ("all",)
         self.training_split = "train" if "train" in self.splits else None
-        # By this a resumed run knows that the file has been edited.
+        # This lets a resumed run notice that the file has been edited.
         self.edition = digest_of(read_document(self.data)) if self.data else ""
 
     def tasks(self, split: str) -> Sequence[str]:
-        """The task ids of a split, in the file's order."""
+        """Return the task ids of a split, in the file's order."""
         return tuple(task.id for task in self._world.tasks if task.split == split)
 
-    def setting(self, task: str) -> ToolTask:
-        """A task with its tools."""
-        if task not in self._settings:
-            if task not in (known := self._world.task_by_id):
-                raise ConfigError(f"unknown task {short_repr(task)}; choose from {short_repr(list(known))}")
-            self._settings[task] = ToolTask(self._world, known[task], self._user)
-        return self._settings[task]
+    def tool_task(self, task: str) -> ToolTask:
+        """Return a task with its tools and records."""
+        if task not in self._tool_tasks:
+            tasks = self._world.task_by_id
+            if task not in tasks:
+                raise ConfigError(f"unknown task {short_repr(task)}; choose from {short_repr(list(tasks))}")
+            self._tool_tasks[task] = ToolTask(self._world, tasks[task], self._user)
+        return self._tool_tasks[task]
 
-    def engine(self) -> ToolEngine:
+    def engine(self) -> BackendEngine:
         """Open the real tools."""
-        return ToolEngine(self._hookup.backend(self._world, self.data.parent if self.data else Path()), self.setting)
+        folder = self.data.parent if self.data else Path()
+        return BackendEngine(self._backend_config.open(self._world, folder), self.tool_task)
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """One that plays the tasks' solutions."""
+        """Return the agent that plays each task's `solution`."""
         tasks = self._world.task_by_id
         agent = GeneratorAgent(
             "scripted",
-            lambda seen: scripted.play(tasks[seen.task]),
+            lambda transcript: scripted.play_solution(tasks[transcript.task]),
             idle=scripted.GIVE_UP,
             covers=lambda task: bool(tasks[task].solution),
         )
         return {"scripted": agent}
 
     def may_replay(self, command: str) -> bool:
-        """Any call if the tools can be reset, and else only one that cannot write."""
-        if self._hookup.resettable or self.screen(command):
+        """Allow any call if the tools can be reset. Otherwise allow only calls that cannot write."""
+        if self._backend_config.resettable or self.screen(command):
             return True
         name = Call.parse(command).name
         return name in self._read_only or all(name != tool.name for tool in self._world.tools)
 
     def close(self) -> None:
         """Disconnect from the MCP server."""
-        if self._hookup.server:
-            self._hookup.server.close()
+        if self._backend_config.server:
+            self._backend_config.server.close()
 
-    def _from_arguments(self, given: dict[str, Any]) -> World:
-        if "tools" not in given:
-            server, functions = self._hookup.server, self._hookup.functions
+    def _world_from_options(self, fields: dict[str, Any]) -> World:
+        if "tools" not in fields:
+            server, functions = self._backend_config.server, self._backend_config.functions
             if not (server or functions):
-                raise ConfigError("a world needs its tools; pass tools=, functions=, server= or world=")
-            given = given | {"tools": server.tools() if server else list(starmap(definition, functions.items()))}
-        return World.of({"tasks": [_ONLY_TASK]} | given, "Tools")
+                raise ConfigError("a world needs tools; pass tools=, functions=, server= or world=")
+            tools = server.tools() if server else list(starmap(describe_function, functions.items()))
+            fields = fields | {"tools": tools}
+        return World.from_fields({"tasks": [_DEFAULT_TASK]} | fields, "Tools")
 
-    def _from_file(self, path: Path, given: dict[str, Any]) -> World:
-        if not isinstance(keys := read_document(path), dict):
-            raise DataError(f"{path} is not a world, which has the keys tools and tasks")
-        return World.of(keys | given, str(path), Path() if "tools" in given else path.parent)
+    def _world_from_file(self, path: Path, overrides: dict[str, Any]) -> World:
+        fields = read_document(path)
+        if not isinstance(fields, dict):
+            raise DataError(f"{path} is not a world file; it must be an object with the keys tools and tasks")
+        return World.from_fields(fields | overrides, str(path), Path() if "tools" in overrides else path.parent)
 
-    def _named(self, names: str | Sequence[str]) -> set[str]:
-        own = {name.strip() for name in (names.split(",") if isinstance(names, str) else names)}
-        if unknown := own - {tool.name for tool in self._world.tools}:
+    def _read_only_tools(self, option: str | Sequence[str]) -> set[str]:
+        names = {name.strip() for name in (option.split(",") if isinstance(option, str) else option)}
+        if unknown := names - {tool.name for tool in self._world.tools}:
             raise ConfigError(f"read_only names {short_repr(min(unknown))}, which is not a tool")
-        return own
+        return names | {tool.name for tool in self._world.tools if tool.read_only}

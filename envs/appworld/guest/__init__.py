@@ -1,1 +1,1 @@
-"""Programs for AppWorld's own Python environment, which conflicts with ours. Each is run by its path."""
+"""Programs for AppWorld's Python environment, whose dependencies conflict with wmgym's. They are run by path."""

@@ -1,6 +1,6 @@
-"""Runs an agent's cells in the sandbox, with the names and the output that AppWorld's own shell has.
+"""Runs an agent's cells in the sandbox, with the same predefined names and output as AppWorld's shell.
 
-Each line in is a cell or the reply to a call, and each line out is a call or a cell's output.
+Each input line is a cell or the reply to an API call. Each output line is an API call or a cell's output.
 """
 
 import ast
@@ -33,7 +33,7 @@ from pendulum import FRIDAY, MONDAY, SATURDAY, SUNDAY, THURSDAY, TUESDAY, WEDNES
 
 
 class Attributes:
-    """Has any attribute, which a function makes from its name."""
+    """An object on which any public attribute is `make(name)`."""
 
     def __init__(self, make: Any) -> None:
         self._make = make
@@ -47,7 +47,7 @@ class Attributes:
 
 
 def serve(now: str, memory: int, characters: int) -> None:
-    """Answer until the input ends."""
+    """Run cells until the input ends."""
     incoming, outgoing = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
@@ -92,14 +92,15 @@ def _run(code: str, name: str, names: dict[str, Any]) -> str:
         with redirect_stdout(printed), redirect_stderr(io.StringIO()):
             exec(compile(tree, name, "exec"), names)
     except BaseException as error:
-        frames = [own for own in traceback.extract_tb(error.__traceback__) if own.filename.startswith("<python-input")]
+        stack = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in stack if frame.filename.startswith("<python-input")]
         lines = traceback.format_list(frames) + traceback.format_exception_only(error)
         return _FAILED + re.sub(r"<python-input-\d+>", "<python-input>", "".join(lines)).rstrip("\n")
     return printed.getvalue() if printed.getvalue().strip() else "Execution successful."
 
 
 def _print(*values: Any, **options: Any) -> None:
-    """A lone list, tuple or dict is printed as JSON, which is indented if it is long."""
+    """Print a single list, tuple or dict as JSON, indented if it is long."""
     if len(values) == 1 and isinstance(values[0], list | tuple | dict) and not options:
         short = json.dumps(values[0])
         values = (short if len(short) < 100 else json.dumps(values[0], indent=1),)

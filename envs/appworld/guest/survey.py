@@ -1,6 +1,6 @@
-"""Makes empty databases in `./data`, and writes what the sim must know of the apps to `./manual.json`.
+"""Creates empty databases in `./data`, and writes the apps' APIs and tables to `./manual.json`.
 
-All of that derives from AppWorld's protected files, so it is made on the user's machine and stays there.
+This data derives from AppWorld's protected files, so it is created on the user's machine and stays there.
 """
 
 import json
@@ -22,7 +22,7 @@ _NOBODY = "nobody@example.com"
 
 
 def survey(now: datetime) -> None:
-    """`now` is the time of every generated task."""
+    """Write both. `now` is the time of every generated task."""
     set_local_date_and_time(now)
     models = ModelCollection.load(":memory:base", load_apps=get_all_apps(), create_db=True)
     Path("data/api_docs/standard").mkdir(parents=True)
@@ -35,14 +35,15 @@ def survey(now: datetime) -> None:
             models.api_docs.ApiDoc.create_save(app_name_=app, **{k: v for k, v in doc.items() if k != "app_name"})
             tables = _tables_in(functions[doc["api_name"]], _classes(models, app), app)
             apis[f"{app}__{doc['api_name']}"] = doc | {"tables": tables}
-    for app in (personal := get_all_apps(skip_admin=True, skip_api_docs=True, skip_supervisor=True)):
-        # The senders of receipts and codes.
+    apps_with_login = get_all_apps(skip_admin=True, skip_api_docs=True, skip_supervisor=True)
+    for app in apps_with_login:
+        # These accounts send the receipts and verification codes.
         CompanyNotifier(app.replace("_", " ").title()).create_accounts(skip_if_exists=True)
     models.save("data/base_dbs", format="full", delete_if_exists=True)
     tables_by_name = {
-        f"{app}.{own.table_name}": _table(own, _classes(models, app), app)
+        f"{app}.{model.table_name}": _table(model, _classes(models, app), app)
         for app in get_all_apps(skip_api_docs=True)
-        for own in _classes(models, app).values()
+        for model in _classes(models, app).values()
     }
     _, requester = ApiCollection.load(":memory:probe", "data/base_dbs", load_apps=get_all_apps())
 
@@ -54,7 +55,7 @@ def survey(now: datetime) -> None:
         "apis": apis,
         "tables": tables_by_name,
         "apps": requester.request("api_docs", "show_app_descriptions"),
-        "bad_token": {app: refusal(app, "show_account", access_token="none") for app in personal},
+        "bad_token": {app: refusal(app, "show_account", access_token="none") for app in apps_with_login},
         "bad_password": refusal("venmo", "login", username=_NOBODY, password=_NOBODY),
     }
     Path("manual.json").write_text(json.dumps(manual, default=datetime.isoformat))
@@ -62,7 +63,7 @@ def survey(now: datetime) -> None:
 
 
 def _classes(models: Any, app: str) -> dict[str, Any]:
-    return {name: own for name, own in models[app].items() if name != "SQLModel"}
+    return {name: model for name, model in models[app].items() if name != "SQLModel"}
 
 
 def _table(model: Any, known: dict[str, Any], app: str) -> dict[str, Any]:
@@ -82,12 +83,14 @@ def _table(model: Any, known: dict[str, Any], app: str) -> dict[str, Any]:
 
 
 def _tables_in(function: Any, classes: dict[str, Any], app: str) -> list[str]:
-    """Those that an API names, in its code or as the model in its docstring."""
-    names, waiting = set(function.__doc__.partition("model:")[2].split()[:1]), [function.__code__]
-    while waiting:
-        names.update((code := waiting.pop()).co_names)
-        waiting += [own for own in code.co_consts if isinstance(own, CodeType)]
-    return [f"{app}.{own.table_name}" for name, own in classes.items() if {name, own.table_name} & names]
+    """Return the tables that an API names in its code, or after `model:` in its docstring."""
+    names = set(function.__doc__.partition("model:")[2].split()[:1])
+    pending = [function.__code__]
+    while pending:
+        code = pending.pop()
+        names.update(code.co_names)
+        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    return [f"{app}.{model.table_name}" for name, model in classes.items() if {name, model.table_name} & names]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""AppWorld itself, over `./data`. Each line in names a method of `Worlds`, and each line out is its result."""
+"""Runs AppWorld on `./data`. Each input line calls a method of `Worlds`, and each output line is its result."""
 
 import json
 import os
@@ -21,13 +21,13 @@ _TASK = "generated_1"
 
 
 class Worlds:
-    """One open world at a time, which is all that a process can have."""
+    """Holds one open world at a time, because AppWorld allows only one per process."""
 
     def __init__(self) -> None:
         self._world: Any = None
 
     def open(self, task: str, tables: list[str]) -> None:
-        """Start a task of the folder, and watch these tables."""
+        """Start a task of the data folder, and add triggers that log each changed row of these tables."""
         self._close()
         self._world = AppWorld(task_id=task, experiment_name="wmgym", raise_on_failure=False)
         self._connections = {}
@@ -38,19 +38,20 @@ class Worlds:
                 note = f"INSERT OR IGNORE INTO changed VALUES ('{table}', {row}.id)"
                 connection.execute(f"CREATE TEMP TRIGGER {table}_{change} AFTER {change} ON {table} BEGIN {note}; END")
         for app in get_all_apps():
-            # Tokens recur from world to world, and a logout would outlast its own.
+            # Different worlds issue the same tokens, so a logout would otherwise affect later worlds.
             if manager := getattr(import_apis_module(app), "logging_manager", None):
                 manager.blacklisted_tokens.clear()
 
     def make(self, rows: dict[str, list[Any]], files: dict[str, Any], tables: list[str]) -> None:
         """Write a task, from the rows of each model and the data of its JSON files, and start it."""
         self._close()
-        shutil.rmtree(folder := Path("data/tasks", _TASK), ignore_errors=True)
+        folder = Path("data/tasks", _TASK)
+        shutil.rmtree(folder, ignore_errors=True)
         clock = set_local_date_and_time(datetime.fromisoformat(files["specs"]["datetime"]))
         models = ModelCollection.load(":memory:draft", "data/base_dbs", load_apps=get_all_apps())
-        for name, own in rows.items():
+        for name, model_rows in rows.items():
             app, _, kind = name.partition(".")
-            _fill(models[app][kind], own)
+            _fill(models[app][kind], model_rows)
         models.save(str(folder / "dbs"), format="changes", delete_if_exists=True)
         models.close()
         clock.stop()
@@ -61,7 +62,7 @@ class Worlds:
         self.open(_TASK, tables)
 
     def call(self, app: str, api: str, arguments: dict[str, Any]) -> tuple[Any, list[Any]]:
-        """The reply, and for each row that changed its table, its id and its columns, if it still has any."""
+        """Return the reply, and (table, id, columns) for each changed row. A deleted row has `None` as its columns."""
         requester = self._world.requester
         try:
             response = requester._request(app, api, track=False, **arguments)
@@ -70,15 +71,17 @@ class Worlds:
                 reply = {"error": reply.get("message") or reply, "status": response.status_code}
         except MemoryError:
             raise
-        except Exception as error:  # An app's own exceptions reach its caller.
+        except Exception as error:  # AppWorld passes an app's exceptions on to the caller.
             reply = {"error": f"{type(error).__name__}: {error}", "status": 500}
-        return reply, [row for name, connection in self._connections.items() for row in _changed(name, connection)]
+        return reply, [
+            row for name, connection in self._connections.items() for row in _pop_changed_rows(name, connection)
+        ]
 
     def evaluate(self) -> Any:
-        """The requirement and label of each of the evaluator's passes and failures."""
-        self._world.execute("pass")  # It saves the databases, which the evaluator reads.
+        """Return the (requirement, label) pairs of the evaluator's passed and failed tests."""
+        self._world.execute("pass")  # This saves the databases, which the evaluator reads.
         result = self._world.evaluate().to_dict()
-        return {key: [(own["requirement"], own["label"]) for own in result[key]] for key in ("passes", "failures")}
+        return {key: [(test["requirement"], test["label"]) for test in result[key]] for key in ("passes", "failures")}
 
     def _close(self) -> None:
         if self._world:
@@ -88,7 +91,7 @@ class Worlds:
 
 
 def _fill(model: Any, rows: list[dict[str, Any]]) -> None:
-    """A model chooses its own ids, by counting on."""
+    """Insert the rows. AppWorld assigns the ids, so first set its counter to just before the first id."""
     with model.db.engine.begin() as connection:
         counter = {"name": model.table_name, "last": rows[0]["id"] - 1}
         connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :name"), counter)
@@ -98,12 +101,13 @@ def _fill(model: Any, rows: list[dict[str, Any]]) -> None:
         model.create_save(**{k: datetime.fromisoformat(v) if k in times else v for k, v in row.items() if k != "id"})
 
 
-def _changed(app: str, connection: Any) -> list[Any]:
+def _pop_changed_rows(app: str, connection: Any) -> list[Any]:
     rows = []
     for table, number in connection.execute("SELECT name, id FROM changed ORDER BY rowid").fetchall():
-        found = connection.execute(f"SELECT * FROM {table} WHERE id = ?", (number,))
-        columns = [column[0] for column in found.description]
-        rows.append((f"{app}.{table}", number, (row := found.fetchone()) and dict(zip(columns, row, strict=True))))
+        cursor = connection.execute(f"SELECT * FROM {table} WHERE id = ?", (number,))
+        columns = [column[0] for column in cursor.description]
+        row = cursor.fetchone()
+        rows.append((f"{app}.{table}", number, row and dict(zip(columns, row, strict=True))))
     if rows:
         connection.execute("DELETE FROM changed")
         connection.commit()

@@ -1,4 +1,4 @@
-"""The real ids and tokens for those that a world model made up."""
+"""Replacing the ids and tokens that a world model made up with the real values, for a replay."""
 
 from __future__ import annotations
 
@@ -9,68 +9,78 @@ from typing import NamedTuple
 from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.core.records import Json
 
-_HANDLE = re.compile(r"(?:^|[_-])(?i:ids?|token|key|uuid|cursor|session)$|[a-z](?:Ids?|ID|Token|Key)$")
+_ID_FIELD = re.compile(r"(?:^|[_-])(?i:ids?|token|key|uuid|cursor|session)$|[a-z](?:Ids?|ID|Token|Key)$")
 _NAMED_NUMBER = re.compile(r"\b(\w{1,80})( ?= ?)([1-9][0-9]{0,17})\b")
 
 
 class Alias(NamedTuple):
-    """`kind` is what it is the id of, such as "order", or empty if that is not known."""
+    """A made-up id and its real value. `kind` is what the id identifies, such as "order", or "" if unknown."""
 
     kind: str
     invented: str | int
     real: Json
 
 
-def is_handle(name: str) -> bool:
-    """Whether a field is named like an id or a token."""
-    return _HANDLE.search(name) is not None
+def is_id_field(name: str) -> bool:
+    """Return whether a field is named like an id or a token."""
+    return _ID_FIELD.search(name) is not None
 
 
-def aliases_in(shown: str, actual: str, collection: str) -> list[Alias]:
-    """The handles that differ between a write's two replies. A bare `id` is taken to be of `collection`."""
-    return list(_aliases(try_parse_json(shown), try_parse_json(actual), "id", _kind(collection)))
+def find_aliases(shown: str, actual: str, collection: str) -> list[Alias]:
+    """Return the ids that differ between a simulated and a real reply. A field called `id` belongs to `collection`."""
+    return list(_iter_aliases(try_parse_json(shown), try_parse_json(actual), "id", _kind(collection)))
 
 
-def translated(value: Json, aliases: list[Alias], key: str = "") -> Json:
-    """Arguments with the real handles. Only those named like one are touched, so that an amount stays an amount.
+def translate_arguments(value: Json, aliases: list[Alias], key: str = "") -> Json:
+    """Return arguments with the real ids. Only fields that are named like an id change, so an amount never does.
 
-    >>> translated({"order_id": 3, "item_id": 3, "count": 3}, [Alias("order", 3, 71)])
+    >>> translate_arguments({"order_id": 3, "item_id": 3, "count": 3}, [Alias("order", 3, 71)])
     {'order_id': 71, 'item_id': 3, 'count': 3}
     """
     if isinstance(value, dict):
-        return {name: translated(own, aliases, name) for name, own in value.items()}
+        return {name: translate_arguments(member, aliases, name) for name, member in value.items()}
     if isinstance(value, list):
-        return [translated(own, aliases, key) for own in value]
-    if _HANDLE.search(key) and not isinstance(value, bool):
+        return [translate_arguments(item, aliases, key) for item in value]
+    if is_id_field(key) and not isinstance(value, bool):
         for kind, invented, real in reversed(aliases):
-            # Numbers recur from collection to collection, and other handles hardly do.
-            distinct = not str(invented).isdecimal()
-            if invented == value and (distinct or not kind or _kind(key) in ("", kind)):
+            # The same number occurs in many collections, so its kind must match. Other ids are almost always unique.
+            is_unique = not str(invented).isdecimal()
+            if invented == value and (is_unique or not kind or _kind(key) in ("", kind)):
                 return real
     return value
 
 
-def translated_code(code: str, aliases: list[Alias]) -> str:
-    """Python with the real handles: numbers where they are given a name like one, and texts wherever they stand.
+def translate_code(code: str, aliases: list[Alias]) -> str:
+    """Return Python code with the real ids. Strings change anywhere, and numbers only after a name like `order_id=`.
 
-    >>> translated_code("pay(order_id=3, count=3, as_='abc')", [Alias("order", 3, 71), Alias("", "abc", "xyz")])
+    >>> translate_code("pay(order_id=3, count=3, as_='abc')", [Alias("order", 3, 71), Alias("", "abc", "xyz")])
     "pay(order_id=71, count=3, as_='xyz')"
     """
-    texts = {own.invented: str(own.real) for own in aliases if isinstance(own.invented, str)}
-    code = re.sub(r"""(?<=["'])[\w.-]+(?=["'])""", lambda text: texts.get(text[0], text[0]), code)
-    return _NAMED_NUMBER.sub(lambda own: f"{own[1]}{own[2]}{translated(int(own[3]), aliases, own[1])!r}", code)
+
+    def translate_number(match: re.Match[str]) -> str:
+        name, equals, number = match.groups()
+        return f"{name}{equals}{translate_arguments(int(number), aliases, name)!r}"
+
+    strings = {alias.invented: str(alias.real) for alias in aliases if isinstance(alias.invented, str)}
+    code = re.sub(r"""(?<=["'])[\w.-]+(?=["'])""", lambda match: strings.get(match[0], match[0]), code)
+    return _NAMED_NUMBER.sub(translate_number, code)
 
 
-def _aliases(shown: Json, actual: Json, key: str, kind: str) -> Iterator[Alias]:
+def _iter_aliases(shown: Json, actual: Json, key: str, kind: str) -> Iterator[Alias]:
     if isinstance(shown, dict | list):
-        ours, theirs = json_items(shown), json_items(actual)
-        inner = kind if _HANDLE.search(key) or key in ("result", "data") else _kind(key)
-        for name in filter(theirs.__contains__, ours):
-            yield from _aliases(ours[name], theirs[name], name if isinstance(shown, dict) else key, inner)
-    elif _HANDLE.search(key) and isinstance(shown, str | int) and isinstance(actual, str | int) and shown != actual:
+        actual_members = json_items(actual)
+        inner_kind = kind if is_id_field(key) or key in ("result", "data") else _kind(key)
+        for name, member in json_items(shown).items():
+            if name in actual_members:
+                inner_key = name if isinstance(shown, dict) else key
+                yield from _iter_aliases(member, actual_members[name], inner_key, inner_kind)
+    elif is_id_field(key) and isinstance(shown, str | int) and isinstance(actual, str | int) and shown != actual:
         yield Alias(_kind(key) or kind, shown, actual)
 
 
 def _kind(name: str) -> str:
-    stem = name[: match.start() + match[0][1:2].isupper()] if (match := _HANDLE.search(name)) else name
-    return re.sub(r"(ie|e)?s$|[ey]$", "", stem.lower().replace("_", ""))
+    """Return the stem that a collection and its id fields share: "entr" for `entries`, `entry_id` and `entryId`."""
+    if match := _ID_FIELD.search(name):
+        is_camel_case = match[0][1:2].isupper()  # Then the match starts with the stem's last letter.
+        name = name[: match.start() + 1 if is_camel_case else match.start()]
+    return re.sub(r"(ie|e)?s$|[ey]$", "", name.lower().replace("_", ""))

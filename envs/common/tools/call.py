@@ -13,23 +13,25 @@ _FORM = 'a call is {"name": ..., "arguments": {...}}'
 
 @dataclass(frozen=True)
 class Call:
-    """A tool's name and its arguments."""
+    """A tool's name and arguments. `str(call)` is the action."""
 
     name: str
     arguments: dict[str, Json]
 
     @classmethod
     def parse(cls, action: str) -> Call:
-        """Read an action, which may also be a tool call of OpenAI's API. Anything else raises `ValueError`."""
+        """Parse an action, also in OpenAI's format. Otherwise raise `ValueError`, whose message the agent sees."""
         if len(action) > MAX_CALL_CHARACTERS:
             raise ValueError(f"a call has at most {MAX_CALL_CHARACTERS:,} characters")
         try:
             data = parse_json(action)
-            data = data["function"] if "function" in json_items(data) else data
+            if "function" in json_items(data):
+                data = data["function"]
             arguments = data.get("arguments") if isinstance(data, dict) else False
-            arguments = (
-                {} if arguments in (None, "") else parse_json(arguments) if isinstance(arguments, str) else arguments
-            )
+            if arguments in (None, ""):
+                arguments = {}
+            elif isinstance(arguments, str):
+                arguments = parse_json(arguments)
         except ValueError as error:
             raise ValueError(f"{_FORM}, and this is not valid JSON: {error}") from None
         if not isinstance(arguments, dict) or not isinstance(data.get("name"), str):
@@ -43,10 +45,10 @@ class Call:
 
 
 def error_reply(message: str) -> str:
-    """What a call that failed is answered with."""
+    """Return the reply to a failed call."""
     return to_json({"error": message})
 
 
 def is_error(reply: Json) -> bool:
-    """Whether a parsed reply says that its call failed."""
+    """Return whether a parsed reply says that its call failed."""
     return isinstance(reply, dict) and bool(reply.get("error"))

@@ -1,4 +1,4 @@
-"""An agent that plays a task's solution, with values that it reads from the replies."""
+"""An agent that plays a task's `solution`, and fills in values from earlier replies."""
 
 from __future__ import annotations
 
@@ -15,23 +15,24 @@ GIVE_UP = '{"name": "final_answer", "arguments": {}}'
 _REFERENCE = re.compile(r"\$([1-9][0-9]{0,3})(/.*)?")
 
 
-def play(task: Task) -> ActionGenerator:
-    """A value such as "$2/order/id" is taken from the second reply. If that lacks it, the agent gives up."""
+def play_solution(task: Task) -> ActionGenerator:
+    """Make each call. A value such as "$2/order/id" comes from the second reply. If it is missing there, give up."""
     replies: list[Json] = []
     for call in task.solution:
         try:
-            action = to_json(_filled(call, replies))
+            action = to_json(_fill_references(call, replies))
         except LookupError:
             return
         text = yield action
-        replies.append(text if (data := try_parse_json(text)) is NOT_JSON else data)
+        reply = try_parse_json(text)
+        replies.append(text if reply is NOT_JSON else reply)
 
 
-def _filled(value: Json, replies: list[Json]) -> Json:
+def _fill_references(value: Json, replies: list[Json]) -> Json:
     if isinstance(value, dict):
-        return {key: _filled(own, replies) for key, own in value.items()}
+        return {key: _fill_references(member, replies) for key, member in value.items()}
     if isinstance(value, list):
-        return [_filled(own, replies) for own in value]
+        return [_fill_references(item, replies) for item in value]
     if isinstance(value, str) and (match := _REFERENCE.fullmatch(value)):
         value = resolve_pointer(replies[int(match[1]) - 1], match[2] or "", NOT_JSON)
         if value is NOT_JSON:

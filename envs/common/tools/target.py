@@ -1,55 +1,77 @@
-"""What all targets of tools share: screening, local answers, checked replies and replay."""
+"""The base classes of all tool targets and their engines, and the validation of a model's replies."""
 
 from __future__ import annotations
 
+import re
 from abc import abstractmethod
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from wmgym.core.errors import ModelError, short_repr
+from wmgym.core.errors import ConfigError, ModelError, short_repr
 from wmgym.core.hooks import Briefing
-from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
+from wmgym.core.jsondata import (
+    NOT_JSON,
+    apply_patch,
+    parse_json,
+    parse_pointer,
+    to_json,
+    touched_collections,
+    try_parse_json,
+)
 from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Target
-from wmgym.envs.common.tools.aliases import Alias, aliases_in, translated
+from wmgym.envs.common.tools.aliases import Alias, find_aliases, translate_arguments
 from wmgym.envs.common.tools.call import Call, error_reply, is_error
-from wmgym.envs.common.tools.scenario import ToolTask, checked
+from wmgym.envs.common.tools.scenario import ToolTask
 from wmgym.envs.common.tools.tool import Tool
 
-REPAIRS = 2
+MAX_REPAIRS = 2
 STEP_PROMPT = Path(__file__).with_name("step.toml")
-"""For a target whose notes hold all that bears on a call."""
+"""The prompt file for a target whose notes hold everything that a call needs, so that the history can be left out."""
+_PATCH_START = re.compile(r"(?:^|\s)PATCH:?\s*(?:```\w*\s*)?(?=[\[{])")
+_FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
+
+
+class ToolEngine:
+    """The parts of `Engine` that are the same in every tool world."""
+
+    def admissible_actions(self) -> Sequence[str]:
+        """Raise `ConfigError`, because the possible calls cannot be listed."""
+        raise ConfigError("a tool world has no admissible actions; see info['tools']")
+
+    def close(self) -> None:
+        """Do nothing, because the target owns any connection."""
 
 
 class ToolTarget(Target):
-    """A subclass has only to say which `ToolTask` a task is."""
+    """A target whose actions are tool calls. A subclass must define `splits`, `tasks` and `tool_task`."""
 
     prompt = Path(__file__).with_name("prompt.toml")
     decides_outcome = True
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
 
     @abstractmethod
-    def setting(self, task: str) -> ToolTask:
-        """A task with its tools. An unknown id raises `ConfigError`."""
+    def tool_task(self, task: str) -> ToolTask:
+        """Return a task with its tools and records. Raise `ConfigError` for an unknown id."""
 
     def scenario(self, task: str) -> Scenario:
-        """The start of a task."""
-        return self.setting(task).scenario
+        """Return the start of a task."""
+        return self.tool_task(task).scenario
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
-        """No hidden state, as each call comes with the records that it needs."""
+        """Show no hidden state, because each call's notes have the records that it needs."""
         return Briefing(hidden="", shown=scenario.observation)
 
     def command(self, scenario: Scenario, action: str) -> str:
-        """A call in its one spelling."""
+        """Return the call in canonical form."""
         with suppress(ValueError):
             return str(Call.parse(action))
         return action.strip()
 
     def screen(self, command: str) -> str | None:
-        """Refuse what is not a call."""
+        """Refuse anything that is not a call."""
         try:
             Call.parse(command)
         except ValueError as error:
@@ -57,61 +79,97 @@ class ToolTarget(Target):
         return None
 
     def normalise(self, observation: str) -> str:
-        """JSON in its one spelling."""
-        return observation if (data := try_parse_json(observation)) is NOT_JSON else to_json(data)
+        """Return JSON in canonical form, and other text unchanged."""
+        data = try_parse_json(observation)
+        return observation if data is NOT_JSON else to_json(data)
 
     def is_refusal(self, observation: str) -> bool:
-        """Whether it is an error."""
+        """Return whether the reply is an error."""
         return is_error(try_parse_json(observation))
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
-        """Whether it may write. An ending does not count, as trying one would ask the task's checks."""
-        tool = self.setting(scenario.task).tools.get(Call.parse(command).name)
+        """Return whether the call may write. `final_answer` does not count, since trying it would reveal the checks."""
+        tool = self.tool_task(scenario.task).tools.get(Call.parse(command).name)
         return tool is not None and not tool.read_only
 
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
-        """Answer locally if that can be done. Else ask the model, again if its reply is unsound, saying why."""
-        setting, command = self.setting(query.scenario.task), query.action
-        records = setting.records(query.history)
-        if turn := setting.local_answer(query.history, command, records):
+        """Answer without the model if possible. Otherwise ask it, and ask again with the reason if the reply is bad."""
+        tool_task = self.tool_task(query.scenario.task)
+        records = tool_task.records(query.history)
+        if turn := tool_task.local_answer(query.history, query.action, records):
             return turn
-        call = Call.parse(command)
-        tool, notes, fault = setting.tools[call.name], self.notes(query, call, records), ""
-        for repairs in range(REPAIRS + 1):
-            complaint = f"\nREFUSED {to_json(fault)}" * bool(fault)
+        call = Call.parse(query.action)
+        notes = self.notes(query, call, records)
+        fault = ""
+        for repairs in range(MAX_REPAIRS + 1):
+            complaint = f"\nREFUSED {to_json(fault)}" if fault else ""
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
-                observation, patch = checked(tool, prediction, records)
+                observation, patch = _parse_prediction(tool_task.tools[call.name], prediction, records)
             except ValueError as error:
                 fault = str(error)
             else:
-                own = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
-                return replace(own.as_turn(command), notes=notes, repairs=repairs)
-        written_last = short_repr(prediction.observation)
-        raise ModelError(
-            f"no sound reply to {call.name} in {REPAIRS + 1} tries: {fault}; the model wrote {written_last}"
-        )
+                valid = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
+                return replace(valid.as_turn(query.action), notes=notes, repairs=repairs)
+        cause = f"{fault}; its last reply was {short_repr(prediction.observation)}"
+        raise ModelError(f"the model gave no valid reply to {call.name} in {MAX_REPAIRS + 1} tries: {cause}")
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
-        """What a sim's model is told with a call."""
-        return self.setting(query.scenario.task).notes(query.history, call, records)
+        """Return what the sim's model is told with a call."""
+        return self.tool_task(query.scenario.task).notes(query.history, call, records)
 
-    def kind_written_by(self, tool: Tool) -> str:
-        """The collection that a bare `id` in a tool's reply is of."""
+    def collection_written_by(self, tool: Tool) -> str:
+        """Return the collection that a field called `id` in the tool's reply belongs to, or "" if that is unknown."""
         return next(iter(tool.writes or ()), "")
 
     def aliases(self, scenario: Scenario, pairs: Iterable[tuple[Turn, Turn]]) -> list[Alias]:
-        """The ids and tokens that replies to writes made up, from pairs of a played turn and the real one."""
-        tools, aliases = self.setting(scenario.task).tools, []
+        """Return the ids and tokens that the model made up in replies to writes. A pair is (sim turn, real turn)."""
+        tools = self.tool_task(scenario.task).tools
+        aliases = []
         for shown, actual in pairs:
-            differs = not shown.screened and shown.observation != actual.observation
-            if differs and (tool := tools.get(Call.parse(shown.action).name)) and not tool.read_only:
-                aliases += aliases_in(shown.observation, actual.observation, self.kind_written_by(tool))
+            if not shown.screened and shown.observation != actual.observation:
+                tool = tools.get(Call.parse(shown.action).name)
+                if tool and not tool.read_only:
+                    aliases += find_aliases(shown.observation, actual.observation, self.collection_written_by(tool))
         return aliases
 
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
-        """The call with the real ids and tokens for those that the model made up."""
-        if not (aliases := self.aliases(scenario, zip(played, real, strict=False))) or self.screen(command):
+        """Return the call with the real ids and tokens in place of the values that the model made up."""
+        aliases = self.aliases(scenario, zip(played, real, strict=False))
+        if not aliases or self.screen(command):
             return command
         call = Call.parse(command)
-        return str(Call(call.name, translated(call.arguments, aliases)))
+        return str(Call(call.name, translate_arguments(call.arguments, aliases)))
+
+
+def _parse_prediction(tool: Tool, prediction: Prediction, records: Json) -> tuple[str, tuple[Json, ...]]:
+    """Return the observation and the patch, or raise `ValueError`. The model sees the error in its next attempt."""
+    text = prediction.observation
+    patch_texts: list[str] = []
+    if try_parse_json(text) is NOT_JSON:
+        text, *patch_texts = _PATCH_START.split(text, maxsplit=1)
+    if fenced := _FENCED.fullmatch(text.strip()):
+        text = fenced[1]
+    if not text.strip():
+        raise ValueError("it has no result")
+    try:
+        patch = parse_json(patch_texts[0].strip("`\n ") if patch_texts else to_json(list(prediction.patch)))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the patch is not valid JSON: {error}") from None
+    if not isinstance(patch, list):
+        raise ValueError("the patch is not a list")
+    reply = try_parse_json(text)
+    if tool.reply and not is_error(reply):
+        fault = "it is not valid JSON" if reply is NOT_JSON else tool.reply.fault(reply)
+        if fault and tool.reply.fault(text.strip()):  # A tool that returns a string does not quote it.
+            raise ValueError(f"the result does not fit RETURNS: {fault}")
+    if patch and (is_error(reply) or tool.read_only):
+        raise ValueError("a call that fails or only reads has no patch")
+    if tool.writes is not None and (undeclared := touched_collections(patch) - set(tool.writes)):
+        raise ValueError(f"the patch changes {min(undeclared)[:80]}, which this tool does not write")
+    apply_patch(records, patch)  # Raises if the patch does not apply.
+    for path in (parse_pointer(operation["path"]) for operation in patch if operation["op"] == "add"):
+        collection = records.get(path[0])
+        if len(path) == 2 and isinstance(collection, dict) and isinstance(collection.get(path[1]), dict):
+            raise ValueError(f"the patch adds {path[1][:80]}, which exists; choose a new id, or use replace")
+    return text.strip() if reply is NOT_JSON else to_json(reply), tuple(patch)

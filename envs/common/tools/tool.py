@@ -1,4 +1,4 @@
-"""The parent of the records of a world file."""
+"""A tool's definition, in the format of OpenAI, Anthropic, MCP or a world file (`docs/guides/tool-worlds.md`)."""
 
 from __future__ import annotations
 
@@ -14,13 +14,6 @@ from wmgym.core.jsondata import json_equal, json_items
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.schema import Schema
 
-
-class StrictModel(BaseModel):
-    """A part of a world file, in which an unknown key is a mistake."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
-
-
 _TESTS: dict[str, Callable[[Json, Json], bool]] = {
     "==": json_equal,
     "!=": lambda value, wanted: not json_equal(value, wanted),
@@ -30,16 +23,29 @@ _TESTS: dict[str, Callable[[Json, Json], bool]] = {
     ">=": operator.ge,
     "has": lambda value, wanted: wanted.casefold() in value.casefold() if isinstance(value, str) else wanted in value,
 }
+_KEY_SYNONYMS = {
+    "inputSchema": "parameters",
+    "input_schema": "parameters",
+    "outputSchema": "returns",
+    "output_schema": "returns",
+}
+_IGNORED_KEYS = ("type", "function", "strict", "title", "annotations", "icons", "_meta", "meta", "execution")
+
+
+class StrictModel(BaseModel):
+    """The base class of the parts of a world file. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
 class Filter(StrictModel):
-    """Keeps the records in which any of the fields passes the test against an argument."""
+    """A test that compares one or more fields of a record with an argument of the call."""
 
     field: str | tuple[str, ...]
     test: Literal["==", "!=", "<", "<=", ">", ">=", "has"] = "=="
 
     def keeps(self, record: Json, wanted: Json) -> bool:
-        """A field that is missing, or of another type, does not pass."""
+        """Return whether any of the fields passes. A field that is missing or has another type does not pass."""
         for name in [self.field] if isinstance(self.field, str) else self.field:
             with suppress(LookupError, TypeError, AttributeError):
                 if _TESTS[self.test](record[name], wanted):
@@ -48,7 +54,7 @@ class Filter(StrictModel):
 
 
 class Listing(StrictModel):
-    """How a tool lists a collection. `docs/guides/tool-worlds.md` explains the keys."""
+    """How a tool filters and pages a collection. wmgym computes the page, so the model only has to format it."""
 
     of: str
     where: dict[str, str | Filter] = {}
@@ -59,42 +65,35 @@ class Listing(StrictModel):
     default_size: int = Field(default=10, gt=0)
     max_size: int = Field(default=100, gt=0)
 
-    def computed(self, records: Json, arguments: dict[str, Json]) -> Json:
-        """How many records match, and those on the page asked for. Filters come first, then order, then pages."""
-        found = list(json_items(records.get(self.of)).values())
-        for argument, own in self.where.items():
+    def compute_page(self, records: Json, arguments: dict[str, Json]) -> Json:
+        """Filter, sort and page the collection. Return the number of matches and the records on the requested page."""
+        matches = list(json_items(records.get(self.of)).values())
+        for argument, condition in self.where.items():
             if (wanted := arguments.get(argument)) is not None:
-                test = Filter(field=own) if isinstance(own, str) else own
-                found = [record for record in found if test.keeps(record, wanted)]
-        if order := self.order:
-            found.sort(
-                key=lambda record: _rank(json_items(record).get(order.removeprefix("-"))), reverse=order[0] == "-"
-            )
-        page = _number(arguments.get(self.page or ""), self.first_page)
-        size = max(0, min(_number(arguments.get(self.size or ""), self.default_size), self.max_size))
+                test = Filter(field=condition) if isinstance(condition, str) else condition
+                matches = [record for record in matches if test.keeps(record, wanted)]
+        if self.order:
+            field = self.order.removeprefix("-")
+            matches.sort(key=lambda record: _sort_key(json_items(record).get(field)), reverse=self.order[0] == "-")
+        page = _int_or(arguments.get(self.page or ""), self.first_page)
+        size = max(0, min(_int_or(arguments.get(self.size or ""), self.default_size), self.max_size))
         start = (page - self.first_page) * size
-        return {"matching": len(found), "page": page, "records": found[start : start + size] if start >= 0 else []}
+        return {"matching": len(matches), "page": page, "records": matches[start : start + size] if start >= 0 else []}
 
 
-def _number(value: Json, default: int) -> int:
+def _int_or(value: Json, default: int) -> int:
     return int(value) if isinstance(value, int | float) else default
 
 
-def _rank(value: Json) -> tuple[int, Json]:
-    return (0, value) if isinstance(value, int | float) else (1, value) if isinstance(value, str) else (2, 0)
-
-
-_SPELLINGS = {
-    "inputSchema": "parameters",
-    "input_schema": "parameters",
-    "outputSchema": "returns",
-    "output_schema": "returns",
-}
-_DECORATION = ("type", "function", "strict", "title", "annotations", "icons", "_meta", "meta", "execution")
+def _sort_key(value: Json) -> tuple[int, Json]:
+    """Numbers come first, then strings, then everything else."""
+    if isinstance(value, int | float):
+        return 0, value
+    return (1, value) if isinstance(value, str) else (2, 0)
 
 
 class Tool(StrictModel):
-    """Its schemas, and what it does to the records. `docs/guides/tool-worlds.md` explains the keys."""
+    """A tool's schemas, and the collections that it reads and writes. `None` means that they are not declared."""
 
     name: str = Field(min_length=1, max_length=128)
     description: str = ""
@@ -107,51 +106,53 @@ class Tool(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_any_format(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        keys = given | (given["function"] if isinstance(given.get("function"), dict) else {})
-        hints = keys["annotations"] if isinstance(keys.get("annotations"), dict) else {}
-        own = {
-            _SPELLINGS.get(key, key): value
-            for key, value in keys.items()
-            if key not in _DECORATION and value is not None
-        }
-        return ({"writes": ()} if hints.get("readOnlyHint") or hints.get("read_only_hint") else {}) | own
+    def _from_any_format(cls, definition: Any) -> Any:
+        if not isinstance(definition, dict):
+            return definition
+        if isinstance(definition.get("function"), dict):
+            definition = definition | definition["function"]
+        hints = definition.get("annotations")
+        fields: dict[str, Any] = {}
+        if isinstance(hints, dict) and (hints.get("readOnlyHint") or hints.get("read_only_hint")):
+            fields["writes"] = ()
+        for key, value in definition.items():
+            if key not in _IGNORED_KEYS and value is not None:
+                fields[_KEY_SYNONYMS.get(key, key)] = value
+        return fields
 
     @model_validator(mode="after")
-    def _with_sound_schemas(self) -> Tool:
-        _ = self.arguments, self.reply
+    def _check_schemas(self) -> Tool:
+        _ = self.arguments, self.reply  # Building a `Schema` checks it.
         used = {*self.lists.where, self.lists.page, self.lists.size} - {None} if self.lists else set()
         if unknown := used - self.parameters.get("properties", {}).keys():
-            raise ValueError(f"lists names the argument {min(map(str, unknown))!r}, which parameters lacks")
+            raise ValueError(f"`lists` uses the argument {min(map(str, unknown))!r}, which is not in `parameters`")
         return self
 
     @cached_property
     def arguments(self) -> Schema:
-        """The schema of its calls."""
+        """The schema of a call's arguments."""
         return Schema(self.parameters)
 
     @cached_property
     def reply(self) -> Schema | None:
-        """The schema of its replies, other than errors."""
+        """The schema of a successful reply."""
         return None if self.returns is None else Schema(self.returns)
 
     @property
     def read_only(self) -> bool:
-        """Whether it is known to write nothing."""
+        """Whether the tool is known to write nothing."""
         return self.writes == () or (self.writes is None and self.lists is not None)
 
     def for_openai(self) -> Json:
-        """Its definition for a chat API."""
-        own = {"name": self.name, "description": self.description, "parameters": self.parameters}
-        return {"type": "function", "function": own}
+        """Return the definition in the format of OpenAI's chat API."""
+        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
 
 
-def _speech(name: str, description: str, argument: str, schema: Json) -> Tool:
+def _builtin(name: str, description: str, argument: str, schema: Json) -> Tool:
     parameters = {"type": "object", "properties": {argument: schema}, "additionalProperties": False}
     return Tool(name=name, description=description, parameters=parameters, writes=())
 
 
-FINAL_ANSWER = _speech("final_answer", "End the task, with the answer if it asks for one.", "answer", {})
-MESSAGE_USER = _speech("message_user", "Say something to the user, and get their reply.", "text", {"type": "string"})
+FINAL_ANSWER = _builtin("final_answer", "End the task, with the answer if it asks for one.", "answer", {})
+MESSAGE_USER = _builtin("message_user", "Say something to the user, and get their reply.", "text", {"type": "string"})

@@ -1,4 +1,4 @@
-"""A task of a tool world, and the assertions on records that decide it."""
+"""The contents of a world file: tools, records, tasks and checks. `docs/guides/tool-worlds.md` explains the keys."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import yaml
 from jsonpointer import resolve_pointer
 from pydantic import ValidationError, field_validator, model_validator
 
-from wmgym.core.errors import ConfigError, DataError, reraise_as
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.jsondata import (
     JsonPath,
     check_json_size,
@@ -28,14 +28,16 @@ from wmgym.core.records import Json
 from wmgym.envs.common.tools import openapi
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, StrictModel, Tool
 
-TIDY = "nothing else changed"
-_FORMS = ({"path", "equals"}, {"absent"}, {"added"}, {"added", "matching"}, {"answer"}, {"holds"})
+MAX_FILE_BYTES = 64 * 2**20
+NO_OTHER_CHANGES = "nothing else changed"
+"""The name of the check that every task has."""
+_CHECK_FORMS = ({"path", "equals"}, {"absent"}, {"added"}, {"added", "matching"}, {"answer"}, {"holds"})
 _MISSING = object()
-_TRUTHS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
+_BOOLEANS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
 
 
 class Assertion(StrictModel):
-    """One thing that is true when the task is done. `docs/guides/tool-worlds.md` explains the forms."""
+    """One check of a task: a condition that is true when the task is done."""
 
     name: str = ""
     path: str = ""
@@ -48,48 +50,58 @@ class Assertion(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _named(cls, given: Any) -> Any:
-        given = {"name": getattr(given, "__name__", "check"), "holds": given} if callable(given) else given
-        if not isinstance(given, dict):
-            return given
-        if given.keys() - {"name"} not in _FORMS:
-            raise ValueError("a check has path and equals, or absent, or added and matching, or answer")
-        for key in given.keys() & {"path", "absent"}:
-            parse_pointer(given[key])
-        return {"name": " ".join(f"{key} {own}" for key, own in given.items())} | given
+    def _check_form_and_name(cls, check: Any) -> Any:
+        if callable(check):
+            check = {"name": getattr(check, "__name__", "check"), "holds": check}
+        if not isinstance(check, dict):
+            return check
+        if check.keys() - {"name"} not in _CHECK_FORMS:
+            raise ValueError("a check must have `path` and `equals`, `absent`, `added` (with `matching`), or `answer`")
+        for key in check.keys() & {"path", "absent"}:
+            parse_pointer(check[key])
+        return {"name": " ".join(f"{key} {value}" for key, value in check.items())} | check
 
-    def verdict(
-        self, before: Json, after: Json, answer: Json, taken: Container[JsonPath] = ()
+    def evaluate(
+        self, before: Json, after: Json, answer: Json, claimed: Container[JsonPath] = ()
     ) -> tuple[bool, list[JsonPath]]:
-        """Whether it is true, and the places whose change it accounts for. A new record in `taken` is another's."""
+        """Return whether it passes, and the paths that it allows to change. Other checks use the `claimed` records."""
         if self.holds:
             with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]
         if self.added:
-            old = json_items(before.get(self.added))
-            fitting = (key for key, record in json_items(after.get(self.added)).items() if self._fits(record))
-            new: list[JsonPath] = [
-                (self.added, key) for key in fitting if key not in old and (self.added, key) not in taken
-            ]
-            return bool(new), new[:1]
+            old_records = json_items(before.get(self.added))
+            for key, record in json_items(after.get(self.added)).items():
+                if key not in old_records and (self.added, key) not in claimed and self._matches(record):
+                    return True, [(self.added, key)]
+            return False, []
         if pointer := self.path or self.absent:
             value = resolve_pointer(after, pointer, _MISSING)
-            return value is _MISSING if self.absent else json_equal(value, self.equals), [parse_pointer(pointer)]
-        return _says(answer, self.answer), []
+            passed = value is _MISSING if self.absent else json_equal(value, self.equals)
+            return passed, [parse_pointer(pointer)]
+        return _is_same_answer(answer, self.answer), []
 
-    def fault(self, start: Json) -> str | None:
-        """Why it cannot be what was meant, given the records at the start."""
+    @property
+    def collection(self) -> str:
+        """The collection that the check names, or "" if it names none."""
         pointer = self.path or self.absent
-        if (collection := parse_pointer(pointer)[0] if pointer else self.added) and collection not in start:
-            return f"check {self.name!r} names {collection!r}, which `state` lacks"
-        return None
+        return parse_pointer(pointer)[0] if pointer else self.added
 
-    def _fits(self, record: Json) -> bool:
+    def _matches(self, record: Json) -> bool:
         return all(json_equal(json_items(record).get(key, _MISSING), value) for key, value in self.matching.items())
 
 
+def _is_same_answer(answer: Json, expected: Json) -> bool:
+    """Ignore letter case and spacing. An expected number or boolean may be given as text, such as "12" or "yes"."""
+    if not isinstance(answer, str):
+        return json_equal(answer, expected) or (isinstance(expected, str) and to_json(answer) == expected)
+    plain = " ".join(answer.casefold().split())
+    if isinstance(expected, str):
+        return plain == " ".join(expected.casefold().split())
+    return json_equal(try_parse_json(_BOOLEANS.get(plain, answer)), expected)
+
+
 class Task(StrictModel):
-    """`docs/guides/tool-worlds.md` explains the keys."""
+    """One item of a world file's `tasks`."""
 
     id: str
     task: str
@@ -103,52 +115,43 @@ class Task(StrictModel):
 
     @field_validator("may_change")
     @classmethod
-    def _paths(cls, pointers: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_pointers(cls, pointers: tuple[str, ...]) -> tuple[str, ...]:
         for pointer in pointers:
             parse_pointer(pointer)
         return pointers
 
     @field_validator("checks")
     @classmethod
-    def _distinct(cls, checks: tuple[Assertion, ...]) -> tuple[Assertion, ...]:
-        names = [TIDY, *(check.name for check in checks)]
-        numbered = (f"{name} ({i})" if names.count(name) > 1 else name for i, name in enumerate(names[1:], start=1))
-        return tuple(check.model_copy(update={"name": name}) for check, name in zip(checks, numbered, strict=True))
+    def _make_names_unique(cls, checks: tuple[Assertion, ...]) -> tuple[Assertion, ...]:
+        names = [NO_OTHER_CHANGES, *(check.name for check in checks)]
+        return tuple(
+            check.model_copy(update={"name": f"{check.name} ({number})"}) if names.count(check.name) > 1 else check
+            for number, check in enumerate(checks, start=1)
+        )
 
-    def judge(self, before: Json, after: Json, answer: Json, free: Iterable[str]) -> tuple[dict[str, bool], float]:
-        """Each assertion's verdict, and the credit. Each failure costs a share: one over the checks that a no-op fails.
+    def judge(self, before: Json, after: Json, answer: Json, ignored: Iterable[str]) -> tuple[dict[str, bool], float]:
+        """Return each check's result by name, and the credit. The `ignored` collections may always change.
 
-        Args:
-            free: Collections that may always change.
+        The credit is `max(0, 1 - failed / n)`, where `n` is the number of checks that an idle agent fails.
         """
         verdicts = dict.fromkeys((check.name for check in self.checks), False)
-        allowed, taken = [*map(parse_pointer, self.may_change), *((name,) for name in free)], set[JsonPath]()
-        # The most demanding choose their new record first.
+        allowed = [*map(parse_pointer, self.may_change), *((name,) for name in ignored)]
+        claimed: set[JsonPath] = set()
+        # Each `added` check needs a separate new record, so the most specific check chooses first.
         for check in sorted(self.checks, key=lambda check: -len(check.matching)):
-            verdicts[check.name], places = check.verdict(before, after, answer, taken)
-            allowed += places
-            taken.update(places if check.added else ())
+            verdicts[check.name], paths = check.evaluate(before, after, answer, claimed)
+            allowed += paths
+            if check.added:
+                claimed.update(paths)
         changed = (parse_pointer(operation["path"]) for operation in make_patch(before, after))
-        verdicts[TIDY] = all(any(path[: len(own)] == own for own in allowed) for path in changed)
+        verdicts[NO_OTHER_CHANGES] = all(any(path[: len(prefix)] == prefix for prefix in allowed) for path in changed)
         if not self.checks:
             return verdicts, 0.0
-        if not (failed := len(verdicts) - sum(verdicts.values())):
+        failed = len(verdicts) - sum(verdicts.values())
+        if not failed:
             return verdicts, 1.0
-        needed = sum(not check.verdict(before, before, None)[0] for check in self.checks)
-        return verdicts, max(0.0, 1 - failed / max(needed, 1))
-
-
-def _says(answer: Json, expected: Json) -> bool:
-    """Letter case and spacing aside. What is not expected as text may be given as text, such as "12" or "yes"."""
-    if not isinstance(answer, str):
-        return json_equal(answer, expected) or (isinstance(expected, str) and to_json(answer) == expected)
-    plain = " ".join(answer.casefold().split())
-    if isinstance(expected, str):
-        return plain == " ".join(expected.casefold().split())
-    return json_equal(try_parse_json(_TRUTHS.get(plain, answer)), expected)
-
-
-MAX_FILE_BYTES = 64 * 2**20
+        failed_when_idle = sum(not check.evaluate(before, before, None)[0] for check in self.checks)
+        return verdicts, max(0.0, 1 - failed / max(failed_when_idle, 1))
 
 
 class Login(StrictModel):
@@ -159,7 +162,7 @@ class Login(StrictModel):
 
 
 class World(StrictModel):
-    """`docs/guides/tool-worlds.md` explains the keys."""
+    """A whole world file."""
 
     tools: tuple[Tool, ...]
     tasks: tuple[Task, ...]
@@ -169,78 +172,84 @@ class World(StrictModel):
     real: str | None = None
 
     @classmethod
-    def of(cls, keys: Mapping[str, Any], source: str, folder: Path = Path()) -> World:
-        """Check the keys. `tools` may be the path of a file, from `folder`."""
+    def from_fields(cls, fields: Mapping[str, Any], source: str, folder: Path = Path()) -> World:
+        """Validate the fields. Errors start with `source`. `tools` may be a file's path, relative to `folder`."""
         try:
-            return cls(**{**keys, "tools": definitions(keys.get("tools"), folder)})
+            return cls(**{**fields, "tools": _load_definitions(fields.get("tools"), folder)})
         except ValidationError as error:
             first = error.errors()[0]
-            place = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
-            raise ConfigError(
-                f"{source}: {place}{': ' * bool(place)}{first['msg'].removeprefix('Value error, ')}"
-            ) from None
+            location = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+            prefix = f"{source}: {location}" if location else source
+            raise ConfigError(f"{prefix}: {first['msg'].removeprefix('Value error, ')}") from None
 
     @field_validator("state")
     @classmethod
-    def _json(cls, state: dict[str, Any]) -> Json:
-        return as_json(state)
+    def _convert_state(cls, state: dict[str, Any]) -> Json:
+        return copy_as_json(state)
 
     @field_validator("rules", mode="before")
     @classmethod
-    def _lines(cls, rules: Any) -> Any:
+    def _accept_single_rule(cls, rules: Any) -> Any:
         return [rules] if isinstance(rules, str) else rules
 
     @model_validator(mode="after")
-    def _consistent(self) -> World:
-        names = [tool.name for tool in (*self.tools, FINAL_ANSWER, MESSAGE_USER)]
-        for kind, own in (("tools", names), ("tasks", [task.id for task in self.tasks])):
-            if len(set(own)) < len(own):
-                raise ValueError(f"two {kind} are called {next(name for name in own if own.count(name) > 1)!r}")
-        known = {*self.state, *(name for task in self.tasks for name in task.state)}
+    def _check_names(self) -> World:
+        tool_names = [tool.name for tool in (*self.tools, FINAL_ANSWER, MESSAGE_USER)]
+        for kind, names in (("tools", tool_names), ("tasks", [task.id for task in self.tasks])):
+            if len(set(names)) < len(names):
+                raise ValueError(f"two {kind} are called {next(name for name in names if names.count(name) > 1)!r}")
+        collections = {*self.state, *(name for task in self.tasks for name in task.state)}
         for tool in self.tools:
-            named = {*(tool.reads or ()), *(tool.writes or ()), *([tool.lists.of] if tool.lists else ())}
             if tool.login and self.login is None:
-                raise ValueError(f"{tool.name} needs a login, and the world has no `login`")
-            if unknown := (named | ({self.login.sessions} if self.login else set())) - known:
-                raise ValueError(f"{tool.name} uses {min(unknown)!r}, which `state` lacks")
+                raise ValueError(f"{tool.name} needs a login, but the world has no `login`")
+            used = {*(tool.reads or ()), *(tool.writes or ())}
+            if tool.lists:
+                used.add(tool.lists.of)
+            if self.login:
+                used.add(self.login.sessions)
+            if unknown := used - collections:
+                raise ValueError(f"{tool.name} uses {min(unknown)!r}, which is not in `state`")
         for task in self.tasks:
-            if fault := next(filter(None, (check.fault(self.state | task.state) for check in task.checks)), None):
-                raise ValueError(f"task {task.id}: {fault}")
+            for check in task.checks:
+                if check.collection and check.collection not in self.state | task.state:
+                    cause = f"check {check.name!r} names {check.collection!r}, which is not in `state`"
+                    raise ValueError(f"task {task.id}: {cause}")
         return self
 
     @cached_property
     def task_by_id(self) -> dict[str, Task]:
-        """The tasks, in their order."""
+        """The tasks, in the file's order."""
         return {task.id: task for task in self.tasks}
 
 
-def definitions(tools: Any, folder: Path) -> Any:
-    """A list of tools, from a list, a `tools/list` result or an OpenAPI document, or from a file of one of those."""
+def _load_definitions(tools: Any, folder: Path) -> Any:
+    """Return a list of tool definitions, given a list, an MCP `tools/list` result, an OpenAPI document or a file."""
     if isinstance(tools, str | os.PathLike):
         tools = read_document(folder / Path(tools).expanduser())
     if hasattr(tools, "model_dump"):
         tools = tools.model_dump(by_alias=True)
     if isinstance(tools, dict) and "paths" in tools:
         with reraise_as(ConfigError, "cannot read the OpenAPI document"):
-            return list(openapi.tools_of(as_json(tools)))
+            return list(openapi.iter_tools(copy_as_json(tools)))
     if isinstance(tools, dict):
         tools = tools.get("result", tools).get("tools", tools)
     if not isinstance(tools, list | tuple):
-        raise ConfigError(
-            "tools is a list of definitions or functions, an MCP tool list, an OpenAPI document, or its file"
-        )
-    return [own.model_dump(by_alias=True) if hasattr(own, "input_schema") else own for own in tools]
+        forms = "a list of definitions or functions, an MCP tool list, an OpenAPI document, or a file's path"
+        raise ConfigError(f"tools must be {forms}, got {short_repr(tools)}")
+    return [tool.model_dump(by_alias=True) if hasattr(tool, "input_schema") else tool for tool in tools]
 
 
 def read_document(path: Path) -> Json:
-    """The data of a JSON or YAML file."""
+    """Return the data of a JSON or YAML file."""
     with reraise_as(DataError, f"cannot read {path}"):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        return as_json((json.loads if path.suffix.lower() == ".json" else yaml.safe_load)(path.read_bytes()))
+        parse = json.loads if path.suffix.lower() == ".json" else yaml.safe_load
+        return copy_as_json(parse(path.read_bytes()))
 
 
-def as_json(data: object) -> Json:
-    """A copy in which keys and dates are text."""
+def copy_as_json(data: object) -> Json:
+    """Return a copy that holds only JSON data. Keys and dates become strings."""
     check_json_size(data)
-    return json.loads(json.dumps(data, default=lambda own: own.isoformat() if hasattr(own, "isoformat") else str(own)))
+    text = json.dumps(data, default=lambda value: value.isoformat() if hasattr(value, "isoformat") else str(value))
+    return json.loads(text)

@@ -9,7 +9,7 @@ Record = dict[str, Any]
 
 
 class Shop:
-    """Made anew for each episode, with a copy of the records. What a method raises is its error reply."""
+    """Each episode gets a new instance, with a copy of the records. An exception becomes an error reply."""
 
     def __init__(self, state: Record) -> None:
         self.state = state
@@ -23,19 +23,20 @@ class Shop:
         return {"token": token}
 
     def search_products(self, query: str = "", kind: str = "", max_price: float | None = None, page: int = 1) -> Record:
-        """One page of products."""
-        found = [own for own in self.state["products"].values() if query.casefold() in own["name"].casefold()]
-        found = [own for own in found if kind in ("", own["kind"]) and (max_price is None or own["price"] <= max_price)]
-        found.sort(key=lambda own: own["price"])
-        return {"total": len(found), "products": found[3 * int(page) - 3 : 3 * int(page)]}
+        """Return one page of products."""
+        products = [item for item in self.state["products"].values() if query.casefold() in item["name"].casefold()]
+        products = [item for item in products if kind in ("", item["kind"])]
+        products = [item for item in products if max_price is None or item["price"] <= max_price]
+        products.sort(key=lambda item: item["price"])
+        return {"total": len(products), "products": products[3 * int(page) - 3 : 3 * int(page)]}
 
     def show_order(self, token: str, order_id: int) -> Record:
-        """An order."""
+        """Return an order."""
         self._user(token)
         return self._record("orders", order_id)
 
     def place_order(self, token: str, product_id: int, quantity: int) -> Record:
-        """The new order."""
+        """Create an order and return it."""
         user, product = self._user(token), self._record("products", product_id)
         if quantity > product["stock"]:
             raise ValueError("not enough stock")
@@ -46,13 +47,15 @@ class Shop:
         return self._record("orders", number)
 
     def set_note(self, token: str, order_id: int, note: str) -> Record:
-        """The changed order."""
-        (order := self._open_order(token, order_id))["note"] = note
+        """Change an order's note and return the order."""
+        order = self._open_order(token, order_id)
+        order["note"] = note
         return order
 
     def cancel_order(self, token: str, order_id: int) -> Record:
-        """The cancelled order."""
-        (order := self._open_order(token, order_id))["status"] = "cancelled"
+        """Cancel an order and return it."""
+        order = self._open_order(token, order_id)
+        order["status"] = "cancelled"
         self._record("products", order["product_id"])["stock"] += order["quantity"]
         return order
 
@@ -67,6 +70,7 @@ class Shop:
         return record
 
     def _open_order(self, token: str, number: int) -> Record:
-        if (order := self.show_order(token, number))["status"] != "open":
+        order = self.show_order(token, number)
+        if order["status"] != "open":
             raise ValueError("the order is not open")
         return order

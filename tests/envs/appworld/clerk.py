@@ -1,4 +1,4 @@
-"""A world model of a few APIs, which answers from its notes and makes up its own ids."""
+"""A world model of a few APIs, which answers from its notes and makes up ids."""
 
 import json
 
@@ -20,19 +20,27 @@ class Clerk:
     def answer(self, query):
         call = json.loads(query.action)
         lines = (line.split(" ", 1) for line in query.notes.splitlines() if not line.startswith("NOT"))
-        notes, asked, patch = {label: json.loads(text) for label, text in lines}, call["arguments"], []
+        notes = {label: json.loads(text) for label, text in lines}
+        arguments = call["arguments"]
+        patch = []
         match call["name"].partition("__")[2]:
             case "create_note":
-                reply, row = {"note_id": 900}, {"user_id": notes["USER"]["id"], "pinned": False, **asked}
+                reply = {"note_id": 900}
+                row = {"user_id": notes["USER"]["id"], "pinned": False, **arguments}
                 patch = [{"op": "add", "path": "/simple_note.notes/900", "value": row}]
             case "update_note":
                 [note] = notes["RECORDS"]["simple_note.notes"]
                 reply = {"message": "Done."}
-                patch = [{"op": "replace", "path": f"/simple_note.notes/{note['id']}/pinned", "value": asked["pinned"]}]
+                patch = [
+                    {"op": "replace", "path": f"/simple_note.notes/{note['id']}/pinned", "value": arguments["pinned"]}
+                ]
             case "create_transaction":
-                [other] = (own for own in notes["RECORDS"]["venmo.users"] if own["email"] == asked["receiver_email"])
-                reply = {"transaction_id": (number := notes["NEXT"]["venmo.transactions"])}
-                row = {"sender_id": notes["USER"]["id"], "receiver_id": other["id"], "amount": asked["amount"]}
+                [other] = (
+                    user for user in notes["RECORDS"]["venmo.users"] if user["email"] == arguments["receiver_email"]
+                )
+                number = notes["NEXT"]["venmo.transactions"]
+                reply = {"transaction_id": number}
+                row = {"sender_id": notes["USER"]["id"], "receiver_id": other["id"], "amount": arguments["amount"]}
                 patch = [{"op": "add", "path": f"/venmo.transactions/{number}", "value": row}]
             case _:
                 reply = notes["PAGE"] if "PAGE" in notes else next(iter(notes["RECORDS"].values()), [])
@@ -45,12 +53,12 @@ def play(env, task, agent="scripted"):
     return episode
 
 
-def tokens(env, task, *apps):
-    """Start a task and log in."""
+def log_in(env, task, *apps):
+    """Start a task, log in to each app, and return the tokens."""
     env.reset(options={"task": task})
-    me = env.unwrapped.target.setting(task).specs["supervisor"]
-    listed = json.loads(env.step(call("supervisor.show_account_passwords"))[0])
-    passwords = {own["account_name"]: own["password"] for own in listed}
+    me = env.unwrapped.target.tool_task(task).specs["supervisor"]
+    accounts = json.loads(env.step(call("supervisor.show_account_passwords"))[0])
+    passwords = {account["account_name"]: account["password"] for account in accounts}
     logins = (
         call(f"{app}.login", username=me["phone_number" if app == "phone" else "email"], password=passwords[app])
         for app in apps

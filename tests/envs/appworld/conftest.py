@@ -10,18 +10,18 @@ import pytest
 from tests.envs.appworld.clerk import REAL
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.installation import Installation
-from wmgym.envs.appworld.tasks import Library
+from wmgym.envs.appworld.tasks import TaskLibrary
 
 
 @pytest.fixture(scope="session", autouse=True)
 def installation():
-    """The one that `make test` sets up, linked into the run's empty cache."""
-    own = Installation.in_cache()
+    """The installation that `make test` sets up, linked into the test run's empty cache."""
+    installed = Installation.in_cache()
     with suppress(FileExistsError):
-        own.folder.symlink_to(Path(__file__).parents[3] / ".venv" / "cache" / own.folder.name)
-    if not (own.folder / "ready").exists() or not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs `make test` and bubblewrap")
-    return own
+        installed.folder.symlink_to(Path(__file__).parents[3] / ".venv" / "cache" / installed.folder.name)
+    if not (installed.folder / "ready").exists() or not shutil.which("bwrap"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("AppWorld's tests need `make test` and bubblewrap")
+    return installed
 
 
 @pytest.fixture(scope="session")
@@ -32,11 +32,11 @@ def apps():
 
 @pytest.fixture(scope="session")
 def data(installation, tmp_path_factory):
-    """A folder laid out as the official one, with the files that AppWorld wrote for generated/0 as dev/0a1b2c3_1."""
+    """A folder with the official layout. Its task dev/0a1b2c3_1 has the files that AppWorld wrote for generated/0."""
     root = tmp_path_factory.mktemp("in-memory")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tempfile, "tempdir", str(root))
-        AppWorldEngine(Library(installation, None, "calls"), None).reset("generated/0")
+        AppWorldEngine(TaskLibrary(installation, None, "calls"), None).reset("generated/0")
     [written] = root.glob("*/data/tasks/*")
     shutil.copytree(installation.folder / "data", root / "data")
     shutil.copytree(written, root / "data" / "tasks" / "0a1b2c3_1")

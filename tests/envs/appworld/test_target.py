@@ -10,26 +10,26 @@ from gymnasium.utils.env_checker import check_env
 
 import wmgym
 from tests.cli.test_main import run
-from tests.envs.appworld.clerk import PAY, PIN, REAL, SIM, Clerk, play, tokens
+from tests.envs.appworld.clerk import PAY, PIN, REAL, SIM, Clerk, log_in, play
 from tests.envs.tools.shop import call
 from tests.hostile import HOSTILE
 from wmgym import History
 from wmgym.core.records import digest_of
 from wmgym.core.registry import make_target
 from wmgym.envs.appworld.listings import LISTINGS
-from wmgym.envs.appworld.tasks import ERRANDS, Town
+from wmgym.envs.appworld.tasks import TASK_TYPES, GeneratedWorld
 from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import CompareDrift, StateCheckReward
 
-compared = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "appworld_pages.py"))["compared"]
+compare_pages = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "appworld_pages.py"))["compare_pages"]
 
 
-def test_the_scripted_agent_wins_each_kind_by_both_judges_and_doing_nothing_wins_none(apps):
-    episodes = list(wmgym.rollout(apps, "scripted", len(ERRANDS)))
-    assert [own.scenario.task_type for own in episodes if own.success] == list(ERRANDS)
+def test_the_scripted_agent_wins_each_task_type_in_both_twins_and_an_idle_agent_loses(apps):
+    episodes = list(wmgym.rollout(apps, "scripted", len(TASK_TYPES)))
+    assert [episode.scenario.task_type for episode in episodes if episode.success] == list(TASK_TYPES)
     for episode in episodes:
-        assignment, history = apps.target.setting(episode.task), History.of(episode.turns[:-1])
-        claim = assignment.own_answer(history, episode.actions[-1], assignment.records(history))
+        tool_task, history = apps.target.tool_task(episode.task), History.of(episode.turns[:-1])
+        claim = tool_task.answer_without_tool(history, episode.actions[-1], tool_task.records(history))
         assert dict(claim.checks) == dict(episode.turns[-1].checks)
         apps.reset(options={"task": episode.task})
         _, reward, terminated, _, info = apps.step(call("supervisor__complete_task"))
@@ -37,14 +37,14 @@ def test_the_scripted_agent_wins_each_kind_by_both_judges_and_doing_nothing_wins
 
 
 @pytest.mark.parametrize("twin", ["real", "sim"])
-def test_made_up_ids_pass_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(apps, twin):
+def test_only_the_solution_passes_the_checks_even_with_made_up_ids(apps, twin):
     env = apps if twin == "real" else StateCheckReward(gym.make(SIM, model=Clerk()), real=apps)
     pinned, paid = play(env, PIN), play(env, PAY)
     assert pinned.success and paid.success and ('"note_id": 900' in pinned.actions[-2]) == (twin == "sim")
     payment = Call.parse(paid.actions[-2]).arguments
 
     def ending(amount=None, stray=False):
-        venmo, notes = tokens(env, PAY, "venmo", "simple_note")
+        venmo, notes = log_in(env, PAY, "venmo", "simple_note")
         if amount:
             env.step(call("venmo__create_transaction", **payment | {"access_token": venmo, "amount": amount}))
         if stray:
@@ -59,25 +59,25 @@ def test_made_up_ids_pass_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(apps
     assert ending(payment["amount"], stray=True) == (0, ["nothing else changed"])
 
 
-def test_computed_pages_equal_the_engines_through_writes(apps):
-    results = list(compared(wmgym.rollout(apps, "explorer", 6)))
+def test_computed_pages_equal_the_real_pages_after_writes(apps):
+    results = list(compare_pages(wmgym.rollout(apps, "explorer", 6)))
     assert [turn.action for turn, equal in results if not equal] == []
     assert {Call.parse(turn.action).name for turn, _ in results} == LISTINGS.keys()
 
 
 def test_a_later_page_has_what_the_model_wrote_and_repeats_nothing():
     with gym.make(SIM, model=Clerk()) as env:
-        [token] = tokens(env, PIN, "simple_note")
+        [token] = log_in(env, PIN, "simple_note")
         env.step(call("simple_note__create_note", access_token=token, title="New", content="zebra"))
         search = {"access_token": token, "page_limit": "2", "query": "zebras"}
         pages = [env.step(call("simple_note__search_notes", **search, page_index=index))[0] for index in range(5)]
-        found = [note["id"] for page in pages for note in json.loads(page)]
-        assert found[0] == 900 and len(found) == len(set(found)) > 4
+        note_ids = [note["id"] for page in pages for note in json.loads(page)]
+        assert note_ids[0] == 900 and len(note_ids) == len(set(note_ids)) > 4
 
 
-def test_local_answers_are_the_engines(apps):
+def test_local_answers_equal_the_real_replies(apps):
     env = CompareDrift(gym.make(SIM, model=Clerk()), real=apps)
-    venmo, phone = tokens(env, PAY, "venmo", "phone")
+    venmo, phone = log_in(env, PAY, "venmo", "phone")
     env.step(call("phone__logout", access_token=phone))
     for action in (
         call("api_docs__show_app_descriptions"),
@@ -93,23 +93,25 @@ def test_local_answers_are_the_engines(apps):
     ):
         info = env.step(action)[4]
         assert (info["source"], info["drift"]["match"], info["drift"]["state_match"]) == ("rules", True, True), action
-    [again] = tokens(apps, PAY, "venmo", "phone")[1:]
+    [again] = log_in(apps, PAY, "venmo", "phone")[1:]
     assert "alarm_id" in apps.step(call("phone__show_alarms", access_token=again))[0]
 
 
 def test_every_api_has_a_schema_and_notes_and_no_odd_call_breaks_the_engine(apps):
-    rng, assignment = Random(0), apps.target.setting(PAY)
+    rng, tool_task = Random(0), apps.target.tool_task(PAY)
     odd = [1, -1, 10**30, 0.5, "1", "", "a b", "\ud800", "a@example.com", True, None, [], ["a"], {}]
-    personal = sorted(assignment.manual.bad_token)
-    logins = dict(zip(personal, tokens(apps, PAY, *personal), strict=True))
+    apps_with_login = sorted(tool_task.manual.bad_token)
+    logins = dict(zip(apps_with_login, log_in(apps, PAY, *apps_with_login), strict=True))
     calls = [
         Call(name, {key: rng.choice(odd) for key in api.parameters["required"]} | {"access_token": logins.get(api.app)})
-        for name, api in assignment.manual.apis.items()
+        for name, api in tool_task.manual.apis.items()
         if "complete" not in name and api.app != "api_docs"
     ]
-    records = assignment.records(apps.history)
-    assert all("DOC" in assignment.notes(apps.history, own, records) for own in calls)
-    allowed = [own for own in calls if not assignment.own_answer(apps.history, str(own), records)]
+    records = tool_task.records(apps.history)
+    assert all("DOC" in tool_task.notes(apps.history, api_call, records) for api_call in calls)
+    allowed = [
+        api_call for api_call in calls if not tool_task.answer_without_tool(apps.history, str(api_call), records)
+    ]
     assert len(calls) > 450 and len(allowed) > 150
     for action in [*map(str, rng.sample(allowed, 50)), *HOSTILE[:20]]:
         assert apps.step(action)[1:4] == (0, False, False)
@@ -128,8 +130,9 @@ def test_the_sim_is_a_gymnasium_env_with_all_apis_or_those_of_some_apps():
 
 def test_an_official_folder_is_read_by_both_twins(data):
     with gym.make(REAL, data=data, split="dev") as real, gym.make(SIM, data=data / "data", model=Clerk()) as sim:
-        assert list(real.tasks) == [task := "dev/0a1b2c3_1"]
-        assert real.target.setting(task).world.state == real.target.setting(PAY).world.state
+        task = "dev/0a1b2c3_1"
+        assert list(real.tasks) == [task]
+        assert real.target.tool_task(task).world.state == real.target.tool_task(PAY).world.state
         solver = real.target.agents()["scripted"].__call__
         assert play(real, task, solver).success and not play(sim, task, solver).success
         assert play(StateCheckReward(sim, real=real), task, solver).success
@@ -137,9 +140,9 @@ def test_an_official_folder_is_read_by_both_twins(data):
 
 
 def test_a_task_id_keeps_its_meaning():
-    towns = [Town(Random(f"appworld {number}")).rows for number in range(3)]
-    goals = [make_target("AppWorld").scenario(f"generated/{number}").goal for number in range(2 * len(ERRANDS))]
-    assert digest_of(towns, goals) == "e7e83db281ab150691e84ac2b80edac2"
+    worlds = [GeneratedWorld(Random(f"appworld {number}")).rows for number in range(3)]
+    goals = [make_target("AppWorld").scenario(f"generated/{number}").goal for number in range(2 * len(TASK_TYPES))]
+    assert digest_of(worlds, goals) == "e7e83db281ab150691e84ac2b80edac2"
 
 
 @pytest.mark.parametrize(
@@ -153,7 +156,7 @@ def test_a_task_id_keeps_its_meaning():
         ({"split": "dev"}, PAY, "appworld download data"),
     ],
 )
-def test_bad_options_are_named(options, task, cause):
+def test_bad_options_are_reported(options, task, cause):
     with pytest.raises(wmgym.WmgymError, match=cause):
         gym.make(SIM, model=Clerk(), **options).reset(options={"task": task})
 
@@ -165,7 +168,7 @@ def test_without_an_installation_the_error_names_the_command(monkeypatch, tmp_pa
     assert "nothing to set up" in run("setup BFCL", tmp_path).stderr
 
 
-def test_a_small_model_is_collected_for_trained_and_checked(tmp_path):
+def test_collect_train_and_check_a_small_model(tmp_path):
     for line in (
         "setup appworld",
         "collect AppWorld --episodes 1 --out e.jsonl",

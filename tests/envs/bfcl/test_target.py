@@ -11,23 +11,20 @@ from tests.cli.test_main import run
 from tests.doubles import Scripted
 from tests.envs.tools.shop import call
 from wmgym import History, Prediction
-from wmgym.envs.bfcl import tasks as entries
 from wmgym.envs.bfcl.engine import BFCLEngine
+from wmgym.envs.bfcl.tasks import find_entry
 from wmgym.envs.common.tools.call import Call
 from wmgym.wrappers import StateCheckReward
 
 SIM, REAL = "wmgym/BFCL-Sim-v0", "wmgym/BFCL-Real-v0"
 
 
-def entry(task):
-    return entries.entries(task.rpartition("_")[0])[f"multi_turn_{task}"]
-
-
-def forger(old="\0", new="\0"):
-    """The real backends as a model, with one id for another."""
+def id_swapping_model(old="\0", new="\0"):
+    """Return a model that runs the real backends, but shows the id `new` in place of `old`."""
 
     def answer(query):
-        (engine := BFCLEngine()).reset(entry(query.scenario.task))
+        engine = BFCLEngine()
+        engine.reset(find_entry(query.scenario.task))
         for action in [*(turn.action for turn in query.history if not turn.screened), query.action]:
             turn = engine.step(action.replace(new, old))
         return Prediction(observation=turn.reply.replace(old, new))
@@ -46,35 +43,39 @@ def test_all_800_reference_solutions_pass_in_the_real_twin_and_on_their_patches(
     assert len({episode.task for episode in episodes}) == 800
     assert [(episode.task, episode.error) for episode in episodes if not episode.success] == []
     for episode in episodes:
-        dialogue, history = real.target.setting(episode.task), History.of(episode.turns[:-1])
-        assert dialogue.own_answer(history, episode.turns[-1].action, episode.scenario.state).outcome == "success"
+        tool_task, history = real.target.tool_task(episode.task), History.of(episode.turns[:-1])
+        assert (
+            tool_task.answer_without_tool(history, episode.turns[-1].action, episode.scenario.state).outcome
+            == "success"
+        )
 
 
-def test_with_a_call_left_out_both_judges_agree_with_bfcls_own(real):
+def test_with_a_call_left_out_both_twins_agree_with_the_official_checker(real):
     verdicts = []
     for task in Random(0).sample(real.tasks, 60):
-        dialogue = real.target.setting(task)
-        sources, calls = deepcopy(entry(task)["ground_truth"]), [list(own.calls) for own in dialogue.requests]
-        number, place = Random(task).choice([(i, j) for i, own in enumerate(calls) for j in range(len(own))])
-        del sources[number][place], calls[number][place]
-        theirs = multi_turn_checker(
-            [[[own] for own in turn] for turn in sources], entry(task)["ground_truth"], entry(task), "", "test"
-        )
+        tool_task = real.target.tool_task(task)
+        entry = find_entry(task)
+        sources = deepcopy(entry["ground_truth"])
+        calls = [list(request.calls) for request in tool_task.requests]
+        number, index = Random(task).choice([(i, j) for i, turn in enumerate(calls) for j in range(len(turn))])
+        del sources[number][index], calls[number][index]
+        steps = [[[source] for source in turn] for turn in sources]
+        official = multi_turn_checker(steps, entry["ground_truth"], entry, "", "test")
         real.reset(options={"task": task})
-        *_, (_, reward, terminated, _, _) = (
-            real.step(str(own)) for turn in calls for own in [*turn, Call("final_answer", {})]
-        )
-        claim = dialogue.own_answer(
+        for turn in calls:
+            for action in [*turn, Call("final_answer", {})]:
+                _, reward, terminated, _, _ = real.step(str(action))
+        claim = tool_task.answer_without_tool(
             real.history.prefix(len(real.history) - 1), call("final_answer"), real.scenario.state
         )
-        assert terminated and reward == theirs["valid"] == (claim.outcome == "success"), task
+        assert terminated and reward == official["valid"] == (claim.outcome == "success"), task
         verdicts.append(reward)
     assert verdicts.count(0) > 50
 
 
 @pytest.mark.parametrize("twin", ["real", "sim"])
-def test_a_made_up_id_passes_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(real, twin):
-    env = real if twin == "real" else StateCheckReward(gym.make(SIM, model=forger("3426812", "7777777")))
+def test_only_the_solution_passes_the_checks_even_with_a_made_up_id(real, twin):
+    env = real if twin == "real" else StateCheckReward(gym.make(SIM, model=id_swapping_model("3426812", "7777777")))
     scripted, task = wmgym.load_agent("scripted", "BFCL"), "base_155"
 
     def play(agent):
@@ -85,24 +86,18 @@ def test_a_made_up_id_passes_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(r
     solved = play(scripted)
     assert solved.success and ("3426812" if twin == "real" else "7777777") in "".join(solved.actions)
     wrong = [action.replace('"insurance_cost": ', '"insurance_cost": 1') for action in solved.actions]
-    stray = [
-        call(
-            "set_budget_limit",
-            access_token="abc123xyz",
-            budget_limit=1,
-        ),
-        *solved.actions,
-    ]
+    stray = [call("set_budget_limit", access_token="abc123xyz", budget_limit=1), *solved.actions]
     assert wrong != solved.actions
     for actions in ([call("final_answer")] * 9, wrong, stray):
-        assert not play(lambda seen, actions=actions: actions[len(seen.history)]).success
+        assert not play(lambda transcript, actions=actions: actions[len(transcript.history)]).success
     env.close()
 
 
 def test_a_withheld_tool_comes_with_a_later_turn(real):
     _, info = real.reset(options={"task": "miss_func_0"})
     assert "sort" not in [tool["function"]["name"] for tool in info["tools"]]
-    *_, (observation, *_) = (real.step(call("final_answer")) for _ in range(3))
+    for _ in range(3):
+        observation = real.step(call("final_answer"))[0]
     assert json.loads(observation)["new_tools"][0]["function"]["name"] == "sort"
     assert "No such file" in real.step(call("sort", file_name="a"))[0]
 
@@ -115,19 +110,20 @@ def test_agent_text_is_never_run(real, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_a_small_model_is_collected_for_trained_and_checked(tmp_path):
+def test_collect_train_and_check_a_small_model(tmp_path):
     for line in ("collect BFCL --episodes 3 --out e.jsonl", "train e.jsonl --out m --steps 2 --width 32 --layers 1"):
         assert run(line, tmp_path).returncode == 0
     report = wmgym.consistency("BFCL", model=f"hf:{tmp_path / 'm'}", episodes=1)
     assert (report.real, report.real_vs_real, report.w2r) == (1, 1, 0) and report.exact_match_steps > 0
 
 
-def test_a_turn_with_only_a_refused_call_fails_by_both_judges(real):
-    dialogue = real.target.setting("base_13")
+def test_a_turn_with_only_a_refused_call_fails_in_both_twins(real):
+    tool_task = real.target.tool_task("base_13")
     real.reset(options={"task": "base_13"})
-    for action in (*(own for turn in dialogue.requests for own in turn.calls), call("final_answer"), call("typo")):
+    solution = [action for request in tool_task.requests for action in request.calls]
+    for action in (*solution, call("final_answer"), call("typo")):
         real.step(str(action))
-    claim = dialogue.own_answer(real.history, call("final_answer"), dialogue.records(real.history))
+    claim = tool_task.answer_without_tool(real.history, call("final_answer"), tool_task.records(real.history))
     assert dict(claim.checks)["turn 2"] is real.step(call("final_answer"))[4]["checks"]["turn 2"] is False
 
 
@@ -142,7 +138,7 @@ def test_a_directory_that_is_copied_into_itself_breaks_nothing(real):
 
 
 def test_the_bundled_model_answers_a_call_of_an_unseen_task(real):
-    sim, action = gym.make(SIM), str(real.target.setting("base_0").requests[0].calls[0])
+    sim, action = gym.make(SIM), str(real.target.tool_task("base_0").requests[0].calls[0])
     for env in (sim, real):
         env.reset(options={"task": "base_0"})
     assert sim.step(action)[0] == real.step(action)[0] and sim.history.last.source == "model"

@@ -7,20 +7,17 @@ from hypothesis import strategies as st
 
 import wmgym
 from tests.doubles import Scripted
-from wmgym.envs.search.tasks import almanac
+from tests.envs.tools.shop import call
+from wmgym.envs.search.tasks import make_knowledge_base
 
 REAL, SIM = "wmgym/Search-Real-v0", "wmgym/Search-Sim-v0"
 
 
-def call(name, **arguments):
-    return json.dumps({"name": name, "arguments": arguments})
-
-
 def reporter(query):
-    """Writes results from the pages that it is told, and from nothing else."""
+    """Predict a reply from the pages in the notes alone."""
     pages = json.loads(query.notes.removeprefix("PAGES "))
     if "web_search" in query.action:
-        reply = {"results": [{"url": own["url"], "title": own["title"], "snippet": own["text"]} for own in pages]}
+        reply = {"results": [{"url": page["url"], "title": page["title"], "snippet": page["text"]} for page in pages]}
     else:
         reply = {"title": pages[0]["title"], "text": pages[0]["text"]} if pages else {"error": "there is no such page"}
     return wmgym.Prediction(observation=json.dumps(reply))
@@ -28,7 +25,7 @@ def reporter(query):
 
 @given(st.integers(0, 10**9))
 def test_an_answer_follows_from_the_database_and_is_not_in_its_question(number):
-    world = almanac(number)
+    world = make_knowledge_base(number)
     *relations, name = world.question.removeprefix("What is ").removesuffix("?").split(" of ")
     for relation in reversed(relations):
         name = world.entities[name].facts[relation.removeprefix("the ")]
@@ -39,7 +36,7 @@ def test_the_model_is_told_enough_to_solve_a_task_and_never_its_answer():
     model = Scripted(reporter)
     assert all(episode.success for episode in wmgym.rollout(gym.make(SIM, model=model), "scripted", 12))
     for [query] in model.batches:
-        answer = almanac(int(query.scenario.task.partition("/")[2])).answer
+        answer = make_knowledge_base(int(query.scenario.task.partition("/")[2])).answer
         assert answer not in repr(query.scenario) and '"answer"' not in query.notes
 
 

@@ -21,9 +21,9 @@ def test_every_api_loads_and_takes_the_calls_that_agents_made(test_data):
         env.reset(options={"task": f"G1_instruction/{path.name.partition('_')[0]}"})
         messages = json.loads(path.read_text())["answer_generation"]["train_messages"][-1]
         first = next(
-            own.get("function_call") or own["tool_calls"][0]["function"]
-            for own in messages
-            if own.get("function_call") or own.get("tool_calls")
+            message.get("function_call") or message["tool_calls"][0]["function"]
+            for message in messages
+            if message.get("function_call") or message.get("tool_calls")
         )
         assert env.step(json.dumps(first))[4]["source"] == "model"
         assert env.step(call("final_answer"))[1:3] == (0, True)

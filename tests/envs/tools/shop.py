@@ -18,7 +18,7 @@ LOGIN = call("login", user="robin", password="tulip")
 
 
 class Inventor:
-    """Right but for the tokens and order ids that it makes up. Like a language model, it writes its patch as text."""
+    """A correct model, except that it makes up tokens and order ids. Like an LLM, it writes its patch as text."""
 
     def __init__(self):
         self.queries = []
@@ -28,22 +28,25 @@ class Inventor:
         return [wmgym.Prediction(observation=self.answer(query)) for query in queries]
 
     def answer(self, query):
-        before, asked = records_after(query.scenario, query.history), json.loads(query.action)
+        before = records_after(query.scenario, query.history)
+        request = json.loads(query.action)
         shop = Shop(deepcopy(before))
         try:
-            reply = getattr(shop, asked["name"])(**asked["arguments"])
+            reply = getattr(shop, request["name"])(**request["arguments"])
         except Exception as error:
             reply = {"error": str(error)}
         if "token" in reply:
-            shop.state["sessions"]["made-up"], reply = shop.state["sessions"].pop(reply["token"]), {"token": "made-up"}
-        if asked["name"] == "place_order" and reply.get("id") == 503:
+            shop.state["sessions"]["made-up"] = shop.state["sessions"].pop(reply["token"])
+            reply = {"token": "made-up"}
+        if request["name"] == "place_order" and reply.get("id") == 503:
             reply = shop.state["orders"]["9000"] = shop.state["orders"].pop("503") | {"id": 9000}
         patch = list(make_patch(before, shop.state))
-        return json.dumps(reply, indent=1) + f"\nPATCH {json.dumps(patch)}" * bool(patch)
+        text = json.dumps(reply, indent=1)
+        return f"{text}\nPATCH {json.dumps(patch)}" if patch else text
 
 
-def gift(env, quantity=2, stray=False):
-    """The last step of the task `gift`."""
+def play_gift(env, quantity=2, stray=False):
+    """Play the task `gift`, and return the result of its last step."""
     env.reset(seed=0, options={"task": "gift"})
     token = json.loads(env.step(LOGIN)[0])["token"]
     order = json.loads(env.step(call("place_order", token=token, product_id=2, quantity=quantity))[0])

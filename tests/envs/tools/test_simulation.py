@@ -6,7 +6,7 @@ import pytest
 
 import wmgym
 from tests.doubles import Scripted
-from tests.envs.tools.shop import LOGIN, REAL, SIM, Inventor, call, gift
+from tests.envs.tools.shop import LOGIN, REAL, SIM, Inventor, call, play_gift
 from wmgym import Prediction
 from wmgym.wrappers import AnchorObservations, CompareDrift, StateCheckReward
 
@@ -17,20 +17,20 @@ TWINS = {
 }
 
 
-def started(model, **options):
+def start_sim(model, **options):
     env = gym.make(SIM, model=model, **options)
     env.reset(seed=0)
     return env
 
 
 @pytest.mark.parametrize("twin", TWINS)
-def test_solutions_pass_and_a_no_op_a_wrong_amount_and_a_stray_write_fail(twin):
+def test_only_the_solution_passes_the_checks(twin):
     env = TWINS[twin]()
     assert [episode.reward for episode in wmgym.rollout(env, "scripted", 3)] == [1, 1, 1]
     assert [episode.reward for episode in wmgym.rollout(env, lambda _: call("final_answer"), 3)] == [0, 0, 0]
-    _, reward, terminated, _, info = gift(env, quantity=1)
+    _, reward, terminated, _, info = play_gift(env, quantity=1)
     assert (reward, terminated, info["success"], info["checks"]["ordered"]) == (0, True, False, False)
-    _, reward, _, _, info = gift(env, stray=True)
+    _, reward, _, _, info = play_gift(env, stray=True)
     assert info["checks"] == {"ordered": True, "sold out": True, "nothing else changed": False}
     assert (reward, info["score"], info["reward_source"]) == (0 if twin == "real" else 0.5, 0.5, "real")
 
@@ -54,7 +54,8 @@ def test_success_on_model_written_records_is_only_a_claim():
 
 
 def test_a_later_read_sees_a_write_and_a_fork_does_not():
-    env = started(model := Inventor())
+    model = Inventor()
+    env = start_sim(model)
     env.step(LOGIN)
     before, show = env.unwrapped.snapshot(), call("show_order", token="made-up", order_id=501)
     env.step(call("cancel_order", token="made-up", order_id=501))
@@ -65,8 +66,9 @@ def test_a_later_read_sees_a_write_and_a_fork_does_not():
     assert '"cancelled", "note"' not in model.queries[-1].notes
 
 
-def test_computed_pages_equal_the_real_ones_after_any_writes():
-    sim, real = gym.make(SIM, model=(model := Inventor())), gym.make(REAL)
+def test_computed_pages_equal_the_real_pages_after_writes():
+    model = Inventor()
+    sim, real = gym.make(SIM, model=model), gym.make(REAL)
     for seed in range(200):
         rng, tokens = Random(seed), {}
         for env in (sim, real):
@@ -102,8 +104,9 @@ def test_computed_pages_equal_the_real_ones_after_any_writes():
     ],
     ids=range(9),
 )
-def test_a_call_that_needs_no_model_is_answered_alike_in_both_twins(action, source, cause):
-    sim, real = started(model := Inventor()), gym.make(REAL)
+def test_a_call_that_needs_no_model_gets_the_same_answer_in_both_twins(action, source, cause):
+    model = Inventor()
+    sim, real = start_sim(model), gym.make(REAL)
     real.reset(seed=0)
     observation, _, _, _, info = sim.step(action)
     assert cause in json.loads(observation)["error"] and info["source"] == source and not model.queries
@@ -123,11 +126,12 @@ def test_a_call_that_needs_no_model_is_answered_alike_in_both_twins(action, sour
         ('{"error": "no"}\nPATCH [{"op": "add", "path": "/sessions/t", "value": 1}]', "fails or only reads"),
     ],
 )
-def test_an_unsound_reply_is_repaired_or_else_an_error(reply, cause):
+def test_an_invalid_reply_is_retried_and_then_raises(reply, cause):
     model = Scripted(lambda query: Prediction(observation='{"token": "t"}' if cause in query.notes else reply))
-    observation, _, _, _, info = started(model).step(LOGIN)
+    observation, _, _, _, info = start_sim(model).step(LOGIN)
     assert (observation, info["repairs"]) == ('{"token": "t"}', 1)
-    env = started(stubborn := Scripted(lambda query: Prediction(observation=reply)))
+    stubborn = Scripted(lambda query: Prediction(observation=reply))
+    env = start_sim(stubborn)
     with pytest.raises(wmgym.ModelError, match=cause):
         env.step(LOGIN)
     assert len(stubborn.batches) == 3 and not env.unwrapped.history
@@ -135,17 +139,18 @@ def test_an_unsound_reply_is_repaired_or_else_an_error(reply, cause):
 
 def test_a_model_cannot_end_an_episode():
     model = Scripted(lambda query: Prediction(observation='{"token": "t"}', outcome="success"))
-    assert started(model).step(LOGIN)[1:3] == (0, False)
+    assert start_sim(model).step(LOGIN)[1:3] == (0, False)
 
 
-def test_a_vector_asks_in_one_batch_for_the_calls_that_need_a_model():
-    envs = gym.make_vec(SIM, 3, model=(model := Scripted(lambda query: Prediction(observation='{"token": "t"}'))))
+def test_a_vector_batches_the_calls_that_need_a_model():
+    model = Scripted(lambda query: Prediction(observation='{"token": "t"}'))
+    envs = gym.make_vec(SIM, 3, model=model)
     assert envs.reset(seed=0)[1]["tools"][0][-1]["function"]["name"] == "final_answer"
     assert envs.step([LOGIN, call("nope"), LOGIN])[4]["source"].tolist() == ["model", "rules", "model"]
     assert [len(batch) for batch in model.batches] == [2]
 
 
-def test_a_check_replays_made_up_ids_as_real_ones():
+def test_a_check_replays_made_up_ids_as_real_ids():
     report = wmgym.consistency("Tools", model=Inventor(), episodes="all")
     assert (report.real, report.wm, report.w2r, report.real_vs_real) == (1, 1, 1, 1) and 0 < report.exact_match < 1
     assert (
@@ -155,7 +160,7 @@ def test_a_check_replays_made_up_ids_as_real_ones():
 
 
 def test_drift_is_measured_on_fields_and_records():
-    env = CompareDrift(started(Inventor()))
+    env = CompareDrift(start_sim(Inventor()))
     read, write = (env.step(action)[4]["drift"] for action in (call("search_products"), LOGIN))
     assert (read["canonical_match"], read["field_f1"], read["state_match"]) == (True, 1, True)
     assert (write["canonical_match"], write["field_f1"], write["state_match"], write["schema_valid"]) == (
@@ -172,7 +177,7 @@ def test_a_language_model_reads_the_notes_and_plays_the_user(server):
         "show_order": '{"error": "no"}',
     }
     server.answer = lambda body: next(
-        (own for name, own in replies.items() if name in body["messages"][-1]["content"]), "It is 501."
+        (reply for name, reply in replies.items() if name in body["messages"][-1]["content"]), "It is 501."
     )
     env = gym.make(SIM, model=server.model, user=server.model, steering="Be brief.")
     env.reset(options={"task": "cancel"})
@@ -189,16 +194,16 @@ def test_a_language_model_reads_the_notes_and_plays_the_user(server):
     assert "/orders/501/status" not in "".join(world)
 
 
-def test_a_model_that_cannot_be_steered_says_so():
+def test_steering_a_model_that_ignores_it_warns():
     for model in ("rules", "bundled"):
         with pytest.warns(wmgym.SteeringWarning, match=f"{model} cannot follow"):
             gym.make("wmgym/ALFWorld-Sim-v0", model=model, steering="Be brief.").reset()
 
 
-def test_a_patch_is_found_however_it_is_set_off_and_never_overwrites_a_record():
+def test_a_patch_is_parsed_in_any_format_and_never_overwrites_a_record():
     patch = '[{"op": "add", "path": "/sessions/t", "value": {}}]'
     for reply in ('{"token": "t"} PATCH: %s', '```json\n{"token": "t"}\n```\nPATCH\n```json\n%s\n```'):
-        env = started(Scripted(lambda query, reply=reply: Prediction(observation=reply % patch)))
+        env = start_sim(Scripted(lambda query, reply=reply: Prediction(observation=reply % patch)))
         assert env.step(LOGIN)[0] == '{"token": "t"}' and env.unwrapped.history.last.patch
         with pytest.raises(wmgym.ModelError, match="which exists"):
             env.step(LOGIN)

@@ -11,7 +11,7 @@ import wmgym
 from tests.doubles import Scripted
 from tests.envs.tools.shop import REAL, SIM, call
 from wmgym.core.jsondata import apply_patch, json_equal, make_patch
-from wmgym.envs.common.tools.aliases import aliases_in, translated
+from wmgym.envs.common.tools.aliases import find_aliases, translate_arguments
 from wmgym.envs.common.tools.world import Task
 from wmgym.envs.tools.target import EXAMPLE
 from wmgym.wrappers import StateCheckReward
@@ -45,7 +45,7 @@ def pet(id: int) -> dict:
     return {"name": None}
 
 
-def sim(**options):
+def start_sim(**options):
     env = gym.make(SIM, model=Scripted(lambda query: wmgym.Prediction(observation='{"name": null}')), **options)
     return env, env.reset(seed=0)
 
@@ -61,32 +61,32 @@ def sim(**options):
     ],
 )
 def test_each_way_to_describe_a_tool_gives_the_same_world(tools):
-    env, (observation, info) = sim(tools=tools, task="Look.", rules="Be kind.", state={"pets": {1: {}}})
+    env, (observation, info) = start_sim(tools=tools, task="Look.", rules="Be kind.", state={"pets": {1: {}}})
     assert observation == "Look." and info["tools"][0]["function"]["name"] == "pet"
     assert env.step(call("pet", id=1))[0] == '{"name": null}' and "'id' is a required" in env.step(call("pet"))[0]
     assert env.step(call("final_answer"))[1:3] == (0, True)
 
 
-def test_a_recursive_schema_is_checked_and_an_endless_one_is_named():
-    env, _ = sim(tools=OPENAPI)
+def test_a_recursive_schema_is_checked_and_an_endless_schema_is_reported():
+    env, _ = start_sim(tools=OPENAPI)
     assert "body.mother.name" in env.step(call("put_pets_id", id=1, body={"mother": {"name": 5}}))[0]
     doubling = {"properties": {"a": {"allOf": [{"$ref": "#"}, {"$ref": "#"}]}}}
     for schema in ({"$ref": "#"}, doubling, doubling | {"$schema": "http://json-schema.org/draft-07/schema#"}):
-        env, _ = sim(tools=[{"name": "t", "parameters": schema}])
+        env, _ = start_sim(tools=[{"name": "t", "parameters": schema}])
         assert "refers to itself" in env.step(call("t", a=json.loads('{"a":' * 50 + "1" + "}" * 50)))[0]
 
 
 def test_a_remote_reference_is_refused_and_never_fetched(server):
     remote = {"$ref": server.model.partition("@")[2]}
     with pytest.raises(wmgym.ConfigError, match="never fetched"):
-        sim(tools=[{"name": "t", "parameters": remote}])
+        start_sim(tools=[{"name": "t", "parameters": remote}])
 
 
-def test_a_world_reads_alike_as_yaml_and_json_with_a_bom_and_crlf(tmp_path):
+def test_a_world_reads_the_same_as_yaml_and_json_with_a_bom_and_crlf(tmp_path):
     text = EXAMPLE.read_text()
     for name, content in (("w.YAML", text), ("w.json", json.dumps(yaml.safe_load(text), indent=1))):
         (tmp_path / name).write_text("\ufeff\n" + content, newline="\r\n")
-        assert sim(world=tmp_path / name)[0].unwrapped.scenario == sim()[0].unwrapped.scenario
+        assert start_sim(world=tmp_path / name)[0].unwrapped.scenario == start_sim()[0].unwrapped.scenario
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_world_reads_alike_as_yaml_and_json_with_a_bom_and_crlf(tmp_path):
         ("reads: [customers]", "reads: [clients]", "login uses 'clients'"),
         ("name: set_note\n", "name: login\n", "two tools are called 'login'"),
         ("max_price: {type: number}", "max_price: {type: float}", "schema is wrong at .*max_price"),
-        ("answer: Steel kettle}", "answer: 1, path: /a}", "a check has"),
+        ("answer: Steel kettle}", "answer: 1, path: /a}", "a check must have"),
         ("path: /orders/501/status", "path: orders.501", "not a path"),
         ("added: orders", "added: ordres", "names 'ordres'"),
         ("      page: page", "      page: pg", "argument 'pg'"),
@@ -104,10 +104,10 @@ def test_a_world_reads_alike_as_yaml_and_json_with_a_bom_and_crlf(tmp_path):
         ("real: shop.py:Shop", "a: &a [*a, *a]", "over 5,000,000 values"),
     ],
 )
-def test_a_mistake_in_a_world_is_named(tmp_path, old, new, cause):
+def test_a_mistake_in_a_world_file_is_reported(tmp_path, old, new, cause):
     (tmp_path / "w.yaml").write_text(EXAMPLE.read_text().replace(old, new, 1))
     with pytest.raises(wmgym.WmgymError, match=cause):
-        sim(world=tmp_path / "w.yaml")
+        start_sim(world=tmp_path / "w.yaml")
 
 
 class Counter:
@@ -125,7 +125,7 @@ class Counter:
 def test_without_a_reset_only_read_only_tools_are_replayed():
     real = Counter()
     options = {"functions": [real.add, real.show], "read_only": ["show"], "checks": [{"answer": 0}]}
-    env = StateCheckReward(sim(**options)[0])
+    env = StateCheckReward(start_sim(**options)[0])
     assert [env.step(action)[1] for action in (call("show"), call("final_answer", answer="0"))] == [0, 1]
     env.reset()
     env.step(call("add"))
@@ -137,7 +137,7 @@ def test_without_a_reset_only_read_only_tools_are_replayed():
 
 
 @pytest.mark.parametrize("mode", [None, "sync"])
-def test_envs_that_share_functions_keep_their_own_episodes(mode):
+def test_envs_that_share_functions_have_separate_episodes(mode):
     real = Counter()
     hooks = {"reset": vars(real).update, "read_state": lambda: vars(real), "state": {"count": 5}}
     envs = gym.make_vec(
@@ -153,7 +153,7 @@ def test_envs_that_share_functions_keep_their_own_episodes(mode):
     assert envs.step([call("final_answer")] * 2)[1].tolist() == [1, 0]
 
 
-def test_an_outage_of_a_real_tool_is_no_observation():
+def test_an_outage_of_a_real_tool_raises():
     def fetch(up: bool):
         raise ValueError("no such page") if up else ConnectionError("no route")
 
@@ -172,12 +172,12 @@ def test_the_difference_of_two_states_is_a_patch_between_them(before, after):
 
 
 @pytest.mark.parametrize("key", ["id", "entry_id", "entryId", "entry_ids"])
-def test_only_handles_of_the_same_kind_are_translated(key):
-    aliases = aliases_in(
+def test_only_ids_of_the_same_kind_are_translated(key):
+    aliases = find_aliases(
         '{"id": 3, "accessToken": "a", "amount": 4}', '{"id": 8, "accessToken": "b", "amount": 5}', "entries"
     )
     others = {"user_id": 3, "amount": 4, "paid": 3, "text": "a"}
-    assert translated({key: [3], "token": "a"} | others, aliases) == {key: [8], "token": "b"} | others
+    assert translate_arguments({key: [3], "token": "a"} | others, aliases) == {key: [8], "token": "b"} | others
 
 
 def test_a_function_may_be_async_and_typed():
@@ -186,15 +186,15 @@ def test_a_function_may_be_async_and_typed():
 
     env = gym.make(REAL, functions={"next_day": later})
     env.reset()
-    asked = {"type": "function", "function": {"name": "next_day", "arguments": '{"day": "2024-02-28"}'}}
-    assert env.step(json.dumps(asked))[0] == '{"day": "2024-02-29"}'
+    action = {"type": "function", "function": {"name": "next_day", "arguments": '{"day": "2024-02-28"}'}}
+    assert env.step(json.dumps(action))[0] == '{"day": "2024-02-29"}'
     with pytest.raises(wmgym.ReplayError):
         env.unwrapped.restore(wmgym.Snapshot(scenario=env.unwrapped.scenario, history=wmgym.History(), seed=0))
 
 
-def test_the_real_twin_asks_for_a_login_that_its_tools_do_not():
+def test_the_real_twin_requires_a_login_even_if_its_tools_do_not():
     names = [tool["name"] for tool in yaml.safe_load(EXAMPLE.read_text())["tools"]]
-    state = sim()[0].unwrapped.scenario.state
+    state = start_sim()[0].unwrapped.scenario.state
     env = gym.make(REAL, world=EXAMPLE, functions=dict.fromkeys(names, lambda **_: "ran"), read_state=lambda: state)
     env.reset()
     assert "not logged in" in env.step(call("show_order", token="guess", order_id=501))[0]
@@ -213,7 +213,7 @@ def test_the_real_twin_asks_for_a_login_that_its_tools_do_not():
         ([{"answer": 1.1}], "xy", "1.10", 1),
     ],
 )
-def test_credit(checks, tags, answer, credit):
+def test_partial_credit(checks, tags, answer, credit):
     assert (
         Task(id="t", task="", checks=checks).judge({"tags": ["x", "y"]}, {"tags": list(tags)}, answer, ())[1] == credit
     )

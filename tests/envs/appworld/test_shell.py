@@ -12,7 +12,7 @@ from wmgym.wrappers import StateCheckReward
 
 LOGIN = """
 me = apis.supervisor.show_profile()
-passwords = {own["account_name"]: own["password"] for own in apis.supervisor.show_account_passwords()}
+passwords = {row["account_name"]: row["password"] for row in apis.supervisor.show_account_passwords()}
 token = apis.venmo.login(username=me["email"], password=passwords["venmo"])["access_token"]
 """
 CELLS = [
@@ -25,7 +25,7 @@ CELLS = [
     "print('lost')\nmissing",
     "if x",
 ]
-THEIRS = """
+OFFICIAL_SHELL = """
 import json, sys
 from appworld import AppWorld
 with AppWorld(task_id="0a1b2c3_1") as world:
@@ -46,11 +46,11 @@ def sim():
         yield env
 
 
-def test_cells_print_what_they_do_in_appworlds_own_shell(real, data, installation):
-    asked = {"input": json.dumps(CELLS), "cwd": data, "env": environment(), "text": True}
-    theirs = json.loads(subprocess.check_output([installation.python, "-c", THEIRS], **asked))
+def test_cells_print_the_same_as_in_the_official_shell(real, data, installation):
+    options = {"input": json.dumps(CELLS), "cwd": data, "env": environment(), "text": True}
+    expected = json.loads(subprocess.check_output([installation.python, "-c", OFFICIAL_SHELL], **options))
     real.reset(options={"task": PAY})
-    assert [real.step(cell)[0] for cell in CELLS] == theirs
+    assert [real.step(cell)[0] for cell in CELLS] == expected
 
 
 def test_pasted_tokens_and_ids_are_mapped_in_a_replay_and_calls_are_stored(real, tmp_path):
@@ -61,7 +61,7 @@ def test_pasted_tokens_and_ids_are_mapped_in_a_replay_and_calls_are_stored(real,
     assert [turn.original.source for turn in episode.turns] == ["model", "rules", "model", "model", "rules"]
     assert json.loads(model.queries[-1].history.last.action)["name"] == "simple_note__create_note"
     wmgym.write_episodes(tmp_path / "e.jsonl", [episode])
-    assert [own.turns for own in wmgym.read_episodes(tmp_path / "e.jsonl")] == [episode.turns]
+    assert [stored.turns for stored in wmgym.read_episodes(tmp_path / "e.jsonl")] == [episode.turns]
 
 
 def test_variables_rewind_with_the_episode_and_no_call_is_asked_again(sim):
@@ -93,14 +93,14 @@ def test_variables_rewind_with_the_episode_and_no_call_is_asked_again(sim):
         ("", "1 to 200,000 characters"),
     ],
 )
-def test_a_cell_is_held_to_its_limits_and_the_episode_goes_on(sim, cell, answer):
+def test_a_cell_that_breaks_a_limit_does_not_end_the_episode(sim, cell, answer):
     sim.step("kept = 7")
     observation, *result, _ = sim.step(cell)
     assert answer in observation and result == [0, False, False]
     assert sim.step("print(kept)")[0] == "7\n"
 
 
-def test_a_cell_reaches_no_file_variable_or_socket_of_the_hosts(monkeypatch, tmp_path, installation):
+def test_a_cell_reaches_no_file_variable_or_socket_of_the_host(monkeypatch, tmp_path, installation):
     (tmp_path / "secret").write_text("hush")
     monkeypatch.setenv("SECRET", "hush")
     with socket.create_server(("127.0.0.1", 0)) as server, gym.make(SIM, actions="code", model=Clerk()) as env:

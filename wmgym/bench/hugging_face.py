@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import transformers
 
-from wmgym.bench.rival import BaselineModel
+from wmgym.bench.baselines import BaselineModel
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Query
 from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel

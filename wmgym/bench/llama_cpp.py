@@ -17,7 +17,7 @@ from typing import Any
 
 import gguf
 
-from wmgym.bench.rival import BaselineModel
+from wmgym.bench.baselines import BaselineModel
 from wmgym.core.errors import ModelError
 from wmgym.core.records import Query
 from wmgym.core.worker.process import usable_cores

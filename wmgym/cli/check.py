@@ -32,7 +32,7 @@ from wmgym.cli.options import (
 )
 from wmgym.cli.terminal import console, escape_control, figure_list, figure_table, stage_bars
 from wmgym.core.errors import ConfigError, WmgymError
-from wmgym.evaluation import figures
+from wmgym.evaluation import tables
 from wmgym.evaluation.check import compare
 from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.report import Report
@@ -118,12 +118,12 @@ def _judge(comparison: Comparison, min_ratio: float | None) -> None:
 def _show(result: Report | Comparison) -> None:
     out = console()
     if isinstance(result, Comparison):
-        out.print(escape_control(figures.comparison_heading(result)), style="bold", soft_wrap=True)
-        out.print(figure_table(figures.comparison_rows(result)))
+        out.print(escape_control(tables.comparison_heading(result)), style="bold", soft_wrap=True)
+        out.print(figure_table(tables.comparison_rows(result)))
     else:
-        out.print(escape_control(figures.heading(result)), style="bold", soft_wrap=True)
-        out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in figures.figures(result)))
+        out.print(escape_control(tables.heading(result)), style="bold", soft_wrap=True)
+        out.print(figure_list((figure.name, figure.value, figure.meaning) for figure in tables.figures(result)))
         if len(result.task_types) > 1:
-            out.print(figure_table(figures.task_type_rows(result)))
-    for note in figures.comparison_remarks(result) if isinstance(result, Comparison) else result.notes:
+            out.print(figure_table(tables.task_type_rows(result)))
+    for note in tables.comparison_remarks(result) if isinstance(result, Comparison) else result.notes:
         out.print(escape_control(note), soft_wrap=True)

@@ -15,7 +15,7 @@ from wmgym.cli.options import Data, MaxSteps, Model, Split, TargetName, TargetOp
 from wmgym.cli.terminal import console, escape_control
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.shadow import ShadowEnv
-from wmgym.evaluation.difference import Marked, difference
+from wmgym.evaluation.word_diff import Marked, difference
 from wmgym.twins import make_sim
 
 

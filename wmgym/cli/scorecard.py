@@ -7,9 +7,9 @@ from dataclasses import asdict
 
 from wmgym.cli.terminal import console, escape_control, figure_list, figure_table
 from wmgym.core.records import Outcome, Turn
-from wmgym.evaluation.figures import percent
 from wmgym.evaluation.generation import Generation
 from wmgym.evaluation.scores import Ending, Evaluation, Scores
+from wmgym.evaluation.tables import percent
 
 _STEPS_PER_ROW = 5
 _SHOWN_CHARACTERS = 300

@@ -22,7 +22,7 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variety:
+class Diversity:
     """How much some replies differ from each other."""
 
     self_bleu: float | None
@@ -30,7 +30,7 @@ class Variety:
     distinct_2: float | None
 
     @classmethod
-    def of(cls, replies: Sequence[str]) -> Variety:
+    def of(cls, replies: Sequence[str]) -> Diversity:
         """The figures of replies whose tokens are parted by spaces."""
         from sacrebleu import BLEU  # Slow to import.
 
@@ -50,8 +50,8 @@ class Generation:
     bleu_1: float
     rouge_l: float
     mauve: float | None = None
-    predicted: Variety
-    real: Variety
+    predicted: Diversity
+    real: Diversity
 
     @classmethod
     def of(cls, guesses: Sequence[StepPrediction], mauve_model: str | None = None) -> Generation | None:
@@ -81,8 +81,8 @@ class Generation:
             ),
             rouge_l=fmean(overlaps),
             mauve=mauve,
-            predicted=Variety.of(ours),
-            real=Variety.of(real),
+            predicted=Diversity.of(ours),
+            real=Diversity.of(real),
         )
 
 

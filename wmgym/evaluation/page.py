@@ -6,21 +6,21 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from wmgym.evaluation import figures
+from wmgym.evaluation import tables
 from wmgym.evaluation.comparison import Comparison
-from wmgym.evaluation.difference import difference
 from wmgym.evaluation.report import Report
+from wmgym.evaluation.word_diff import difference
 
 
 def render(report: Report) -> str:
     """The page of one report."""
     return _filled(
-        "page.jinja",
+        "report.jinja",
         report=report,
         difference=difference,
-        heading=figures.heading(report),
-        figures=figures.figures(report),
-        task_types=figures.task_type_rows(report),
+        heading=tables.heading(report),
+        figures=tables.figures(report),
+        task_types=tables.task_type_rows(report),
     )
 
 
@@ -28,10 +28,10 @@ def render_comparison(comparison: Comparison) -> str:
     """The table of a comparison, with each report's page folded away under it."""
     return _filled(
         "comparison.jinja",
-        heading=figures.comparison_heading(comparison),
-        table=figures.comparison_rows(comparison),
-        remarks=figures.comparison_remarks(comparison),
-        pages=[(figures.heading(report), render(report)) for report in comparison.reports],
+        heading=tables.comparison_heading(comparison),
+        table=tables.comparison_rows(comparison),
+        remarks=tables.comparison_remarks(comparison),
+        pages=[(tables.heading(report), render(report)) for report in comparison.reports],
     )
 
 

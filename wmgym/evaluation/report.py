@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from wmgym.evaluation.accuracy import StepPrediction, first_failure, scored_sources, share
-from wmgym.evaluation.trial import Trial
+from wmgym.evaluation.trial import TaskResult
 
 VERSION = 1
 _BY_TYPE = ("episodes", "real", "wm", "w2r", "false_success")
@@ -35,7 +35,7 @@ class Report:
     model: str
     agent: str
     engine: str
-    trials: tuple[Trial, ...]
+    trials: tuple[TaskResult, ...]
     guesses: tuple[StepPrediction, ...]
     real_steps_per_s: float
     sim_steps_per_s: float

@@ -15,7 +15,7 @@ from wmgym.evaluation.accuracy import BATCH, predict_steps
 from wmgym.evaluation.journal import Journal, Stage, identity
 from wmgym.evaluation.report import Report
 from wmgym.evaluation.sampling import sample_tasks
-from wmgym.evaluation.trial import Trial
+from wmgym.evaluation.trial import TaskResult
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import ReplayJob, RolloutJob
 
@@ -70,7 +70,7 @@ class Run:
                 model=name_of(model),
                 agent=name_of(player),
                 engine=real.engine.version,
-                trials=tuple(Trial(real=r, sim=s, replay=p, control=c) for r, s, p, c in plays),
+                trials=tuple(TaskResult(real=r, sim=s, replay=p, control=c) for r, s, p, c in plays),
                 guesses=tuple(guesses),
                 real_steps_per_s=actual.speed,
                 sim_steps_per_s=sim.speed,

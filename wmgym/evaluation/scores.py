@@ -18,7 +18,7 @@ from wmgym.core.target import Target
 from wmgym.core.traits import name_of
 from wmgym.evaluation.accuracy import StepPrediction, first_failure, predict_steps, share
 from wmgym.evaluation.journal import Journal
-from wmgym.evaluation.structure import JsonScores
+from wmgym.evaluation.json_metrics import JsonScores
 from wmgym.parallel.executor import EpisodeExecutor
 
 VERSION = 1

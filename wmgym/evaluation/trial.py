@@ -8,7 +8,7 @@ from wmgym.core.episode import Episode
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class TaskResult:
     """The agent's play in the real env, its play in the sim env, and those sim actions replayed in the real env.
 
     Attributes:

@@ -31,16 +31,18 @@ _CHART = """\
 
 
 def main() -> None:
-    """One bar per ratio of many envs or of the rules, on a logarithmic scale."""
-    races, bars = [json.loads(Path(name).read_bytes()) for name in sys.argv[1:]], []
-    for race in races:
-        shown = {name: ratio for name, ratio in race["ratios"].items() if not name.startswith("one ")}
+    """Print an SVG with one bar per speed ratio, on a log scale. The ratios of a single sim env are left out."""
+    benchmarks = [json.loads(Path(name).read_bytes()) for name in sys.argv[1:]]
+    bars = []
+    for benchmark in benchmarks:
+        shown = {name: ratio for name, ratio in benchmark["ratios"].items() if not name.startswith("one ")}
         for i, (name, ratio) in enumerate(shown.items()):
             label = name.partition(", o")[0].replace("against the", "vs")
-            value, x = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.1f}", round(_LEFT + _DECADE * math.log10(ratio))
-            bars.append(("" if i else race["target"], label, value, x, 52 + _ROW * len(bars)))
+            value = f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.1f}"
+            x = round(_LEFT + _DECADE * math.log10(ratio))
+            bars.append(("" if i else benchmark["target"], label, value, x, 52 + _ROW * len(bars)))
     ticks = [(f"{10**power:,}", _LEFT + _DECADE * power) for power in range(4)]
-    sizes = {"left": _LEFT, "height": 66 + _ROW * len(bars), "cores": races[0]["cores"]}
+    sizes = {"left": _LEFT, "height": 66 + _ROW * len(bars), "cores": benchmarks[0]["cores"]}
     print(Template(_CHART, autoescape=True).render(bars=bars, ticks=ticks, **sizes))
 
 

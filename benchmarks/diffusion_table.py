@@ -44,42 +44,54 @@ _CHART = """\
 
 
 def row(target: wmgym.Target, episodes: Sequence[wmgym.Episode], name: str) -> dict[str, object]:
-    """One model's figures, given the real history. A failed prediction is a miss, and is not valid JSON."""
+    """Return one model's metrics, given the real history. A failed prediction is a miss, and is not valid JSON."""
     model = wmgym.load_model(name, target=target)
     predict_steps(model, target, episodes[-1:])  # The first call may compile.
     started = time.process_time()
-    guesses = predict_steps(model, target, episodes)
-    speed = len(guesses) / (time.process_time() - started)
-    structured = [own.predicted for own in guesses if isinstance(try_parse_json(own.real.observation), dict | list)]
-    generation = Generation.of(guesses, "openai-community/gpt2")
+    predictions = predict_steps(model, target, episodes)
+    speed = len(predictions) / (time.process_time() - started)
+    structured = [
+        step.predicted for step in predictions if isinstance(try_parse_json(step.real.observation), dict | list)
+    ]
+    generation = Generation.of(predictions, "openai-community/gpt2")
     return {
         "model": name,
-        "steps": len(guesses),
-        "failed": sum(own.predicted is None for own in guesses),
-        "exact_match": share(own.right for own in guesses),
-        "valid_json": share(bool(own) and try_parse_json(own.observation) is not NOT_JSON for own in structured),
+        "steps": len(predictions),
+        "failed": sum(step.predicted is None for step in predictions),
+        "exact_match": share(step.right for step in predictions),
+        "valid_json": share(bool(turn) and try_parse_json(turn.observation) is not NOT_JSON for turn in structured),
         "steps_per_cpu_second": speed,
-        "right_when_sure": share(own.right for own in guesses if own.predicted and own.predicted.confidence >= 0.9),
-        "right_when_unsure": share(own.right for own in guesses if own.predicted and own.predicted.confidence < 0.9),
+        "right_when_sure": share(
+            step.right for step in predictions if step.predicted and step.predicted.confidence >= 0.9
+        ),
+        "right_when_unsure": share(
+            step.right for step in predictions if step.predicted and step.predicted.confidence < 0.9
+        ),
     } | (asdict(generation) if generation else {})
 
 
 def chart(target: wmgym.Target, episodes: Sequence[wmgym.Episode], name: str) -> str:
-    """A line for each block size. The threshold is off, so that each block takes all its steps."""
-    matches, count = {block: list[float]() for block in _BLOCKS}, 0
-    for block, own in matches.items():
+    """Return an SVG with a line per block size. The threshold is off, so that each block takes all its steps."""
+    matches = {block: list[float]() for block in _BLOCKS}
+    count = 0
+    for block, block_matches in matches.items():
         for steps in (2**power for power in range(block.bit_length())):
             model = wmgym.load_model(name, target=target, block=block, steps=steps, threshold=1, max_tokens=128)
-            count = len(guesses := predict_steps(model, target, episodes))
-            own.append(100 * sum(guess.right for guess in guesses) / count)
+            predictions = predict_steps(model, target, episodes)
+            count = len(predictions)
+            block_matches.append(100 * sum(step.right for step in predictions) / count)
     low = min(95, int(min(map(min, matches.values())) // 5 * 5))
 
     def height(match: float) -> int:
         return round(290 - 250 * (match - low) / (100 - low))
 
     lines = [
-        (block, _BLOCKS[block], [(80 + 110 * i, height(match), f"{match:.1f}%") for i, match in enumerate(own)])
-        for block, own in matches.items()
+        (
+            block,
+            _BLOCKS[block],
+            [(80 + 110 * i, height(match), f"{match:.1f}%") for i, match in enumerate(block_matches)],
+        )
+        for block, block_matches in matches.items()
     ]
     ticks = [(value, height(value)) for value in range(low, 101, 5)]
     return Template(_CHART, autoescape=True).render(target=target.name, count=count, ticks=ticks, lines=lines)
@@ -92,14 +104,13 @@ def main() -> None:
     parser.add_argument("target")
     parser.add_argument("file", type=Path)
     parser.add_argument("models", nargs="+")
-    parser.add_argument("--every", type=int, default=1, help="Take only every so many episodes.")
-    given = parser.parse_args()
-    target, episodes = make_target(given.target), list(islice(wmgym.read_episodes(given.file), 0, None, given.every))
-    for name in given.models:
-        print(
-            chart(target, episodes, name) if given.what == "chart" else json.dumps(row(target, episodes, name)),
-            flush=True,
-        )
+    parser.add_argument("--every", type=int, default=1, help="Use only every Nth episode.")
+    arguments = parser.parse_args()
+    target = make_target(arguments.target)
+    episodes = list(islice(wmgym.read_episodes(arguments.file), 0, None, arguments.every))
+    for name in arguments.models:
+        output = chart(target, episodes, name) if arguments.what == "chart" else json.dumps(row(target, episodes, name))
+        print(output, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Speed and memory of ALFWorld sim vectors of growing width, and memory over a long run.
 
-Each width plays the same recorded actions, in a fresh process, and they take turns. Run it with nothing else going on.
+Each width plays the same recorded actions, in a new process, and the widths take turns. Use an idle machine.
 
     python benchmarks/live_envs.py [--rounds 3] [--steps 100000]
 """
@@ -15,8 +15,7 @@ from statistics import median
 import psutil
 
 import wmgym
-from wmgym.bench.runner import Runner
-from wmgym.bench.workload import Workload
+from wmgym.bench.runner import SimRun, Workload, time_run
 from wmgym.core.registry import make_target
 from wmgym.parallel.jobs import RunContext
 from wmgym.parallel.worker import pack
@@ -25,29 +24,29 @@ from wmgym.twins import make_sim
 WIDTHS = (64, 256, 1024)
 
 
-def widths(rounds: int) -> None:
-    """Print the median speed and the peak memory of each width."""
-    target, shared = make_target("ALFWorld"), {"split": "generated_train"}
-    run_context = RunContext(target, shared, [target.agents()["noisy"]], [wmgym.load_model("rules", target=target)])
-    course = Workload.lay_out(run_context, make_sim(target, model="rules", **shared), 2 * max(WIDTHS), math.inf)
-    track, heats = (
-        Runner(pack(RunContext(target, shared, [], [wmgym.load_model("bundled", target=target)])), course),
-        defaultdict(list),
-    )
+def compare_widths(rounds: int) -> None:
+    """Print the median speed and the peak memory of each number of envs."""
+    target = make_target("ALFWorld")
+    options = {"split": "generated_train"}
+    recorder = RunContext(target, options, [target.agents()["noisy"]], [wmgym.load_model("rules", target=target)])
+    workload = Workload.record(recorder, make_sim(target, model="rules", **options), 2 * max(WIDTHS), math.inf)
+    packed_context = pack(RunContext(target, options, [], [wmgym.load_model("bundled", target=target)]))
+    results = defaultdict(list)
     for width in WIDTHS * rounds:
-        heats[width].append(track.run("sim", "wmgym", width, None))
-    for width, own in heats.items():
-        speeds = [round(heat.steps_per_s) for heat in own]
-        print(
-            f"{width} envs: {median(speeds)} steps/s of {speeds}, {max(heat.peak_mib for heat in own)} MiB", flush=True
-        )
+        results[width].append(time_run(SimRun("wmgym", width), packed_context, workload))
+    for width, repeats in results.items():
+        speeds = [round(result.steps_per_s) for result in repeats]
+        peak_mib = max(result.peak_mib for result in repeats)
+        print(f"{width} envs: {median(speeds)} steps/s of {speeds}, {peak_mib} MiB", flush=True)
 
 
 def long_run(steps: int) -> None:
     """Print this process's memory after each tenth of the steps."""
-    envs, played, shown = wmgym.make_vec("wmgym/ALFWorld-Sim-v0", 64, split="generated_train"), 0, 0
+    envs = wmgym.make_vec("wmgym/ALFWorld-Sim-v0", 64, split="generated_train")
+    played = shown = 0
     for episode in wmgym.rollout(envs, "noisy", steps):
-        if (played := played + len(episode.turns)) >= shown + steps / 10:
+        played += len(episode.turns)
+        if played >= shown + steps / 10:
             shown += steps // 10
             print(f"{played} steps: {psutil.Process().memory_info().rss / 2**20:.0f} MiB", flush=True)
         if played >= steps:
@@ -55,13 +54,13 @@ def long_run(steps: int) -> None:
 
 
 def main() -> None:
-    """Run both."""
+    """Run both measurements."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=100_000)
     arguments = parser.parse_args()
     long_run(arguments.steps)
-    widths(arguments.rounds)
+    compare_widths(arguments.rounds)
 
 
 if __name__ == "__main__":

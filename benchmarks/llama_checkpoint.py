@@ -14,12 +14,13 @@ import wmgym
 
 
 def play(checkpoint: str, envs: int, steps: int) -> tuple[float, dict[int, list[str]]]:
-    """The speed, and each episode's observations."""
+    """Return the replies per second, and each episode's observations."""
     model = wmgym.load_model(f"hf:{checkpoint}", max_tokens=64)
     with closing(wmgym.make_vec("wmgym/ALFWorld-Sim-v0", envs, model=model, max_steps=steps)) as vector:
         started = time.perf_counter()
-        episodes = {own.seed: [turn.observation for turn in own.turns] for own in wmgym.rollout(vector, "noisy")}
-        return model.usage.replies / (time.perf_counter() - started), episodes  # type: ignore[attr-defined]
+        episodes = list(wmgym.rollout(vector, "noisy"))
+        speed = model.usage.replies / (time.perf_counter() - started)  # type: ignore[attr-defined]
+    return speed, {episode.seed: [turn.observation for turn in episode.turns] for episode in episodes}
 
 
 def main() -> None:
@@ -29,12 +30,11 @@ def main() -> None:
     parser.add_argument("--envs", type=int, default=8)
     parser.add_argument("--steps", type=int, default=3)
     arguments = vars(parser.parse_args())
-    ours, own_text = play(**arguments)
+    decoder_speed, decoder_text = play(**arguments)
     with patch("wmgym.llm.hf_backend.decoder_for", return_value=None):
-        theirs, their_text = play(**arguments)
-    print(
-        f"decoder {ours:.2f}/s, generate {theirs:.2f}/s, {ours / theirs:.1f} times; same text: {own_text == their_text}"
-    )
+        hf_speed, hf_text = play(**arguments)
+    speeds = f"decoder {decoder_speed:.2f}/s, generate {hf_speed:.2f}/s, {decoder_speed / hf_speed:.1f} times"
+    print(f"{speeds}; same text: {decoder_text == hf_text}")
 
 
 if __name__ == "__main__":

@@ -17,19 +17,24 @@ Job = tuple[str, int, str | AgentLike, int]
 
 
 def jobs(target: str, split: str, agent: str, *, repeats: int = 1, limit: int | None = None) -> list[Job]:
-    """Each task of a split, `repeats` times."""
+    """Return `repeats` jobs for each task of a split."""
     return [(task, seed, agent, 50) for task in wmgym.tasks(target, split)[:limit] for seed in range(repeats)]
 
 
 def logged_jobs(path: Path, task_id: Callable[[Any], str] = str) -> Iterator[Job]:
-    """The action lists of a JSON Lines file whose rows have `task` and `actions`."""
+    """Yield a job that repeats the actions of each row in a JSON Lines file. Rows have `task` and `actions`."""
     for seed, row in enumerate(map(json.loads, path.read_text(encoding="utf-8").splitlines())):
         actions = row["actions"]
-        yield task_id(row["task"]), seed, lambda seen, actions=actions: actions[len(seen.history)], len(actions)
+        yield (
+            task_id(row["task"]),
+            seed,
+            lambda transcript, actions=actions: actions[len(transcript.history)],
+            len(actions),
+        )
 
 
 def recorded(path: Path, target: str, wanted: list[Job], **options: Any) -> list[wmgym.Episode]:
-    """The jobs' episodes in the real engine, playing those that the file lacks."""
+    """Return the jobs' real episodes from a file. Jobs that the file lacks are played and appended first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     done = len(list(wmgym.read_episodes(path))) if path.exists() else 0
     with gym.make(f"wmgym/{target}-Real-v0", **options) as real:

@@ -21,7 +21,7 @@ ENVS = 64
 
 
 def through_wmgym(model: Any, steps: int) -> tuple[float, list[Any]]:
-    """The requests per second, and the messages that were sent."""
+    """Return the requests per second, and the messages that were sent."""
     with closing(gym.make_vec("wmgym/ALFWorld-Sim-v0", ENVS, model=model, max_steps=steps)) as envs:
         envs.reset(seed=0)
         before, started = model.usage.replies, time.perf_counter()
@@ -32,7 +32,7 @@ def through_wmgym(model: Any, steps: int) -> tuple[float, list[Any]]:
 
 
 async def bare(model: str, url: str, conversations: Sequence[Any]) -> float:
-    """The requests per second with 64 always in flight."""
+    """Return the requests per second of the bare client, with 64 requests always in flight."""
     slots = asyncio.Semaphore(ENVS)
     async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:
 
@@ -46,7 +46,7 @@ async def bare(model: str, url: str, conversations: Sequence[Any]) -> float:
 
 
 def main() -> None:
-    """Warm the server up, and measure each twice, in turn."""
+    """Warm the server up, and measure both clients twice, taking turns."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model")
     parser.add_argument("url")
@@ -57,9 +57,10 @@ def main() -> None:
     model = wmgym.load_model(name, target="ALFWorld", prompt=arguments.prompt)
     through_wmgym(model, 1)
     for _ in range(2):
-        ours, conversations = through_wmgym(model, arguments.steps)
-        theirs = asyncio.run(bare(arguments.model, arguments.url, conversations))
-        print(f"{len(conversations)} requests: wmgym {ours:.1f}/s, bare client {theirs:.1f}/s, {ours / theirs:.0%}")
+        wmgym_speed, conversations = through_wmgym(model, arguments.steps)
+        bare_speed = asyncio.run(bare(arguments.model, arguments.url, conversations))
+        speeds = f"wmgym {wmgym_speed:.1f}/s, bare client {bare_speed:.1f}/s"
+        print(f"{len(conversations)} requests: {speeds}, {wmgym_speed / bare_speed:.0%}")
 
 
 if __name__ == "__main__":

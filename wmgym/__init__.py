@@ -29,9 +29,8 @@ from wmgym.core.rules import Rules
 from wmgym.core.stepping import step_async
 from wmgym.core.target import Target
 from wmgym.evaluation.check import compare, consistency
-from wmgym.evaluation.comparison import Comparison
 from wmgym.evaluation.gain import Gain, gain
-from wmgym.evaluation.report import Report
+from wmgym.evaluation.report import Comparison, Report
 from wmgym.models.loading import load_model
 from wmgym.twins import make_vec
 

@@ -54,9 +54,9 @@ def test_eval_names_the_cause_and_fails_if_the_model_never_answers(server):
     assert done.returncode == 2 and "every prediction failed" in done.stderr and "it is empty" in done.stderr
 
 
-@pytest.mark.parametrize(("least", "status"), [(0.8, 0), (0.81, 1)])
-def test_min_ratio_sets_the_exit_status(least, status):
-    line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {least}"
+@pytest.mark.parametrize(("min_ratio", "status"), [(0.8, 0), (0.81, 1)])
+def test_min_ratio_sets_the_exit_status(min_ratio, status):
+    line = f"check own_target:Guess --model python:own_target:OffByOne --episodes all --min-ratio {min_ratio}"
     assert run(line, EXAMPLES).returncode == status
 
 
@@ -68,7 +68,7 @@ def test_min_ratio_sets_the_exit_status(least, status):
         ("check ALFWorld --split train --data empty", "alfworld-download"),
         ("check ALFWorld --model gpt", "unknown model 'gpt'"),
         ("check ALFWorld --agent smith", "no agent 'smith'"),
-        ("check ALFWorld --episodes few", "--episodes takes a number"),
+        ("check ALFWorld --episodes few", "--episodes must be a number"),
         ("check ALFWorld -o accent=put", "'accent'"),
         ("check ALFWorld -o seed=3", "'seed'"),
         ("check ALFWorld --html bad.jsonl/report.html", "bad.jsonl"),
@@ -108,10 +108,10 @@ def test_play_shows_both_twins_and_where_they_differ():
 def test_collect_then_train_interrupted_and_resumed(tmp_path):
     assert "holds 40 episodes" in run("collect ALFWorld --out e.jsonl --episodes 40", tmp_path).stdout
     line = "train e.jsonl --out model --width 32 --layers 1 --batch-tokens 512 --resume"
-    # A test run in the background would pass on that it ignores Ctrl-C.
-    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    # A test run in the background ignores Ctrl-C, and its children would inherit that.
+    restore_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     command = [COMMAND, *line.split(), "--minutes", "1"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, preexec_fn=listening) as first:
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, preexec_fn=restore_sigint) as first:
         assert b"40 episodes" in first.stdout.readline()
         time.sleep(2)
         first.send_signal(signal.SIGINT)
@@ -130,9 +130,9 @@ def test_train_uses_the_prompt_of_a_users_target(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["check --json", "collect --out"])
-def test_a_run_in_which_every_episode_errs_fails(tmp_path, command):
-    players = "--agent python:builtins:abs --model python:own_target:OffByOne"
-    done = run(f"{command} {tmp_path / 'out'} own_target:Guess {players} --episodes 2", EXAMPLES)
+def test_a_run_in_which_every_episode_has_an_error_fails(tmp_path, command):
+    flags = "--agent python:builtins:abs --model python:own_target:OffByOne"
+    done = run(f"{command} {tmp_path / 'out'} own_target:Guess {flags} --episodes 2", EXAMPLES)
     assert done.returncode == 2 and "every episode errored" in done.stderr and (tmp_path / "out").exists()
 
 
@@ -149,14 +149,12 @@ def test_prompt_prints_what_a_model_and_an_agent_are_sent(server, tmp_path):
 
 def test_several_agents_are_compared_and_mixed(server, tmp_path):
     server.answer = lambda body: "Action: 0"
-    players = f"own_target:Guess --agent scripted --agent {server.model} -a temperature=0.5"
-    done = run(
-        f"check {players} --model python:own_target:OffByOne --episodes 3 --json {tmp_path / 'r.json'}", EXAMPLES
-    )
+    flags = f"own_target:Guess --agent scripted --agent {server.model} -a temperature=0.5"
+    done = run(f"check {flags} --model python:own_target:OffByOne --episodes 3 --json {tmp_path / 'r.json'}", EXAMPLES)
     assert "Kendall" in done.stdout and len(json.loads((tmp_path / "r.json").read_text())["reports"]) == 2
     assert server.requests[0]["temperature"] == 0.5
     for count in (6, 12):
-        run(f"collect {players} --episodes {count} --resume --out {tmp_path / 'e.jsonl'}", EXAMPLES)
+        run(f"collect {flags} --episodes {count} --resume --out {tmp_path / 'e.jsonl'}", EXAMPLES)
     episodes = list(wmgym.read_episodes(tmp_path / "e.jsonl"))
     assert len(episodes) == 12 and len({episode.agent for episode in episodes}) == 2
     assert all((set(episode.actions) == {"0"}) == (episode.agent == server.model) for episode in episodes)

@@ -28,14 +28,14 @@ def test_check_trusts_a_true_model_and_not_a_blank_one(name, tmp_path, monkeypat
 
 
 def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):
-    listed, rows = run("list", tmp_path).stdout, (ROOT / "docs/targets/index.md").read_text()
+    listed = run("list", tmp_path).stdout
+    table = (ROOT / "docs/targets/index.md").read_text()
     names = re.findall(r'register\("(\w+)"', (ROOT / "wmgym/__init__.py").read_text())
-    for target in map(make_target, names):
-        models = ", ".join(f"`{own}`" for own in builtin_models(target)) or "none"
-        assert re.search(
-            rf"\[{target.name}]\S+ " + re.escape(f"| {target.twin} | {models} | {target.needs} | {target.fidelity} |"),
-            rows,
-        )
-        section = listed.partition(f"wmgym/{target.name}-Sim-v0")[2].partition("splits")[0]
-        assert all(own and own in section for own in (target.twin, target.needs, target.fidelity))
     assert len(names) >= 15
+    for target in map(make_target, names):
+        models = ", ".join(f"`{model}`" for model in builtin_models(target)) or "none"
+        cells = f"| {target.maturity} | {target.twin} | {models} | {target.needs} |"
+        assert re.search(rf"\[{target.name}]\S+ " + re.escape(cells), table), cells
+        section = listed.partition(f"wmgym/{target.name}-Sim-v0")[2].partition("splits")[0]
+        assert f"status    {target.maturity}\n" in section
+        assert all(text and text in section for text in (target.twin, target.needs, target.fidelity))

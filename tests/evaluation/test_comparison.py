@@ -20,7 +20,7 @@ def test_a_comparison_says_which_model_keeps_the_order_of_the_agents():
     models = [Scripted(answer) for answer in (true_stairs, rewards_jumping, always_wins)]
     comparison = wmgym.compare("Stairs", [climber(2), climber(5), climber(3)], models, "all")
     assert [report.real for report in comparison.reports] == [0.25] * 3 + [1.0] * 3 + [0.5] * 3
-    assert [(own.wm, own.w2r) for own in comparison.rankings] == [(1, 1), (-1, None), (None, None)]
+    assert [(ranking.wm, ranking.w2r) for ranking in comparison.rankings] == [(1, 1), (-1, None), (None, None)]
     assert len(comparison.to_json()["reports"]) == 9
     page = comparison.to_html()
     assert "&lt;reach 5&gt;" in page and "<reach" not in page and "Kendall" in page
@@ -33,9 +33,12 @@ def test_a_loop_that_drives_the_env_itself_is_measured():
             while not any(env.step("up")[2:4]):
                 pass
 
-    ours = wmgym.consistency("Stairs", play=loop, model=Scripted(always_wins), episodes="all")
-    agents = wmgym.consistency("Stairs", model=Scripted(always_wins), episodes="all")
-    assert ours.to_json()["tasks"] == agents.to_json()["tasks"] and (ours.agent, ours.false_success) == ("loop", 1)
+    with_loop = wmgym.consistency("Stairs", play=loop, model=Scripted(always_wins), episodes="all")
+    with_agent = wmgym.consistency("Stairs", model=Scripted(always_wins), episodes="all")
+    assert with_loop.to_json()["tasks"] == with_agent.to_json()["tasks"] and (
+        with_loop.agent,
+        with_loop.false_success,
+    ) == ("loop", 1)
 
 
 @pytest.mark.parametrize("error", [ValueError, wmgym.ModelError])

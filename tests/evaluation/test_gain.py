@@ -4,7 +4,7 @@ import wmgym
 from wmgym import Episode, Scenario, Turn
 
 
-def played(wins, error=None):
+def make_episodes(wins, error=None):
     return [
         Episode(
             target="T",
@@ -17,18 +17,18 @@ def played(wins, error=None):
 
 
 def test_the_interval_is_paired_by_task():
-    mixed = played([True, False] * 50)
+    mixed = make_episodes([True, False] * 50)
     assert wmgym.gain(mixed, mixed[::-1]).interval == (0, 0)
-    swapped = wmgym.gain(mixed, played([False, True] * 50))
+    swapped = wmgym.gain(mixed, make_episodes([False, True] * 50))
     assert swapped.before == swapped.after == 0.5 and swapped.interval == pytest.approx((-0.2, 0.2), abs=0.021)
 
 
 def test_errored_episodes_are_lost_and_counted():
-    gain = wmgym.gain(played([True] * 3), played([True] * 3, "ModelError: down"))
+    gain = wmgym.gain(make_episodes([True] * 3), make_episodes([True] * 3, "ModelError: down"))
     assert (gain.before, gain.after, gain.errored) == (1, 0, (0, 3))
 
 
 @pytest.mark.parametrize(("sizes", "cause"), [((3, 2), "same tasks"), ((1, 1), "two tasks")])
-def test_what_cannot_be_compared_is_refused(sizes, cause):
+def test_episodes_that_cannot_be_compared_are_refused(sizes, cause):
     with pytest.raises(wmgym.ConfigError, match=cause):
-        wmgym.gain(*(played([True] * size) for size in sizes))
+        wmgym.gain(*(make_episodes([True] * size) for size in sizes))

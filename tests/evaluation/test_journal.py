@@ -8,14 +8,15 @@ import pytest
 
 import wmgym
 from tests.cli.test_main import COMMAND, run
-from tests.doubles import Scripted, true_stairs
+from tests.doubles import Scripted, Stairs, true_stairs
 from tests.servers import hang, stairs
+from wmgym.core import registry
 from wmgym.evaluation.journal import Journal
 
 ROOT = Path(__file__).parents[2]
 
 
-def figures(document):
+def without_speeds(document):
     return {key: value for key, value in document.items() if not key.endswith("_per_s")}
 
 
@@ -33,7 +34,7 @@ def test_a_killed_run_resumes_to_the_same_report(server, tmp_path, command):
     assert "pass --resume" in run(line, ROOT).stderr
     assert run(f"{line} --resume", ROOT).returncode == 0 and 0 < len(server.requests) < total / 2
     whole, resumed = (json.loads((tmp_path / f"{name}.json").read_text()) for name in ("whole", "resumed"))
-    assert figures(resumed) == figures(whole) and whole["exact_match"] == 1
+    assert without_speeds(resumed) == without_speeds(whole) and whole["exact_match"] == 1
 
 
 def check(out, answer=true_stairs, **options):
@@ -61,10 +62,10 @@ def test_ctrl_c_at_any_moment_loses_nothing_and_counts_nothing_twice(tmp_path, s
 def test_errored_episodes_are_played_again_with_their_replays(tmp_path):
     first = check(tmp_path, lambda query: true_stairs(query) if len(query.history) < 3 else 1 / 0)
     assert (first.errored, first.w2r) == (2, 0.5) and first.exact_match < 1
-    assert figures(check(tmp_path).to_json()) == figures(check(tmp_path / "fresh").to_json())
+    assert without_speeds(check(tmp_path).to_json()) == without_speeds(check(tmp_path / "fresh").to_json())
 
 
-def test_a_folder_serves_one_run(tmp_path):
+def test_a_folder_refuses_other_options_and_a_second_writer(tmp_path):
     check(tmp_path)
     with pytest.raises(wmgym.ConfigError, match="differs from this one in its options"):
         check(tmp_path, max_steps=3)
@@ -74,7 +75,31 @@ def test_a_folder_serves_one_run(tmp_path):
 
 def test_other_data_is_refused_unless_nothing_was_played(tmp_path):
     with closing(Journal(tmp_path)) as journal:
-        journal.begin(models="a mistake")
+        journal.begin(Stairs(), models="a mistake")
     check(tmp_path, data="one")
     with pytest.raises(wmgym.ConfigError, match="differs from this one in its target"):
         check(tmp_path, data="another")
+
+
+class SizedStairs(Stairs):
+    def __init__(self, size: int = 1, slope: float = 1.0, lit: bool = False):
+        self.size, self.slope, self.lit = size, slope, lit
+
+
+def test_a_run_that_stored_its_options_as_text_resumes(tmp_path, monkeypatch):
+    def resume(**options):
+        return wmgym.consistency(
+            "Stairs", model=Scripted(true_stairs), episodes=1, out=tmp_path, resume=True, **options
+        )
+
+    monkeypatch.setitem(registry._TARGETS, "Stairs", SizedStairs)
+    options = {"size": "3", "slope": "0.5", "lit": "true"}
+    first = resume(**options)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    assert stored["target"]["size"] == 3
+    stored["target"] |= options
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    assert resume(**options).trials == first.trials
+    for change in ({"size": "4"}, {"slope": "0.7"}, {"lit": "false"}):
+        with pytest.raises(wmgym.ConfigError, match="differs from this one in its target"):
+            resume(**options | change)

@@ -13,19 +13,19 @@ from tests.doubles import Scripted, always_wins, make_executor, true_stairs
 from wmgym.parallel.jobs import RolloutJob
 
 
-def timeless(report):
+def without_speeds(report):
     return {key: value for key, value in report.to_json().items() if "per_s" not in key}, report.trials, report.guesses
 
 
-def killing_once(marker, target):
-    """The scripted agent, whose worker is killed at the second step of one episode."""
+def make_agent_that_dies_once(marker, target):
+    """Return the scripted agent. If `marker` exists, it kills its worker at the second step of one episode."""
     scripted = wmgym.load_agent("scripted", target)
 
-    def agent(seen):
-        if len(seen.history) == 1 and marker.exists():
+    def agent(transcript):
+        if len(transcript.history) == 1 and marker.exists():
             marker.rename(marker.with_suffix(".used"))
             os.kill(os.getpid(), signal.SIGKILL)
-        return scripted(seen)
+        return scripted(transcript)
 
     return agent
 
@@ -46,25 +46,31 @@ def two_nodes(tmp_path, monkeypatch, server):
 
 
 def test_two_nodes_give_the_serial_report_though_a_worker_is_killed(tmp_path, two_nodes):
-    agent, options = killing_once(marker := tmp_path / "kill", "ALFWorld"), {"episodes": 2, "max_steps": 4}
-    serial = timeless(wmgym.consistency("ALFWorld", agent, **options))
+    marker = tmp_path / "kill"
+    agent = make_agent_that_dies_once(marker, "ALFWorld")
+    options = {"episodes": 2, "max_steps": 4}
+    serial = without_speeds(wmgym.consistency("ALFWorld", agent, **options))
     assert serial[0]["errored"] == 0 and serial[0]["exact_match_steps"] == 8
     marker.touch()
-    assert timeless(wmgym.consistency("ALFWorld", agent, **options, ray=two_nodes)) == serial and not marker.exists()
+    assert (
+        without_speeds(wmgym.consistency("ALFWorld", agent, **options, ray=two_nodes)) == serial and not marker.exists()
+    )
 
 
 def test_processes_give_the_serial_report_though_one_is_killed(tmp_path):
     model = Scripted(lambda query: (true_stairs if query.seed % 5 else always_wins)(query))
-    agent, options = killing_once(marker := tmp_path / "kill", "Stairs"), {"episodes": 30, "model": model}
-    serial = timeless(wmgym.consistency("Stairs", agent, **options))
+    marker = tmp_path / "kill"
+    agent = make_agent_that_dies_once(marker, "Stairs")
+    options = {"episodes": 30, "model": model}
+    serial = without_speeds(wmgym.consistency("Stairs", agent, **options))
     assert 0 < serial[0]["consistency_ratio"] < 1
     marker.touch()
-    assert timeless(wmgym.consistency("Stairs", agent, **options, workers=2)) == serial and not marker.exists()
+    assert without_speeds(wmgym.consistency("Stairs", agent, **options, workers=2)) == serial and not marker.exists()
 
 
 def test_an_episode_that_always_kills_its_worker_is_tried_twice_and_counted(tmp_path):
-    def agent(seen):
-        if seen.task == "3":
+    def agent(transcript):
+        if transcript.task == "3":
             with (tmp_path / "tries").open("a") as tries:
                 tries.write("x")
             os.kill(os.getpid(), signal.SIGKILL)
@@ -72,7 +78,7 @@ def test_an_episode_that_always_kills_its_worker_is_tried_twice_and_counted(tmp_
 
     with closing(make_executor(agent, workers=2)) as executor:
         episodes = sorted(
-            executor.run(RolloutJob(0), [(str(seed), seed) for seed in range(2, 8)]), key=lambda own: own.seed
+            executor.run(RolloutJob(0), [(str(seed), seed) for seed in range(2, 8)]), key=lambda episode: episode.seed
         )
     assert [episode.success for episode in episodes] == [True, False, True, True, True, True]
     assert "died twice" in episodes[1].error and (tmp_path / "tries").read_text() == "xx"
@@ -80,7 +86,7 @@ def test_an_episode_that_always_kills_its_worker_is_tried_twice_and_counted(tmp_
 
 def test_bad_input_in_a_worker_is_raised_as_in_a_serial_run():
     with (
-        closing(make_executor(lambda seen: "up", workers=2)) as executor,
+        closing(make_executor(lambda transcript: "up", workers=2)) as executor,
         pytest.raises(wmgym.ConfigError, match="unknown task"),
     ):
         list(executor.run(RolloutJob(0), [("2", 0), ("tall", 1)]))
@@ -102,13 +108,13 @@ def test_the_workers_requests_are_counted(server):
         ({"workers": 2, "model": Scripted(threading.Lock())}, "pickled"),
     ],
 )
-def test_what_cannot_be_shared_is_refused(options, cause):
+def test_bad_worker_options_are_refused(options, cause):
     with pytest.raises(wmgym.ConfigError, match=cause):
         wmgym.consistency("Stairs", **{"model": Scripted(true_stairs)} | options)
 
 
 def test_collect_and_eval_write_the_same_with_workers(tmp_path):
-    written = []
+    outputs = []
     for name, flags in (("serial", []), ("shared", ["--workers", "2"])):
         episodes, scores = tmp_path / f"{name}.jsonl", tmp_path / f"{name}.json"
         for command in (
@@ -116,5 +122,5 @@ def test_collect_and_eval_write_the_same_with_workers(tmp_path):
             ["eval", "ALFWorld", "--file", "serial.jsonl", "--model", "rules", "--json", scores],
         ):
             subprocess.run([sys.executable, "-m", "wmgym", *command, *flags], check=True, cwd=tmp_path)
-        written.append((sorted(episodes.read_text().splitlines()), scores.read_text()))
-    assert written[0] == written[1] and len(written[0][0]) == 9
+        outputs.append((sorted(episodes.read_text().splitlines()), scores.read_text()))
+    assert outputs[0] == outputs[1] and len(outputs[0][0]) == 9

@@ -1,4 +1,4 @@
-"""Which heats are run, and what they come to."""
+"""Chooses the runs of `wmgym bench`, times them, and compares their speeds."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from wmgym.bench.runner import Runner, RunResult
-from wmgym.bench.workload import OVERTIME, Workload
-from wmgym.core.target import Target
-from wmgym.core.traits import name_of
+from wmgym.bench.runner import CUTOFF_FACTOR, RealRun, RunResult, SimRun, Workload, time_run
+from wmgym.core.target import Target, has_engine
+from wmgym.core.traits import ModelTraits, name_of
 from wmgym.core.worker.process import usable_cores
 from wmgym.evaluation.journal import Progress
 from wmgym.parallel.jobs import RunContext
@@ -22,20 +21,14 @@ from wmgym.parallel.worker import pack
 from wmgym.twins import make_sim
 
 VERSION = 1
-WIDTHS = (1, 16, 64, 256)
-REAL, OURS = "real engine", "wmgym"
-_SHORT_SECONDS = 10
-_RIVALS = {
-    "transformers generate": "hugging_face:generate",
-    "transformers continuous batching": "hugging_face:continuous_batching",
-    "llama.cpp server": "llama_cpp:server",
-}
-Entry = tuple[Literal["real", "sim"], str, int, str | None]
+ENV_COUNTS = (1, 16, 64, 256)
+REAL, WMGYM, RULES = "real engine", "wmgym", "rules"
+_SHORT_RUN_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
-    """The heats of one run. `docs/guides/speed.md` defines the figures."""
+    """The result of `wmgym bench`, which `docs/guides/speed.md` explains. `heats` holds one result per timed run."""
 
     target: str
     split: str
@@ -50,110 +43,120 @@ class Benchmark:
 
     @classmethod
     def run(
-        cls, run_context: RunContext, envs: int, tasks: int, seconds: float, rounds: int, progress: Progress
+        cls, run_context: RunContext, envs: int, max_tasks: int, seconds: float, rounds: int, progress: Progress
     ) -> Benchmark:
-        """Time the cast's one model on the actions of its one agent."""
-        packed, sim = pack(run_context), make_sim(run_context.target, model=run_context.models[0], **run_context.shared)
-        course, notes = Workload.lay_out(run_context, sim, tasks, seconds), list[str]()
-        if (most := len(course.jobs)) < max(envs, *WIDTHS):
-            notes.append(f"There are {most} distinct tasks, so no run has more envs than that.")
-        envs = min(envs, most)
-        entries = [
-            *_real(run_context.target, notes),
-            *_ours(run_context, envs, most),
-            *_rivals(run_context, envs, notes),
-        ]
-        rate, heats = _matmul_rate(), _medians(Runner(packed, course), entries, rounds, progress)
-        notes += [
-            f"{own.name} was cut off at {own.seconds:.0f} s." for own in heats if own.seconds > OVERTIME * seconds
-        ]
-        if any(own.episodes < most for own in heats):
-            notes.append(f"Those with under {most} episodes played only the first tasks; raise --seconds for all.")
+        """Time the context's model on the recorded actions of the context's agent."""
+        target, [agent], [model] = run_context.target, run_context.agents, run_context.models
+        packed_context = pack(run_context)
+        sim = make_sim(target, model=model, **run_context.shared)
+        workload = Workload.record(run_context, sim, max_tasks, seconds)
+        tasks = len(workload.tasks)
+        notes = []
+        if tasks < max(envs, *ENV_COUNTS):
+            notes.append(f"There are {tasks} distinct tasks, so no run has more envs than that.")
+        envs = min(envs, tasks)
+        runs: list[RealRun | SimRun] = list(_real_runs(target, notes))
+        runs += [SimRun(WMGYM, count) for count in sorted({min(count, tasks) for count in (envs, *ENV_COUNTS)})]
+        if target.rules:
+            runs.append(SimRun(RULES, 1, rules=True))
+        runs += _baseline_runs(model, envs, notes)
+        matmul_rate = _measure_matmul_rate()
+        results = _median_results(runs, packed_context, workload, rounds, progress)
+        for result in results:
+            if result.seconds > CUTOFF_FACTOR * seconds:
+                notes.append(f"{result.name} was cut off at {result.seconds:.0f} s.")
+        if any(result.episodes < tasks for result in results):
+            notes.append(f"Runs with under {tasks} episodes played only the first tasks; raise --seconds to play all.")
         return cls(
-            target=run_context.target.name,
+            target=target.name,
             split=sim.split,
-            model=name_of(run_context.models[0]),
-            agent=name_of(run_context.agents[0]),
+            model=name_of(model),
+            agent=name_of(agent),
             envs=envs,
             cores=usable_cores(),
-            tasks=most,
-            matmul_flops_per_s=max(rate, _matmul_rate()),
-            heats=tuple(heats),
+            tasks=tasks,
+            matmul_flops_per_s=max(matmul_rate, _measure_matmul_rate()),
+            heats=tuple(results),
             notes=tuple(notes),
         )
 
     def speed(self, name: str, envs: int) -> float | None:
-        """The steps per second of a heat, if it was run."""
-        return next((heat.steps_per_s for heat in self.heats if (heat.name, heat.envs) == (name, envs)), None)
+        """Return the steps per second of a run, or `None` if there was no such run."""
+        return next((run.steps_per_s for run in self.heats if (run.name, run.envs) == (name, envs)), None)
 
     def ratios(self) -> dict[str, float]:
-        """How many times faster each comparison's first party is."""
-        pairs = {}
-        for name in dict.fromkeys(heat.name for heat in self.heats if heat.name.startswith(REAL)):
-            many = self.speed(OURS, self.envs), self.speed(name, self.cores)
-            pairs[f"{self.envs} sim envs against the {name}, on all cores"] = many
-            pairs[f"one sim env against the {name}, one env"] = self.speed(OURS, 1), self.speed(name, 1)
-        fastest = max((heat.steps_per_s for heat in self.heats if heat.name in _RIVALS), default=None)
-        pairs[f"{self.envs} sim envs against the fastest other runtime"] = self.speed(OURS, self.envs), fastest
-        pairs[f"rules against the {REAL}, one env"] = self.speed("rules", 1), self.speed(REAL, 1)
-        return {name: ours / theirs for name, (ours, theirs) in pairs.items() if ours and theirs}
+        """For each comparison "A against B", return how many times faster A is."""
+        speeds = {}
+        one_sim, many_sims = self.speed(WMGYM, 1), self.speed(WMGYM, self.envs)
+        engines = [run.name for run in self.heats if run.name.startswith(REAL)]
+        for engine in engines:
+            speeds[f"{self.envs} sim envs against the {engine}, on all cores"] = (
+                many_sims,
+                self.speed(engine, self.cores),
+            )
+            speeds[f"one sim env against the {engine}, one env"] = one_sim, self.speed(engine, 1)
+        baselines = [run.steps_per_s for run in self.heats if run.name not in (WMGYM, RULES, *engines)]
+        speeds[f"{self.envs} sim envs against the fastest other runtime"] = many_sims, max(baselines, default=None)
+        speeds[f"rules against the {REAL}, one env"] = self.speed(RULES, 1), self.speed(REAL, 1)
+        return {name: first / second for name, (first, second) in speeds.items() if first and second}
 
-    def matmul_share(self, heat: RunResult) -> float | None:
-        """The arithmetic that a heat needed, as a share of what the machine could have done in its time."""
-        return heat.flops_per_s and heat.flops_per_s / self.matmul_flops_per_s
+    def matmul_share(self, run: RunResult) -> float | None:
+        """Return the FLOP/s that a run needed, as a share of the machine's rate in a large matrix product."""
+        return None if run.flops_per_s is None else run.flops_per_s / self.matmul_flops_per_s
 
     def to_json(self) -> dict[str, Any]:
-        """The figures as JSON data."""
-        speeds = {"real_steps_per_s": self.speed(REAL, self.cores), "sim_steps_per_s": self.speed(OURS, self.envs)}
-        heats = [asdict(heat) | {"matmul_share": self.matmul_share(heat)} for heat in self.heats]
-        return {"version": VERSION} | speeds | asdict(self) | {"heats": heats, "ratios": self.ratios()}
+        """Return the results as JSON data."""
+        speeds = {"real_steps_per_s": self.speed(REAL, self.cores), "sim_steps_per_s": self.speed(WMGYM, self.envs)}
+        runs = [asdict(run) | {"matmul_share": self.matmul_share(run)} for run in self.heats]
+        return {"version": VERSION} | speeds | asdict(self) | {"heats": runs, "ratios": self.ratios()}
 
 
-def _medians(track: Runner, entries: Sequence[Entry], rounds: int, progress: Progress) -> list[RunResult]:
-    """A machine's speed wanders, so heats that are soon over are run again, in turn."""
-    runs: dict[Entry, list[RunResult]] = {entry: [] for entry in entries}
-    for number in range(1, rounds + 1):
-        due = [entry for entry, own in runs.items() if not own or own[0].seconds < _SHORT_SECONDS]
-        for done, entry in enumerate(due):
-            progress(f"Round {number}", done, len(due))
-            runs[entry].append(track.run(*entry))
-            progress(f"Round {number}", done + 1, len(due))
-    return [sorted(own, key=lambda heat: heat.steps_per_s)[(len(own) - 1) // 2] for own in runs.values()]
-
-
-def _real(target: Target, notes: list[str]) -> Iterator[Entry]:
-    if type(target).engine is Target.engine:
+def _real_runs(target: Target, notes: list[str]) -> Iterator[RealRun]:
+    if not has_engine(target):
         notes.append(f"{target.name} has no real engine.")
         return
-    target.engine().close()  # A missing extra fails before the long wait.
+    target.engine().close()  # A missing extra fails now, before the long wait.
     for engine in (None, *target.other_engines()):
-        for processes in sorted({1, usable_cores()}):
-            yield "real", f"{REAL} ({engine})" if engine else REAL, processes, engine
+        for envs in sorted({1, usable_cores()}):
+            yield RealRun(f"{REAL} ({engine})" if engine else REAL, envs, engine)
 
 
-def _ours(run_context: RunContext, envs: int, most: int) -> Iterator[Entry]:
-    for width in sorted({envs, *(min(width, most) for width in WIDTHS)}):
-        yield "sim", OURS, width, None
-    if run_context.target.rules:
-        yield "sim", "rules", 1, "rules"
-
-
-def _rivals(run_context: RunContext, envs: int, notes: list[str]) -> Iterator[Entry]:
-    if not hasattr(run_context.models[0], "needed_flops"):
+def _baseline_runs(model: object, envs: int, notes: list[str]) -> Iterator[SimRun]:
+    if ModelTraits(model).needed_flops is None:
         notes.append("Other runtimes are compared only for `bundled` and for folders from `wmgym train`.")
         return
-    for name, runtime in _RIVALS.items():
-        served = runtime.startswith("llama_cpp")
-        if not find_spec("gguf" if served else "transformers"):
+    from wmgym.bench.baselines import hf_continuous_batching, hf_generate, llama_cpp_server  # Slow to import.
+
+    for name, baseline, library in (
+        ("transformers generate", hf_generate, "transformers"),
+        ("transformers continuous batching", hf_continuous_batching, "transformers"),
+        ("llama.cpp server", llama_cpp_server, "gguf"),
+    ):
+        if not find_spec(library):
             notes.append(f"{name} was not run; it needs `pip install '.[bench]'`.")
-        elif served and not shutil.which("llama-server"):
+        elif baseline is llama_cpp_server and not shutil.which("llama-server"):
             notes.append(f"{name} was not run; it needs `llama-server` on the PATH.")
         else:
-            yield "sim", name, envs, runtime
+            yield SimRun(name, envs, baseline=baseline)
 
 
-def _matmul_rate(size: int = 2048) -> float:
-    """The best of several products in 32 bits, on all cores."""
+def _median_results(
+    runs: Sequence[RealRun | SimRun], packed_context: bytes, workload: Workload, rounds: int, progress: Progress
+) -> list[RunResult]:
+    """Return each run's median result. A machine's speed varies over time, so short runs are repeated in each round."""
+    results: dict[RealRun | SimRun, list[RunResult]] = {run: [] for run in runs}
+    for number in range(1, rounds + 1):
+        due = [run for run in runs if number == 1 or results[run][0].seconds < _SHORT_RUN_SECONDS]
+        for done, run in enumerate(due):
+            progress(f"Round {number}", done, len(due))
+            results[run].append(time_run(run, packed_context, workload))
+            progress(f"Round {number}", done + 1, len(due))
+    by_speed = [sorted(repeats, key=lambda result: result.steps_per_s) for repeats in results.values()]
+    return [repeats[(len(repeats) - 1) // 2] for repeats in by_speed]
+
+
+def _measure_matmul_rate(size: int = 2048) -> float:
+    """Return the best FLOP/s of several float32 matrix products, on all cores."""
     matrix, times = np.ones((size, size), np.float32), []
     for _ in range(8):
         started = time.perf_counter()

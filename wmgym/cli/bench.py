@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from contextlib import closing
 from typing import Annotated
 
 from typer import Option
 
 from wmgym.bench.benchmark import Benchmark
+from wmgym.cli import options
 from wmgym.cli.loaders import AGENTS, ModelOptions, default_agent, load_agents, load_models, parse_options
-from wmgym.cli.options import (
-    Data,
-    JsonFile,
-    MaxSteps,
-    Model,
-    Split,
-    TargetName,
-    TargetOptions,
-    build_target,
-    ensure_parent_dirs,
-)
-from wmgym.cli.terminal import console, escape_control, figure_table, stage_bars
+from wmgym.cli.terminal import console, metric_table, print_line, stage_bars
 from wmgym.core.errors import ConfigError, check_int
 from wmgym.parallel.jobs import RunContext
 
@@ -29,56 +18,53 @@ MAX_TASKS = 100_000
 
 
 def bench(
-    target: TargetName,
-    model: Model = "bundled",
-    envs: Annotated[int, Option(help="The sim envs of the headline figure and of the other runtimes.")] = 64,
-    json_file: JsonFile = None,
-    tasks: Annotated[int | None, Option(help="How many distinct tasks. The default is 256, or --envs if more.")] = None,
-    seconds: Annotated[float, Option(help="A contender starts no episode after this long.")] = 15,
-    rounds: Annotated[int, Option(min=1, max=100, help="Take the median of so many runs of under ten seconds.")] = 1,
+    target_name: options.TargetName,
+    model: options.Model = "bundled",
+    envs: Annotated[int, Option(help="How many sim envs the main result and the other runtimes use.")] = 64,
+    json_file: options.JsonFile = None,
+    tasks: Annotated[int | None, Option(help="How many tasks. The default is the larger of 256 and --envs.")] = None,
+    seconds: Annotated[float, Option(help="A run starts no new episode after this time.")] = 15,
+    rounds: Annotated[int, Option(min=1, max=100, help="Repeat runs of under 10 s this often; take the median.")] = 1,
     agent: Annotated[
-        str | None, Option(help=f"Whose actions: {AGENTS}. The default is noisy, or else scripted.")
+        str | None, Option(help=f"Whose actions to play: {AGENTS}. The default is noisy, or else scripted.")
     ] = None,
-    split: Split = None,
-    max_steps: MaxSteps = 50,
-    data: Data = None,
-    settings: TargetOptions = None,
+    split: options.Split = None,
+    max_steps: options.MaxSteps = 50,
+    data: options.Data = None,
+    target_options: options.TargetOptions = None,
     model_options: ModelOptions = None,
 ) -> None:
-    """Measure speed and memory: of the real engine, of wmgym, and of other runtimes on the same weights."""
-    count = max(check_int("--envs", envs), 256) if tasks is None else check_int("--tasks", tasks)
-    if max(check_int("--envs", envs), count) > MAX_TASKS:
-        raise ConfigError(f"--envs and --tasks are at most {MAX_TASKS:,}")
+    """Measure the speed and memory of the real engine, of wmgym, and of other runtimes on the same weights."""
+    check_int("--envs", envs, most=MAX_TASKS)
+    max_tasks = max(envs, 256) if tasks is None else check_int("--tasks", tasks, most=MAX_TASKS)
     if not seconds > 0:
-        raise ConfigError(f"--seconds must be a number above 0, not {seconds}")
+        raise ConfigError(f"--seconds must be a number above 0, got {seconds}")
     if "cache" in parse_options("--model-option", model_options):
-        raise ConfigError("a benchmark uses no recorded replies; leave out cache=")
-    ensure_parent_dirs(json_file)
-    built = build_target(target, data, settings)
-    built.split(split)
-    agents = load_agents([agent or default_agent(built)], built, None)
-    run_context = RunContext(
-        built, {"split": split, "max_steps": max_steps}, agents, load_models([model], built, model_options)
-    )
-    with closing(run_context), stage_bars() as advance:
-        race = Benchmark.run(run_context, envs, count, seconds, rounds, advance)
-    _show(race)
-    if json_file:
-        json_file.write_text(json.dumps(race.to_json(), indent=2) + "\n", encoding="utf-8")
-        print(f"Wrote {json_file}")
+        raise ConfigError("a benchmark must not use cached replies; remove -m cache=")
+    options.ensure_parent_dirs(json_file)
+    target = options.build_target(target_name, data, target_options)
+    target.split(split)  # A wrong split fails before the slow load of a model.
+    agents = load_agents([agent or default_agent(target)], target, None)
+    models = load_models([model], target, model_options)
+    run_context = RunContext(target, {"split": split, "max_steps": max_steps}, agents, models)
+    with closing(run_context), stage_bars() as progress:
+        benchmark = Benchmark.run(run_context, envs, max_tasks, seconds, rounds, progress)
+    _show(benchmark)
+    options.write_json(json_file, benchmark.to_json())
 
 
-def _show(race: Benchmark) -> None:
-    out = console()
+def _show(benchmark: Benchmark) -> None:
+    machine = f"{benchmark.cores} cores that multiply matrices at {benchmark.matmul_flops_per_s / 1e9:.0f} GFLOP/s"
+    about = f"{benchmark.target} ({benchmark.split}): model {benchmark.model}, actions of {benchmark.agent}"
+    print_line(f"{about}, {machine}", "bold")
     rows: list[tuple[str, ...]] = [("", "envs", "steps/s", "peak MiB", "episodes", "errored", "agree", "matmul")]
-    about = f"{race.target} ({race.split}): model {race.model}, actions of {race.agent}"
-    machine = f"{race.cores} cores that multiply matrices at {race.matmul_flops_per_s / 1e9:.0f} GFLOP/s"
-    out.print(escape_control(f"{about}, {machine}"), style="bold", soft_wrap=True)
-    for heat in race.heats:
-        share = race.matmul_share(heat)
-        counts = (f"{number:,.0f}" for number in (heat.peak_mib, heat.episodes, heat.errored))
-        figures = (f"{heat.steps_per_s:,.1f}", *counts, f"{heat.agreement:.1%}", f"{share:.0%}" if share else "")
-        rows.append((heat.name, str(heat.envs), *figures))
-    out.print(figure_table(rows))
-    for line in (*(f"{ratio:8,.1f} times: {name}" for name, ratio in race.ratios().items()), *race.notes):
-        out.print(escape_control(line), soft_wrap=True)
+    for run in benchmark.heats:
+        share = benchmark.matmul_share(run)
+        counts = [f"{number:,.0f}" for number in (run.peak_mib, run.episodes, run.errored)]
+        shares = [f"{run.agreement:.1%}", f"{share:.0%}" if share else ""]
+        rows.append((run.name, str(run.envs), f"{run.steps_per_s:,.1f}", *counts, *shares))
+    console().print(metric_table(rows))
+    for name, ratio in benchmark.ratios().items():
+        print_line(f"{ratio:8,.1f} times: {name}")
+    for note in benchmark.notes:
+        print_line(note)

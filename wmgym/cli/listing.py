@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument
 
 from wmgym.cli.options import Data, build_target
+from wmgym.cli.terminal import escape_control
 from wmgym.core.errors import WmgymError
 from wmgym.core.registry import target_names
 from wmgym.core.target import Target
@@ -14,32 +15,33 @@ from wmgym.models.loading import builtin_models
 
 
 def list_targets(
-    target: Annotated[str | None, Argument(help="Only this target.")] = None,
+    target: Annotated[str | None, Argument(help="Show only this target.")] = None,
     split: Annotated[str | None, Argument(help="Print this split's task ids, one per line.")] = None,
     data: Data = None,
 ) -> None:
-    """Show the targets with their ids, real twins, models and their fidelity, agents and splits."""
+    """Show the targets with their ids, status, real twin, models, fidelity, agents and splits."""
     for name in [target] if target else target_names():
-        built = build_target(name, data)
-        print("\n".join(built.split(split)[1] if split else _description(built)))
+        listed = build_target(name, data)
+        lines = listed.split(split)[1] if split else _describe(listed)
+        print(escape_control("\n".join(lines)))
 
 
-def _description(target: Target) -> list[str]:
+def _describe(target: Target) -> list[str]:
     rows = {
-        "ids": [f"wmgym/{target.name}-Sim-v0, wmgym/{target.name}-Real-v0"],
-        "twin": [target.twin] * bool(target.twin),
-        "needs": [target.needs] * bool(target.needs),
-        "engine": [_engine(target)],
-        "models": [", ".join(builtin_models(target)) or "none of its own"],
-        "fidelity": [target.fidelity if target.bundled else Target.fidelity],
-        "agents": [", ".join(target.agents()) or "none of its own"],
-        "splits": [f"{split}: {_size(target, split)}" for split in target.splits],
+        "ids": f"wmgym/{target.name}-Sim-v0, wmgym/{target.name}-Real-v0",
+        "status": target.maturity,
+        "twin": target.twin,
+        "needs": target.needs,
+        "engine": _engine_version(target),
+        "models": ", ".join(builtin_models(target)) or "none",
+        "fidelity": target.fidelity if target.bundled else Target.fidelity,
+        "agents": ", ".join(target.agents()) or "none",
+        "splits": f"\n{'':12}".join(f"{split}: {_split_size(target, split)}" for split in target.splits),
     }
-    lines = [f"  {'' if i else label:10}{line}" for label, texts in rows.items() for i, line in enumerate(texts)]
-    return [target.name, *lines]
+    return [target.name, *(f"  {label:10}{text}" for label, text in rows.items() if text)]
 
 
-def _engine(target: Target) -> str:
+def _engine_version(target: Target) -> str:
     try:
         engine = target.engine()
     except WmgymError as error:
@@ -48,7 +50,7 @@ def _engine(target: Target) -> str:
     return engine.version
 
 
-def _size(target: Target, split: str) -> str:
+def _split_size(target: Target, split: str) -> str:
     try:
         return f"{len(target.tasks(split)):,} tasks"
     except WmgymError as error:

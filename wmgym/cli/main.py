@@ -1,4 +1,4 @@
-"""The entry point, which turns every expected failure into one line."""
+"""The entry point. It prints every expected error as one line."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ app.command()(train)
 
 
 def main() -> None:
-    """Run the command line. The exit status is 2 for bad input or a failure, and 1 for a check that fell short."""
+    """Run the command line. The exit status is 2 for bad input or a failure, and 1 for a check that did not pass."""
     sys.path.append(str(Path.cwd()))  # For python:module:name and module:Target.
     warnings.showwarning = lambda message, *_, **__: print(f"warning: {escape_control(str(message))}", file=sys.stderr)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,13 +10,11 @@ from typer import Argument, Option
 
 from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.registry import make_target
-from wmgym.core.target import Target
+from wmgym.core.target import Target, has_engine
 
 TargetName = Annotated[
     str,
-    Argument(
-        metavar="TARGET", help="A name from `wmgym list`, module:Name for one that a module registers, or a world file."
-    ),
+    Argument(metavar="TARGET", help="A name from `wmgym list`, a world file, or module:Name if a module registers it."),
 ]
 MODELS = (
     "bundled, bundled-diffusion, rules, hf:ID_OR_FOLDER, diffusion:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
@@ -24,61 +23,70 @@ Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
 Split = Annotated[str | None, Option(help="A split from `wmgym list`. The default is the first.")]
 Data = Annotated[Path | None, Option(help="The folder of the official data.")]
 MaxSteps = Annotated[int, Option(help="The step limit of an episode.")]
-Episodes = Annotated[str, Option(metavar="N|all", help="How many tasks to draw from the split.")]
-Seed = Annotated[int, Option(help="Which tasks are drawn.")]
-JsonFile = Annotated[Path | None, Option("--json", help="Write the figures to this file.")]
+Episodes = Annotated[str, Option(metavar="N|all", help="How many tasks to sample from the split.")]
+Seed = Annotated[int, Option(help="The seed of the task sample.")]
+JsonFile = Annotated[Path | None, Option("--json", help="Write the results to this file.")]
 TargetOptions = Annotated[
-    list[str] | None, Option("--option", "-o", metavar="NAME=VALUE", help="One of the target's own, e.g. dialect=put.")
+    list[str] | None, Option("--option", "-o", metavar="NAME=VALUE", help="A target option, e.g. dialect=put.")
 ]
-Targets = Annotated[list[str] | None, Option(help="module:Name, for each target that a module registers.")]
+Targets = Annotated[list[str] | None, Option(help="module:Name of a target that a module registers. Repeatable.")]
 RunFolder = Annotated[Path | None, Option(help="Write each episode to this folder as it ends.")]
-ResumeRun = Annotated[bool, Option("--resume", help="Go on with the run in the folder of --out.")]
-Workers = Annotated[int | None, Option(help="Share the episodes among this many processes.")]
-RayAddress = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Play them on this Ray cluster.")]
-Force = Annotated[bool, Option("--force", help="Replace the file of --out if it exists.")]
+ResumeRun = Annotated[bool, Option("--resume", help="Continue the run that is stored in --out.")]
+Workers = Annotated[int | None, Option(help="Play the episodes in this many processes.")]
+RayAddress = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Use this Ray cluster.")]
+Force = Annotated[bool, Option("--force", help="Replace the --out file if it exists.")]
 
 
 def build_target(target: str, data: Path | None, settings: list[str] | None = None) -> Target:
-    """The target that these arguments describe. The values of its settings are strings."""
+    """Build a target from TARGET, --data and the NAME=VALUE pairs of --option."""
     options: dict[str, Any] = {} if data is None else {"data": data}
     if Path(target).suffix.lower() in (".yaml", ".yml", ".json"):
-        target, options = "Tools", options | {"world": target}
+        options["world"] = target
+        target = "Tools"
     return make_target(target, **options | parse_pairs("--option", settings))
 
 
-def parse_pairs(flag: str, given: list[str] | None) -> dict[str, str]:
-    """The values of a flag that takes NAME=VALUE."""
-    if bad := [setting for setting in given or () if "=" not in setting]:
-        raise ConfigError(f"{flag} takes NAME=VALUE, not {short_repr(bad[0])}")
-    return dict(setting.split("=", 1) for setting in given or ())
+def parse_pairs(flag: str, pairs: list[str] | None) -> dict[str, str]:
+    """Parse the values of a flag that takes NAME=VALUE."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise ConfigError(f"{flag} must be NAME=VALUE, got {short_repr(pair)}")
+    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def parse_episode_count(episodes: str) -> int | Literal["all"]:
-    """The value of `--episodes`."""
+    """Parse the value of `--episodes`."""
     try:
         return "all" if episodes.lower() == "all" else int(episodes)
     except ValueError:
-        raise ConfigError(f"--episodes takes a number or 'all', not {short_repr(episodes)}") from None
+        raise ConfigError(f"--episodes must be a number or 'all', got {short_repr(episodes)}") from None
 
 
 def ensure_parent_dirs(*outputs: Path | None) -> None:
-    """Make the folders of the files that will be written, so that a bad path fails before the long wait."""
+    """Create the folders of the output files, so that a bad path fails before the long wait."""
     for path in filter(None, outputs):
         if path.is_dir():
-            raise ConfigError(f"{path} is a folder; name a file")
+            raise ConfigError(f"the output must be a file, got the folder {path}")
         path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def check_overwrite(out: Path, inputs: list[Path], *, force: bool) -> None:
-    """Check that a converted file can be written without loss."""
+    """Check that writing `out` destroys no input file, and no other file unless `force` is true."""
     if out.resolve() in map(Path.resolve, inputs):
-        raise ConfigError(f"--out names one of the files to read, {out}")
+        raise ConfigError(f"--out must not be one of the input files, got {out}")
     ensure_parent_dirs(out)
     if out.exists() and not force:
         raise ConfigError(f"{out} exists; pass --force to replace it")
 
 
 def require_engine(target: Target) -> None:
-    """Refuse a target that has no real twin."""
-    if type(target).engine is Target.engine:
-        target.engine()
+    """Raise `ConfigError` if the target has no real twin."""
+    if not has_engine(target):
+        target.engine()  # The default method raises an error that names the remedy.
+
+
+def write_json(path: Path | None, data: object) -> None:
+    """Write the file of `--json`, if there is one."""
+    if path:
+        path.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
+        print(f"Wrote {path}")

@@ -15,33 +15,34 @@ from wmgym.cli.options import Data, MaxSteps, Model, Split, TargetName, TargetOp
 from wmgym.cli.terminal import console, escape_control
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.shadow import ShadowEnv
-from wmgym.evaluation.word_diff import Marked, difference
+from wmgym.evaluation.tables import MarkedText, diff_turns
 from wmgym.twins import make_sim
 
 
 def play(
-    target: TargetName,
+    target_name: TargetName,
     model: Model = "bundled",
     split: Split = None,
     seed: Annotated[int, Option(help="Which task of the split to play.")] = 0,
-    task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
+    task: Annotated[str | None, Option(help="A task id, instead of --seed.")] = None,
     max_steps: MaxSteps = 50,
     data: Data = None,
-    settings: TargetOptions = None,
+    target_options: TargetOptions = None,
     model_options: ModelOptions = None,
 ) -> None:
     """Type actions and see both twins answer, side by side.
 
-    Ctrl-D leaves.
+    Press Ctrl-D to quit.
     """
-    out, built = console(), build_target(target, data, settings)
-    require_engine(built)
-    [loaded] = load_models([model], built, model_options)
-    with make_sim(built, model=loaded, split=split, max_steps=max_steps) as sim:
+    out = console()
+    target = build_target(target_name, data, target_options)
+    require_engine(target)
+    [world_model] = load_models([model], target, model_options)
+    with make_sim(target, model=world_model, split=split, max_steps=max_steps) as sim:
         shadow = ShadowEnv.of(sim, None)
         observation, info = sim.reset(seed=seed, options={"task": task})
         shadow.catch_up()
-        out.print(escape_control(f"{info['task']} (Ctrl-D leaves)\n\n{observation}\n"))
+        out.print(escape_control(f"{info['task']} (Ctrl-D quits)\n\n{observation}\n"))
         real = Turn(action="", observation="")
         while not sim.ended and real.outcome == Outcome.ONGOING:
             try:
@@ -58,12 +59,12 @@ def play(
 
 
 def _side_by_side(sim: Turn, real: Turn) -> Table:
-    verdict = "real (same)" if sim.matches(real) else "real (DIFFERENT)"
-    columns = Column(f"sim (confidence {sim.confidence:.2f})", ratio=1), Column(verdict, ratio=1)
+    real_title = "real (same)" if sim.matches(real) else "real (DIFFERENT)"
+    columns = Column(f"sim (confidence {sim.confidence:.2f})", ratio=1), Column(real_title, ratio=1)
     table = Table(*columns, box=box.ROUNDED, expand=True)
-    table.add_row(*map(_highlighted, difference(sim, real)))
+    table.add_row(*map(_highlight, diff_turns(sim, real)))
     return table
 
 
-def _highlighted(runs: Marked) -> Text:
-    return Text.assemble(*((escape_control(text), "reverse red" if differs else "") for text, differs in runs))
+def _highlight(pieces: MarkedText) -> Text:
+    return Text.assemble(*((escape_control(text), "reverse red" if differs else "") for text, differs in pieces))

@@ -1,4 +1,4 @@
-"""What the commands draw in the terminal."""
+"""Tables, progress bars and safe text for the terminal."""
 
 from __future__ import annotations
 
@@ -12,27 +12,33 @@ from rich.table import Column, Table
 
 
 def escape_control(text: str) -> str:
-    """Text with control characters spelled out, so that a model or a file cannot steer the terminal."""
+    """Escape control characters, so that text from a model or a file cannot control the terminal."""
     return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that prints text as it is."""
+    """Return a console that prints text without markup or highlighting."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
+def print_line(text: str, style: str | None = None) -> None:
+    """Print text with its control characters escaped, and without wrapping it."""
+    console().print(escape_control(text), style=style, soft_wrap=True)
+
+
 def progress_bars() -> Progress:
-    """Bars on standard error. Each task needs a `detail` field."""
+    """Return progress bars that draw on standard error. Each task needs a `detail` field."""
     label, detail = (TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[detail]}"))
     columns = (label, BarColumn(bar_width=20), detail, TimeElapsedColumn(), TimeRemainingColumn())
-    # Redirected, what a command prints would follow the bars to standard error.
+    # With redirect_stdout, a command's output would go to standard error with the bars.
     return Progress(*columns, console=console(stderr=True), refresh_per_second=2, redirect_stdout=False)
 
 
 @contextmanager
 def stage_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """A function of a stage's name, its count so far and its total, which draws one bar per stage."""
-    bars, stages = progress_bars(), dict[str, TaskID]()
+    """Yield a progress callback that draws one bar per stage. It takes the stage's label, its count and its total."""
+    bars = progress_bars()
+    stages: dict[str, TaskID] = {}
 
     def advance(stage: str, done: int, total: int) -> None:
         if stage not in stages:
@@ -47,18 +53,18 @@ def stage_bars() -> Iterator[Callable[[str, int, int], None]]:
             bars.stop()
 
 
-def figure_list(rows: Iterable[tuple[str, str, str]]) -> Table:
-    """Figures, each as a name, a value and a remark."""
+def metric_list(rows: Iterable[tuple[str, str, str]]) -> Table:
+    """Return a table in which each row is a name, a value and a remark."""
     table = Table("", Column(justify="right", style="bold"), Column(style="dim"), box=box.SIMPLE, show_header=False)
     for row in rows:
         table.add_row(*row)
     return table
 
 
-def figure_table(rows: Sequence[Sequence[str]]) -> Table:
-    """A header, and rows of a name and its figures."""
-    name, *figures = rows[0]
-    columns = (Column(figure, justify="right", no_wrap=True) for figure in figures)
+def metric_table(rows: Sequence[Sequence[str]]) -> Table:
+    """Return a table from a header and rows. The first column holds names, and the other columns hold numbers."""
+    name, *titles = rows[0]
+    columns = (Column(title, justify="right", no_wrap=True) for title in titles)
     table = Table(Column(name, overflow="fold"), *columns, box=box.SIMPLE_HEAD, collapse_padding=True)
     for row in rows[1:]:
         table.add_row(*map(escape_control, row))

@@ -1,13 +1,13 @@
-"""Exact match: how often a model's answer equals the real one, given the real history."""
+"""Asking a world model to predict each step of real episodes. Exact match is computed from these predictions."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 
-from wmgym.core.batching import run_sim_steps
+from wmgym.core.batching import retry_individually, run_sim_steps
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ModelError
 from wmgym.core.protocols import WorldModel, call_model
@@ -18,13 +18,21 @@ from wmgym.evaluation.journal import Journal
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import RunContext
 
-BATCH = 64
+BATCH_SIZE = 64
 _FAILED = "failed"
+"""The source of a turn that stands for a failed prediction. Its observation is the error message."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StepPrediction:
-    """A model's answer to a real step. If the model failed, `predicted` is `None`, a miss, and `error` says why."""
+    """A real step and the model's prediction of it.
+
+    Attributes:
+        step: The step number, from 1.
+        predicted: `None` if the model failed. That counts as a miss, and `error` says why.
+        refused: Whether the real env refused the action.
+        episode: The index of the episode among those that were scored.
+    """
 
     task: str
     step: int
@@ -37,7 +45,7 @@ class StepPrediction:
 
     @property
     def right(self) -> bool:
-        """Whether observation and outcome match."""
+        """Whether the predicted observation and outcome match the real ones."""
         return self.predicted is not None and self.predicted.matches(self.real)
 
 
@@ -46,133 +54,157 @@ def predict_steps(
     target: Target,
     episodes: Iterable[Episode],
     *,
-    free: bool = False,
+    free_running: bool = False,
     journal: Journal | None = None,
     stage: tuple[str, str] = ("guesses", "Scoring steps"),
     executor: EpisodeExecutor | None = None,
 ) -> list[StepPrediction]:
-    """Ask a model for each step of real episodes that screening let through.
-
-    It is given the real history or, if `free`, its own answers to the same actions. Where a model leaves some steps to
-    other sources, such as rules, only its own answers are returned.
+    """Predict each step of real episodes. Screened steps, and steps answered without the model, are left out.
 
     Args:
-        stage: The name and label under which the journal keeps the answers.
-        crew: Who does the work, with this model and target in its cast.
+        free_running: Give the model its earlier predictions as the history, instead of the real turns.
+        stage: The file name and the progress label under which the journal stores the predictions.
+        executor: Runs the work. Its `RunContext` must hold this model and this target.
     """
-    # The answers are kept as episodes, with their place in the list for a seed.
-    reals = list(episodes)
-
-    def predict(places: list[int]) -> Iterator[Episode]:
-        own = executor or EpisodeExecutor(RunContext(target, {}, (), [model]))
-        number = [each is model for each in own.run_context.models].index(True)
-        return own.run(_Guessing(number, free), [(i, reals[i]) for i in places])
-
-    errored = {i for i, episode in enumerate(reals) if episode.error}
-    answers = (journal or Journal(None)).stage(*stage, range(len(reals)), predict, errored).episodes
-    guesses = [
+    real_episodes = list(episodes)
+    journal = journal or Journal(None)
+    executor = executor or EpisodeExecutor(RunContext(target, {}, (), [model]))
+    model_index = [candidate is model for candidate in executor.run_context.models].index(True)
+    run = partial(executor.run, _PredictionJob(model_index, free_running))
+    items = {index: (index, episode) for index, episode in enumerate(real_episodes)}
+    errored = {index for index, episode in enumerate(real_episodes) if episode.error}
+    predicted_episodes = journal.run_stage(*stage, items, run, do_not_store=errored).episodes
+    predictions = [
         StepPrediction(
             task=episode.task,
             task_type=episode.scenario.task_type,
-            episode=place,
+            episode=index,
             step=step,
             real=real,
-            predicted=None if turn.source == _FAILED else turn,
-            error=turn.observation if turn.source == _FAILED else None,
+            predicted=None if predicted.source == _FAILED else predicted,
+            error=predicted.observation if predicted.source == _FAILED else None,
             refused=target.is_refusal(real.observation),
         )
-        for place, (episode, answer) in enumerate(zip(reals, answers, strict=True))
-        for step, (real, turn) in enumerate(zip(episode.turns, answer.turns, strict=True), start=1)
+        for index, episode in enumerate(real_episodes)
+        for step, (real, predicted) in enumerate(zip(episode.turns, predicted_episodes[index].turns, strict=True), 1)
         if not real.screened
     ]
-    sources = scored_sources((guess.predicted for guess in guesses if guess.predicted), reals)
-    return [guess for guess in guesses if guess.predicted is None or guess.predicted.source in sources]
+    tool_world = any(target.is_tool_world(episode.scenario) for episode in real_episodes)
+    sources = scored_sources((step.predicted for step in predictions if step.predicted), tool_world)
+    return [step for step in predictions if step.predicted is None or step.predicted.source in sources]
 
 
-@dataclass(frozen=True)
-class _Guessing:
-    """The duty of answering numbered real episodes."""
-
-    model: int
-    free: bool
-    batch = BATCH
-
-    def run(self, run_context: RunContext, items: Iterable[tuple[int, Episode]]) -> Iterator[Episode]:
-        waiting = iter(items)
-        while reals := dict(islice(waiting, BATCH)):
-            yield from _predicted(run_context.models[self.model], run_context.target, reals, self.free)
-
-    def failed_episode(self, run_context: RunContext, item: tuple[int, Episode], error: str) -> Episode:
-        place, real = item
-        return replace(real, seed=place, turns=tuple(_failed(turn.action, error) for turn in real.turns), error=error)
-
-
-def _predicted(model: WorldModel, target: Target, reals: dict[int, Episode], free: bool) -> Iterator[Episode]:
-    """One step of every episode at a time, so that a model's cache is of use."""
-    histories: dict[int, History | None] = dict.fromkeys(reals, History())
-    answered: dict[int, list[Turn]] = {i: [] for i in reals}
-    truths = {i: History.of(real.turns) for i, real in reals.items()}
-    for step in count():
-        for i in [i for i in histories if step == len(reals[i].turns)]:
-            del histories[i]
-            error = "the model failed" if any(turn.source == _FAILED for turn in answered[i]) else None
-            yield replace(reals[i], seed=i, turns=tuple(answered[i]), engine=None, model=name_of(model), error=error)
-        if not histories:
-            return
-        queries = {
-            i: Query(
-                scenario=reals[i].scenario,
-                history=history,
-                # Running free, a model knows only the ids that it has made up itself.
-                action=target.equivalent(reals[i].scenario, real.action, truths[i].prefix(step), history)
-                if free and reals[i].scenario.tools
-                else real.action,
-                seed=step_seed(reals[i].seed, step),
-            )
-            for i, history in histories.items()
-            if history is not None and not (real := reals[i].turns[step]).screened
-        }
-        answers = dict(zip(queries, _answers(model, target, list(queries.values())), strict=True))
-        for i, history in histories.items():
-            real = reals[i].turns[step]
-            own = answers.get(i) or (real if real.screened else _failed(real.action, "it failed on an earlier step"))
-            if not own.screened and own.source != _FAILED:
-                own = replace(own, observation=target.normalise(own.observation))
-            answered[i].append(own)
-            # A model that runs free has nothing to go on from after a failure, so the rest are misses.
-            heard = own if free else real
-            histories[i] = None if history is None or heard.source == _FAILED else history.append(heard)
-
-
-def scored_sources(turns: Iterable[Turn], episodes: Iterable[Episode]) -> set[str]:
-    """The sources whose turns score a model: "model" alone, unless it never answers as such, as `rules` does not."""
+def scored_sources(turns: Iterable[Turn], tool_world: bool) -> set[str]:
+    """Return the sources whose turns count towards a model's score. Normally that is only "model"."""
     sources = {turn.source for turn in turns if not turn.screened}
-    # A tool world's own answers are left even when its model has failed on every step.
-    local = {"rules", "user"} if any(episode.scenario.tools for episode in episodes) else set()
-    return {"model"} if "model" in sources else sources - local
+    if "model" in sources:
+        return {"model"}
+    # A model such as `rules` uses another source name, so every source counts. But a tool world's local answers
+    # must not count, even if the model has failed on every step.
+    return sources - {"rules", "user"} if tool_world else sources
 
 
-def first_failure(guesses: Iterable[StepPrediction]) -> str | None:
-    """Why the model first failed to answer, if it did."""
-    return next((guess.error for guess in guesses if guess.error), None)
+def count_local_steps(episodes: Iterable[Episode], predictions: Sequence[StepPrediction]) -> int:
+    """Return how many steps `predict_steps` left out because the sim answers them without the model."""
+    return sum(not turn.screened for episode in episodes for turn in episode.turns) - len(predictions)
+
+
+def first_failure(predictions: Iterable[StepPrediction]) -> str | None:
+    """Return the error of the first failed prediction, if there is one."""
+    return next((step.error for step in predictions if step.error), None)
 
 
 def share(flags: Iterable[bool]) -> float | None:
-    """The fraction that is true, or `None` of nothing."""
-    counted = list(flags)
-    return sum(counted) / len(counted) if counted else None
+    """Return the fraction of flags that are true, or `None` if there are no flags."""
+    flags = list(flags)
+    return sum(flags) / len(flags) if flags else None
 
 
-def _answers(model: WorldModel, target: Target, queries: Sequence[Query]) -> list[Turn]:
-    if not queries:
-        return []
-    try:
-        return run_sim_steps(partial(call_model, model), [(target, query) for query in queries])
-    except ModelError as error:
-        if len(queries) == 1:
-            return [_failed(queries[0].action, str(error))]
-        return [turn for query in queries for turn in _answers(model, target, [query])]
+@dataclass(frozen=True)
+class _PredictionJob:
+    """Predicts the steps of (index, real episode) pairs.
+
+    The journal and the executor carry only episodes. So each result is an episode of predicted turns, and its `seed`
+    is the index.
+    """
+
+    model_index: int
+    free_running: bool
+    batch_size = BATCH_SIZE
+
+    def run(self, run_context: RunContext, items: Iterable[tuple[int, Episode]]) -> Iterator[Episode]:
+        model, target = run_context.models[self.model_index], run_context.target
+        remaining = iter(items)
+        while batch := list(islice(remaining, BATCH_SIZE)):
+            running = [_PredictedEpisode(target, index, real, self.free_running) for index, real in batch]
+            while running:
+                yield from (episode.result(name_of(model)) for episode in running if episode.finished)
+                running = [episode for episode in running if not episode.finished]
+                # Each batch holds one step of every episode, so that the model can reuse its KV cache.
+                queries = [episode.next_query() for episode in running]
+                turns = iter(_predict_turns(model, target, [query for query in queries if query]))
+                for episode, query in zip(running, queries, strict=True):
+                    episode.append(next(turns) if query else None)
+
+    def failed_episode(self, run_context: RunContext, item: tuple[int, Episode], error: str) -> Episode:
+        index, real = item
+        turns = tuple(_failed_turn(turn.action, error) for turn in real.turns)
+        return replace(real, seed=index, turns=turns, error=error)
 
 
-def _failed(action: str, cause: str) -> Turn:
-    return Turn(action=action, observation=cause, source=_FAILED)
+class _PredictedEpisode:
+    """The turns that have been predicted so far for one real episode."""
+
+    def __init__(self, target: Target, index: int, real: Episode, free_running: bool) -> None:
+        self._target, self._index, self._real, self._free_running = target, index, real, free_running
+        self._turns: list[Turn] = []
+        self._real_history = History()
+        self._model_history: History | None = History()
+
+    @property
+    def finished(self) -> bool:
+        return len(self._turns) == len(self._real.turns)
+
+    def next_query(self) -> Query | None:
+        """Return the query of the next step, or `None` if the model is not asked for that step."""
+        scenario, step = self._real.scenario, len(self._turns)
+        if self._model_history is None or self._real.turns[step].screened:
+            return None
+        action = self._real.turns[step].action
+        if self._free_running and self._target.is_tool_world(scenario):
+            # A free-running model knows only the ids that it has made up, so the action must use those ids.
+            action = self._target.equivalent(scenario, action, self._real_history, self._model_history)
+        seed = step_seed(self._real.seed, step)
+        return Query(scenario=scenario, history=self._model_history, action=action, seed=seed)
+
+    def append(self, predicted: Turn | None) -> None:
+        """Record the next step. `None` means that the model was not asked."""
+        real = self._real.turns[len(self._turns)]
+        if predicted is None:
+            predicted = real if real.screened else _failed_turn(real.action, "the model failed on an earlier step")
+        elif not predicted.screened and predicted.source != _FAILED:
+            predicted = replace(predicted, observation=self._target.normalise(predicted.observation))
+        self._turns.append(predicted)
+        self._real_history = self._real_history.append(real)
+        if not self._free_running:
+            self._model_history = self._real_history
+        elif self._model_history is None or predicted.source == _FAILED:
+            self._model_history = None  # There is no prediction to continue from, so the other steps are misses.
+        else:
+            self._model_history = self._model_history.append(predicted)
+
+    def result(self, model_name: str) -> Episode:
+        error = "the model failed" if any(turn.source == _FAILED for turn in self._turns) else None
+        turns = tuple(self._turns)
+        return replace(self._real, seed=self._index, turns=turns, engine=None, model=model_name, error=error)
+
+
+def _predict_turns(model: WorldModel, target: Target, queries: Sequence[Query]) -> list[Turn]:
+    def predict(batch: Sequence[Query]) -> list[Turn]:
+        return run_sim_steps(partial(call_model, model), [(target, query) for query in batch])
+
+    return retry_individually(predict, queries, ModelError, lambda query, error: _failed_turn(query.action, str(error)))
+
+
+def _failed_turn(action: str, error: str) -> Turn:
+    return Turn(action=action, observation=error, source=_FAILED)

@@ -1,4 +1,4 @@
-"""How much better one set of episodes went than another of the same tasks."""
+"""The change in success rate between two sets of episodes of the same tasks."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from wmgym.core.errors import ConfigError, short_repr
 
 @dataclass(frozen=True, kw_only=True)
 class Gain:
-    """Means over tasks, and the 95% interval of their difference, by a paired bootstrap over tasks.
+    """The result of `wmgym.gain`. `before` and `after` are mean scores over the tasks.
 
     Attributes:
-        errored: How many episodes of each side errored. They are among the lost.
+        interval: The 95% interval of `after - before`, from a paired bootstrap over tasks.
+        errored: The number of episodes with an error, before and after. They count as lost.
     """
 
     before: float
@@ -28,7 +29,7 @@ class Gain:
     errored: tuple[int, int]
 
     def __str__(self) -> str:
-        change, low, high = (f"{100 * own:+.1f}" for own in (self.after - self.before, *self.interval))
+        change, low, high = (f"{100 * value:+.1f}" for value in (self.after - self.before, *self.interval))
         return (
             f"{self.before:.1%} to {self.after:.1%} on {self.tasks} tasks: {change} points (95%: {low} to {high});"
             f" {self.errored[0]} and {self.errored[1]} errored"
@@ -38,33 +39,50 @@ class Gain:
 def gain(
     before: Iterable[Episode], after: Iterable[Episode], score: Callable[[Episode], float] = attrgetter("success")
 ) -> Gain:
-    """Compare two plays of the same tasks, by success or by another `score` from 0 to 1. Order does not matter.
+    """Compare two sets of episodes of the same tasks.
 
     >>> from wmgym import rollout
     >>> env = gym.make("wmgym/ALFWorld-Sim-v0", model="rules")
-    >>> print(gain(rollout(env, lambda seen: "look", 3), rollout(env, "scripted", 3)))
+    >>> print(gain(rollout(env, lambda transcript: "look", 3), rollout(env, "scripted", 3)))
     0.0% to 100.0% on 3 tasks: +100.0 points (95%: +100.0 to +100.0); 0 and 0 errored
+
+    Args:
+        before: The episodes before a change, such as training.
+        after: The episodes after the change, in any order.
+        score: Gives each episode a score from 0 to 1. The default is its success.
     """
     from scipy.stats import bootstrap  # Slow to import.
 
-    sides, errored = [defaultdict[str, list[float]](list) for _ in range(2)], [0, 0]
-    for side, episodes in enumerate((before, after)):
-        if isinstance(episodes, str):
-            raise ConfigError(f"gain takes episodes; pass wmgym.read_episodes({short_repr(episodes)})")
-        for episode in episodes:
-            sides[side][episode.task].append(float(score(episode)))
-            errored[side] += episode.error is not None
-    if unpaired := sides[0].keys() ^ sides[1].keys():
-        raise ConfigError(f"only one side played {short_repr(min(unpaired))}; both must play the same tasks")
-    if len(tasks := sorted(sides[0])) < 2:
-        raise ConfigError("an interval needs at least two tasks")
-    first, second = (np.array([np.mean(own[task]) for task in tasks]) for own in sides)
-    spread = bootstrap((second - first,), np.mean, method="percentile", batch=500, rng=np.random.default_rng(0))
-    low, high = map(float, spread.confidence_interval)
+    scores_before, errored_before = _scores_by_task(before, score)
+    scores_after, errored_after = _scores_by_task(after, score)
+    if unpaired := scores_before.keys() ^ scores_after.keys():
+        raise ConfigError(f"before and after must play the same tasks, but only one played {short_repr(min(unpaired))}")
+    tasks = sorted(scores_before)
+    if len(tasks) < 2:
+        raise ConfigError(f"an interval needs at least two tasks, got {len(tasks)}")
+    means_before = np.array([np.mean(scores_before[task]) for task in tasks])
+    means_after = np.array([np.mean(scores_after[task]) for task in tasks])
+    low, high = bootstrap(
+        (means_after - means_before,), np.mean, method="percentile", batch=500, rng=np.random.default_rng(0)
+    ).confidence_interval
     return Gain(
-        before=float(first.mean()),
-        after=float(second.mean()),
-        interval=(low, high),
+        before=float(means_before.mean()),
+        after=float(means_after.mean()),
+        interval=(float(low), float(high)),
         tasks=len(tasks),
-        errored=(errored[0], errored[1]),
+        errored=(errored_before, errored_after),
     )
+
+
+def _scores_by_task(
+    episodes: Iterable[Episode], score: Callable[[Episode], float]
+) -> tuple[dict[str, list[float]], int]:
+    """Return the scores of each task, and the number of episodes with an error."""
+    if isinstance(episodes, str):
+        raise ConfigError(f"gain needs episodes, got a str; pass wmgym.read_episodes({short_repr(episodes)})")
+    scores = defaultdict(list)
+    errored = 0
+    for episode in episodes:
+        scores[episode.task].append(float(score(episode)))
+        errored += episode.error is not None
+    return scores, errored

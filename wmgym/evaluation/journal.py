@@ -1,36 +1,44 @@
-"""The stages of a long measurement, each written down episode by episode so that it can be resumed."""
+"""Stores each episode of a long run as soon as it ends, so that the run can be resumed.
+
+The folder holds the settings in `run.json`. Each stage has `NAME.jsonl` for its episodes and `NAME.clock` for its time.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import time
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter, ValidationError
 
 from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as
+from wmgym.core.files import atomic_write
 from wmgym.core.records import Json
 from wmgym.core.target import Target
-from wmgym.core.traits import name_of
+from wmgym.core.traits import Traits, name_of
 
 VERSION = 1
+Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Episodes in the order of their seeds, and the steps per second at which they were played."""
+class StageResult:
+    """The episodes of a stage in the order of its items, and the speed at which they were played."""
 
     episodes: list[Episode]
-    speed: float
+    steps_per_s: float
 
 
 class Journal:
-    """Without a folder it only counts and times. With one, nothing else may use the folder until `close`."""
+    """Runs stages, and locks its folder until `close`. Without a folder it only reports progress and measures speed."""
 
     def __init__(
         self, folder: str | os.PathLike[str] | None, *, resume: bool = False, progress: Progress | None = None
@@ -40,15 +48,15 @@ class Journal:
         self._lock: FileLock | None = None
         if self._folder is None:
             if resume:
-                raise ConfigError("--resume goes on with the run in a folder; name it with --out")
+                raise ConfigError("resume (--resume) needs the folder of the run; pass it as out (--out)")
             return
         if self._folder.exists() and not self._folder.is_dir():
-            raise ConfigError(f"{folder} is a file; --out names a folder")
+            raise ConfigError(f"out (--out) must be a folder, got the file {folder}")
         if any(self._folder.glob("*.jsonl")):
             if not (self._folder / "run.json").exists():
-                raise ConfigError(f"{folder} holds other episode files; choose a folder of the run's own")
+                raise ConfigError(f"{folder} holds other episode files; choose a new or empty folder as out (--out)")
             if not resume:
-                raise ConfigError(f"{folder} holds a run already; pass --resume to go on with it, or choose another")
+                raise ConfigError(f"{folder} already holds a run; to continue it, set resume=True or pass --resume")
         self._folder.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self._folder / "run.lock", blocking=False)
         try:
@@ -56,64 +64,87 @@ class Journal:
         except Timeout:
             raise ConfigError(f"another run is writing to {folder}") from None
 
-    def begin(self, **settings: Json) -> None:
-        """Write down what the run measures, or check that it is what was written."""
+    def begin(self, target: Target, **settings: Json) -> None:
+        """Store the settings of a new run. If the folder already has episodes, check that the settings are the same."""
         if self._folder is None:
             return
-        path, text = self._folder / "run.json", json.dumps({"version": VERSION} | settings, indent=2)
+        path = self._folder / "run.json"
+        text = json.dumps({"version": VERSION, "target": target.resume_key()} | settings, indent=2)
         if not any(self._folder.glob("*.jsonl")):
-            return _replace(path, text)
+            _write_text(path, text)
+            return
         with reraise_as(DataError, f"{path} is damaged"):
             stored = json.loads(path.read_bytes())
+            stored["target"] = _upgrade_text_options(stored.get("target"), target)
             if changed := [key for key, value in json.loads(text).items() if stored.get(key) != value]:
                 raise ConfigError(
-                    f"the run in {self._folder} differs from this one in its {' and '.join(changed)}, as {path.name}"
-                    " shows; choose another folder, or delete this one"
+                    f"the run in {self._folder} differs from this one in its {' and '.join(changed)} (see {path.name});"
+                    " choose another folder, or delete this folder"
                 )
 
-    def stage(
+    def run_stage(
         self,
         name: str,
         label: str,
-        seeds: Sequence[int],
-        play: Callable[[list[int]], Iterable[Episode]],
-        unkept: Container[int] = (),
-    ) -> Stage:
-        """One episode per seed: those that the folder has without an error, and the others from `play`.
+        items: Mapping[int, Item],
+        run: Callable[[list[Item]], Iterable[Episode]],
+        do_not_store: Container[int] = (),
+    ) -> StageResult:
+        """Return one episode per item. Stored episodes are reused unless they have an error, and `run` makes the rest.
 
         Args:
-            unkept: The seeds whose episode derives from an errored one, which a resumed run will play again.
+            items: The inputs of `run`, by the seed of the episode that it makes from each input.
+            do_not_store: The seeds whose input is an episode with an error. A resumed run plays that episode again,
+                so whatever was made from it must be made again too.
         """
-        path = self._folder and self._folder / f"{name}.jsonl"
-        done, steps, seconds = _stored(path) if path else ({}, 0, 0.0)
-        missing = [seed for seed in seeds if seed not in done]
-        self.progress(label, count := len(seeds) - len(missing), len(seeds))
+        path = self._folder / f"{name}.jsonl" if self._folder else None
+        episodes, steps, seconds = _read_stage(path)
+        missing = [item for seed, item in items.items() if seed not in episodes]
+        done = len(items) - len(missing)
+        self.progress(label, done, len(items))
         started = time.perf_counter() - seconds
-        for episode in play(missing) if missing else ():
-            done[episode.seed], steps, seconds = episode, steps + len(episode.turns), time.perf_counter() - started
-            if path and episode.seed not in unkept:
-                _replace(path.with_suffix(".clock"), json.dumps([steps, seconds]))
+        for episode in run(missing) if missing else ():
+            episodes[episode.seed] = episode
+            steps += len(episode.turns)
+            seconds = time.perf_counter() - started
+            if path and episode.seed not in do_not_store:
+                _write_text(path.with_suffix(".clock"), json.dumps([steps, seconds]))
                 write_episodes(path, [episode], append=True)
-            self.progress(label, count := count + 1, len(seeds))
-        return Stage([done[seed] for seed in seeds], steps / seconds if seconds else 0.0)
+            done += 1
+            self.progress(label, done, len(items))
+        return StageResult([episodes[seed] for seed in items], steps / seconds if seconds else 0.0)
 
     def close(self) -> None:
-        """Free the folder."""
+        """Unlock the folder."""
         if self._lock:
             self._lock.release()
 
 
-def identity(party: object) -> Json:
-    """What must not change in a target, an agent or a model between the sittings of a run."""
-    if isinstance(party, Target):
-        options = {key: str(own.resolve()) if isinstance(own, Path) else own for key, own in vars(party).items()}
-        return {key: own for key, own in options.items() if isinstance(own, str | int) and not key.startswith("_")}
-    settings = getattr(party, "settings", None)
-    return [name_of(party), json.loads(json.dumps(settings, default=lambda own: type(own).__name__))]
+def resume_key_of(agent_or_model: object) -> Json:
+    """Return the name and the settings, which must be unchanged when a run is resumed."""
+    settings = json.dumps(Traits(agent_or_model).settings, default=lambda value: type(value).__name__)
+    return [name_of(agent_or_model), json.loads(settings)]
 
 
-def _stored(path: Path) -> tuple[dict[int, Episode], int, float]:
-    if not path.exists() or not path.stat().st_size:
+def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
+    """Older versions passed `-o size=3` to the target as text, and stored "3". Accept that text for the number 3."""
+    current_key = target.resume_key()
+    if not isinstance(stored_key, dict) or not isinstance(current_key, dict):
+        return stored_key
+    upgraded = dict(stored_key)
+    for name, value in vars(target).items():
+        if isinstance(value, int | float) and isinstance(stored_key.get(name), str):
+            with suppress(ValidationError):
+                if TypeAdapter(type(value)).validate_python(stored_key[name]) == value:
+                    del upgraded[name]
+                    if name in current_key:  # By default, floats are not in the key.
+                        upgraded[name] = current_key[name]
+    return upgraded
+
+
+def _read_stage(path: Path | None) -> tuple[dict[int, Episode], int, float]:
+    """Return a stage's stored episodes that have no error, and the steps and seconds that it has taken so far."""
+    if path is None or not path.exists() or not path.stat().st_size:
         return {}, 0, 0.0
     repair_last_line(path)
     with reraise_as(DataError, f"{path.with_suffix('.clock')} is damaged"):
@@ -121,7 +152,6 @@ def _stored(path: Path) -> tuple[dict[int, Episode], int, float]:
     return {episode.seed: episode for episode in read_episodes(path) if episode.error is None}, steps, seconds
 
 
-def _replace(path: Path, text: str) -> None:
-    part = path.with_name(f"{path.name}.part")
-    part.write_text(text + "\n", encoding="utf-8")
-    part.replace(path)
+def _write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text(text + "\n", encoding="utf-8")

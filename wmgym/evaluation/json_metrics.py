@@ -1,4 +1,4 @@
-"""How well a model predicts replies that are JSON, and the records behind them."""
+"""The metrics of replies that are JSON, and of the records that a tool world keeps."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from statistics import fmean
 
 from wmgym.core.episode import Episode
 from wmgym.core.jsondata import NOT_JSON, field_f1, json_equal, try_parse_json
-from wmgym.core.records import History, Turn
+from wmgym.core.records import History
 from wmgym.core.target import Target
 from wmgym.evaluation.accuracy import StepPrediction, share
 
 
 @dataclass(frozen=True, kw_only=True)
 class JsonScores:
-    """`docs/guides/check.md` defines the figures."""
+    """`docs/guides/check.md` defines these metrics."""
 
     steps: int
     canonical_match: float | None
@@ -29,36 +29,39 @@ class JsonScores:
         cls,
         target: Target,
         episodes: Sequence[Episode],
-        guesses: Sequence[StepPrediction],
-        free: Sequence[StepPrediction],
+        predictions: Sequence[StepPrediction],
+        free_running: Sequence[StepPrediction],
     ) -> JsonScores | None:
-        """The figures of the steps whose real reply is an object or an array, if there are any."""
-        replies = ((guess.predicted, try_parse_json(guess.real.observation)) for guess in guesses)
-        steps = [(turn, real) for turn, real in replies if isinstance(real, dict | list)]
-        if not steps:
+        """Score the steps whose real reply is a JSON object or array. Return `None` if there are no such steps."""
+        pairs, valid_at_first_try = [], []
+        for step in predictions:
+            real = try_parse_json(step.real.observation)
+            if isinstance(real, dict | list):
+                predicted = try_parse_json(step.predicted.observation) if step.predicted else NOT_JSON
+                repaired = bool(step.predicted and step.predicted.repairs)
+                pairs.append((predicted, real))
+                valid_at_first_try.append(predicted is not NOT_JSON and not repaired)
+        if not pairs:
             return None
-        pairs = [(try_parse_json(turn.observation) if turn else NOT_JSON, real) for turn, real in steps]
         return cls(
-            steps=len(steps),
+            steps=len(pairs),
             canonical_match=share(json_equal(*pair) for pair in pairs),
-            schema_valid=share(
-                bool(turn and not turn.repairs and own is not NOT_JSON)
-                for (turn, _), (own, _) in zip(steps, pairs, strict=True)
-            ),
+            schema_valid=share(valid_at_first_try),
             field_f1=fmean(field_f1(*pair) for pair in pairs),
-            final_state_match=_final_state_match(target, episodes, free),
+            final_state_match=_final_state_match(target, episodes, free_running),
         )
 
 
-def _final_state_match(target: Target, episodes: Sequence[Episode], free: Sequence[StepPrediction]) -> float | None:
-    """Only episodes with a write on either side count, as the others would all match."""
-    answers: dict[int, list[Turn | None]] = defaultdict(list)
-    for guess in free:
-        answers[guess.episode].append(guess.predicted)
-    flags = []
-    for place, episode in enumerate(episodes):
-        turns = [turn for turn in answers[place] if turn]
+def _final_state_match(target: Target, episodes: Sequence[Episode], steps: Sequence[StepPrediction]) -> float | None:
+    """Only episodes with a real or a predicted write count, because all other episodes would match."""
+    predicted_by_episode = defaultdict(list)
+    for step in steps:
+        predicted_by_episode[step.episode].append(step.predicted)
+    matches = []
+    for index, episode in enumerate(episodes):
+        turns = [turn for turn in predicted_by_episode[index] if turn]
         if any(turn.patch for turn in (*turns, *episode.turns)):
-            ours, real = (target.records(episode.scenario, History.of(own)) for own in (turns, episode.turns))
-            flags.append(len(turns) == len(answers[place]) and json_equal(ours, real))
-    return share(flags)
+            predicted = target.records(episode.scenario, History.of(turns))
+            real = target.records(episode.scenario, History.of(episode.turns))
+            matches.append(None not in predicted_by_episode[index] and json_equal(predicted, real))
+    return share(matches)

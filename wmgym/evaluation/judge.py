@@ -1,9 +1,8 @@
-"""A language model's grades for replies that cannot be expected to match exactly."""
+"""An LLM judge, which grades predicted replies that cannot be expected to match exactly."""
 
 from __future__ import annotations
 
 import inspect
-import pkgutil
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,26 +15,23 @@ from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.jsondata import json_items, try_parse_json
+from wmgym.core.registry import resolve_python
 from wmgym.llm.client import Chat
 from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 DIMENSIONS = ("format", "factuality", "consistency", "realism", "quality")
-BATCH = 64
-_WORDS = tomllib.loads(Path(__file__).with_name("judge.toml").read_text(encoding="utf-8"))
-_OPENS, _CLOSES = "<final_evaluation>", "</final_evaluation>"
+BATCH_SIZE = 64
+_PROMPTS = tomllib.loads(Path(__file__).with_name("judge.toml").read_text(encoding="utf-8"))
+_OPEN_TAG, _CLOSE_TAG = "<final_evaluation>", "</final_evaluation>"
 Grades = Mapping[str, int]
-Verdict = Grades | str
-"""The grades from 1 to 5, or why there are none."""
+GradeResult = Grades | str
+"""The grades from 1 to 5, or an error message that says why there are no grades."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """A predicted reply beside the real one.
-
-    Attributes:
-        history: The earlier actions, each with its reply.
-    """
+    """A predicted reply and the real reply, to be graded. `history` holds the earlier (action, reply) pairs."""
 
     domain: str
     history: Sequence[tuple[str, str]]
@@ -46,11 +42,11 @@ class Case:
 
 @dataclass(frozen=True, kw_only=True)
 class Judgement:
-    """Means on a scale from 0 to 100.
+    """Mean grades, on a scale from 0 to 100.
 
     Attributes:
-        failed: The replies with no grades, as the world model or the judge failed. Each counts as 0.
-        score_of_judged: The score without those, as AgentWorldBench reports it.
+        failed: The number of replies without grades, because the world model or the judge failed. Each counts as 0.
+        score_of_judged: The score without the failed replies, as AgentWorldBench reports it.
     """
 
     replies: int
@@ -61,91 +57,94 @@ class Judgement:
     dimensions: Mapping[str, float]
 
     @classmethod
-    def of(cls, verdicts: Sequence[Verdict]) -> Judgement:
-        """The means of at least one verdict."""
-        graded = [own for own in verdicts if not isinstance(own, str)]
-        dimensions = {name: sum(25 * (own[name] - 1) for own in graded) / len(verdicts) for name in DIMENSIONS}
+    def of(cls, results: Sequence[GradeResult]) -> Judgement:
+        """Compute the means of at least one result."""
+        graded = [result for result in results if not isinstance(result, str)]
+        errors = [result for result in results if isinstance(result, str)]
+        dimensions = {name: sum(25 * (grades[name] - 1) for grades in graded) / len(results) for name in DIMENSIONS}
+        score = fmean(dimensions.values())
         return cls(
-            replies=len(verdicts),
-            failed=len(verdicts) - len(graded),
-            first_failure=next((own for own in verdicts if isinstance(own, str)), None),
-            score=(score := fmean(dimensions.values())),
-            score_of_judged=score * len(verdicts) / len(graded) if graded else None,
+            replies=len(results),
+            failed=len(errors),
+            first_failure=errors[0] if errors else None,
+            score=score,
+            score_of_judged=score * len(results) / len(graded) if graded else None,
             dimensions=dimensions,
         )
 
 
 class Judge:
-    """Asks a chat model, or a "python:" function from messages to text.
+    """Grades replies with a chat model, or with a "python:" function from messages to text.
 
     Args:
         prompts: A file with a system prompt, or a folder with a `DOMAIN/judge_system_prompt.txt` for each domain.
     """
 
     def __init__(self, model: str, options: Mapping[str, Any], prompts: Path | None = None) -> None:
-        self.name, self._prompts, self._systems = model, prompts, dict[str, str]()
+        self.name, self._prompts = model, prompts
+        self._system_prompts: dict[str, str] = {}
         self.chat = None if model.startswith("python:") else Chat(model, {"max_tokens": 2048, **options})
         if self.chat is None:
             with reraise_as(ConfigError, f"cannot load judge {short_repr(model)}"):
-                self._function: Callable[[Sequence[Message]], str] = partial(
-                    pkgutil.resolve_name(model.removeprefix("python:")), **options
-                )
+                self._function: Callable[[Sequence[Message]], str] = partial(resolve_python(model), **options)
                 inspect.signature(self._function).bind([])
 
-    def system(self, domain: str) -> str:
-        """Its system prompt for a domain."""
+    def system_prompt(self, domain: str) -> str:
+        """Return the system prompt for a domain."""
         if self._prompts is None:
-            return str(_WORDS["system"])
-        if domain not in self._systems:
-            path = (
-                self._prompts / domain.lower() / "judge_system_prompt.txt" if self._prompts.is_dir() else self._prompts
-            )
+            return str(_PROMPTS["system"])
+        if domain not in self._system_prompts:
+            path = self._prompts
+            if path.is_dir():
+                path = path / domain.lower() / "judge_system_prompt.txt"
             with reraise_as(DataError, f"cannot read the judge's prompt for {domain}"):
-                self._systems[domain] = path.read_text(encoding="utf-8-sig").strip()
-        return self._systems[domain]
+                self._system_prompts[domain] = path.read_text(encoding="utf-8-sig").strip()
+        return self._system_prompts[domain]
 
-    def verdicts(self, cases: Iterable[Case | Verdict]) -> Iterator[Verdict]:
-        """One for each case, in order. A verdict among them is passed through."""
-        waiting = iter(cases)
-        while batch := list(islice(waiting, BATCH)):
-            questions = [self._question(own) for own in batch if isinstance(own, Case)]
-            replies = iter(self.chat.ask_each(questions) if self.chat else map(self._called, questions))
-            for own in batch:
-                if not isinstance(own, Case):
-                    yield own
+    def grade(self, cases: Iterable[Case | GradeResult]) -> Iterator[GradeResult]:
+        """Yield one result per case, in order. An item that is already a result is passed through."""
+        remaining = iter(cases)
+        while batch := list(islice(remaining, BATCH_SIZE)):
+            questions = [self._question(case) for case in batch if isinstance(case, Case)]
+            replies = iter(self.chat.ask_each(questions) if self.chat else map(self._call_function, questions))
+            for case in batch:
+                if isinstance(case, Case):
+                    reply = next(replies)
+                    yield parse_grades(reply) if isinstance(reply, str) else str(reply)
                 else:
-                    yield grades_in(reply) if isinstance(reply := next(replies), str) else str(reply)
+                    yield case
 
     def _question(self, case: Case) -> Question:
         def messages(dropped: int) -> list[Message]:
-            history = [case.history[place] for place in kept_turn_indices(len(case.history), dropped)]
-            asked = render(_WORDS["user"], {"case": case, "history": history}).strip()
-            return [Message(role="system", content=self.system(case.domain)), Message(role="user", content=asked)]
+            history = [case.history[index] for index in kept_turn_indices(len(case.history), dropped)]
+            user = render(_PROMPTS["user"], {"case": case, "history": history}).strip()
+            return [Message(role="system", content=self.system_prompt(case.domain)), Message(role="user", content=user)]
 
-        return Question(messages=messages, turns=len(case.history), check=grades_in)
+        return Question(messages=messages, turns=len(case.history), check=parse_grades)
 
-    def _called(self, question: Question) -> str | ModelError:
+    def _call_function(self, question: Question) -> str | ModelError:
         try:
             with reraise_as(ModelError, f"judge {self.name} failed"):
-                grades_in(text := self._function(question.messages(0)))
+                reply = self._function(question.messages(0))
+                parse_grades(reply)
         except ModelError as error:
             return error
-        return text
+        return reply
 
 
-def grades_in(reply: str) -> Grades:
-    """Those of the last block in a judge's reply. Unless all five are there, that is a `ModelError`.
+def parse_grades(reply: str) -> Grades:
+    """Read the grades in the last tagged block of a judge's reply. Raise `ModelError` unless all five are there.
 
-    >>> grades_in('<final_evaluation>{"scores": {"format": 5}}</final_evaluation>')
+    >>> parse_grades('<final_evaluation>{"scores": {"format": 5}}</final_evaluation>')
     Traceback (most recent call last):
-    wmgym.core.errors.ModelError: it gives no grade from 1 to 5 for factuality
+    wmgym.core.errors.ModelError: the reply has no grade from 1 to 5 for factuality
     """
-    _, opened, block = reply.rpartition(_OPENS)
-    data = try_parse_json(re.sub(r"^```\w*|```$", "", block.partition(_CLOSES)[0].strip()))
+    _, opened, block = reply.rpartition(_OPEN_TAG)
+    data = try_parse_json(re.sub(r"^```\w*|```$", "", block.partition(_CLOSE_TAG)[0].strip()))
     if not opened or not isinstance(data, dict):
-        raise ModelError(f"it has no JSON object in {_OPENS}")
-    scores = {name.lower(): own for name, own in json_items(data.get("scores")).items()}
+        raise ModelError(f"the reply has no JSON object in {_OPEN_TAG}")
+    scores = {name.lower(): grade for name, grade in json_items(data.get("scores")).items()}
     for name in DIMENSIONS:
         if str(scores.get(name)).removesuffix(".0") not in ("1", "2", "3", "4", "5"):
-            raise ModelError(f"it gives no grade from 1 to 5 for {name}")
+            raise ModelError(f"the reply has no grade from 1 to 5 for {name}")
     return {name: int(float(scores[name])) for name in DIMENSIONS}

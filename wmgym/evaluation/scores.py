@@ -1,11 +1,12 @@
-"""How well a model predicts single steps, in total and broken down."""
+"""The metrics of single steps, in total and by task type, verb and step number."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from heapq import nsmallest
 from statistics import fmean
 from typing import Any
@@ -16,24 +17,19 @@ from wmgym.core.protocols import WorldModel
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.core.traits import name_of
-from wmgym.evaluation.accuracy import StepPrediction, first_failure, predict_steps, share
+from wmgym.evaluation.accuracy import StepPrediction, count_local_steps, first_failure, predict_steps, share
 from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.json_metrics import JsonScores
 from wmgym.parallel.executor import EpisodeExecutor
 
 VERSION = 1
-VERBS = 20
-"""The commonest verbs get a row each, and the rest share one."""
+MAX_VERBS = 20
+"""This many of the most common verbs get a row each. The other verbs share one row."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ending:
-    """How well one ending is predicted.
-
-    Attributes:
-        real: On how many steps it happened.
-        predicted: On how many the model said it did.
-    """
+class OutcomeScores:
+    """How well success, or failure, is predicted. `real` and `predicted` count the steps with that outcome."""
 
     real: int
     predicted: int
@@ -41,18 +37,17 @@ class Ending:
     recall: float | None
 
     @classmethod
-    def of(cls, outcome: Outcome, guesses: Sequence[StepPrediction]) -> Ending:
-        """The figures of these guesses."""
-        pairs = [
-            (g.real.outcome == outcome, g.predicted is not None and g.predicted.outcome == outcome) for g in guesses
-        ]
-        precise, recalled = [real for real, said in pairs if said], [said for real, said in pairs if real]
-        return cls(real=len(recalled), predicted=len(precise), precision=share(precise), recall=share(recalled))
+    def of(cls, outcome: Outcome, predictions: Sequence[StepPrediction]) -> OutcomeScores:
+        """Compute the precision and the recall of an outcome."""
+        real = [step for step in predictions if step.real.outcome == outcome]
+        predicted = [step for step in predictions if step.predicted and step.predicted.outcome == outcome]
+        precision, recall = share(map(_has_right_outcome, predicted)), share(map(_has_right_outcome, real))
+        return cls(real=len(real), predicted=len(predicted), precision=precision, recall=recall)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scores:
-    """The figures of some steps. `docs/guides/check.md` defines them."""
+    """The metrics of a set of steps. `docs/guides/check.md` defines them."""
 
     steps: int
     failed_predictions: int
@@ -62,35 +57,36 @@ class Scores:
     match_in_any_order: float | None
     word_f1: float | None
     free_running_match: float | None
-    success: Ending
-    failure: Ending
+    success: OutcomeScores
+    failure: OutcomeScores
 
     @classmethod
-    def of(cls, guesses: Sequence[StepPrediction], free: Sequence[StepPrediction]) -> Scores:
-        """The figures of the guesses given the real history, and of those given the model's own."""
-        overlaps = [word_f1(guess) for guess in guesses]
+    def of(cls, predictions: Sequence[StepPrediction], free_running: Sequence[StepPrediction]) -> Scores:
+        """Compute the metrics of the predictions given the real history, and of the free-running predictions."""
         return cls(
-            steps=len(guesses),
-            failed_predictions=sum(guess.predicted is None for guess in guesses),
-            refused=share(guess.refused for guess in guesses),
-            exact_match=share(guess.right for guess in guesses),
-            exact_match_without_refusals=share(guess.right for guess in guesses if not guess.refused),
-            match_in_any_order=share(map(_right_in_any_order, guesses)),
-            word_f1=fmean(overlaps) if overlaps else None,
-            free_running_match=share(guess.right for guess in free),
-            success=Ending.of(Outcome.SUCCESS, guesses),
-            failure=Ending.of(Outcome.FAILURE, guesses),
+            steps=len(predictions),
+            failed_predictions=sum(step.predicted is None for step in predictions),
+            refused=share(step.refused for step in predictions),
+            exact_match=share(step.right for step in predictions),
+            exact_match_without_refusals=share(step.right for step in predictions if not step.refused),
+            match_in_any_order=share(map(_matches_in_any_order, predictions)),
+            word_f1=fmean(map(_word_f1, predictions)) if predictions else None,
+            free_running_match=share(step.right for step in free_running),
+            success=OutcomeScores.of(Outcome.SUCCESS, predictions),
+            failure=OutcomeScores.of(Outcome.FAILURE, predictions),
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    """A model's guesses at the steps of some episodes.
+    """The result of `wmgym eval`: a model's predictions of the steps of some episodes.
 
     Attributes:
-        answered_by: The engines or models that the episodes were played in.
-        errors: Those of the episodes that were cut short. Their steps up to there are scored.
-        local_steps: How many steps were answered without the model, and are in no figure.
+        answered_by: The engines or models in which the episodes were played.
+        errors: The errors that cut episodes short. The steps before an error are scored.
+        predictions: The predictions given the real history.
+        free_running: The predictions given the model's earlier predictions.
+        local_steps: The number of steps that were answered without the model. No metric includes them.
     """
 
     target: str
@@ -98,8 +94,8 @@ class Evaluation:
     answered_by: tuple[str, ...]
     episodes: int
     errors: tuple[str, ...]
-    guesses: Sequence[StepPrediction]
-    free: Sequence[StepPrediction]
+    predictions: Sequence[StepPrediction]
+    free_running: Sequence[StepPrediction]
     local_steps: int = 0
     json: JsonScores | None = None
 
@@ -112,105 +108,104 @@ class Evaluation:
         journal: Journal | None = None,
         executor: EpisodeExecutor | None = None,
     ) -> Evaluation:
-        """Ask the model for every step, given the real history and given its own."""
-        if other := next((episode.target for episode in episodes if episode.target != target.name), None):
-            raise DataError(f"there are episodes of {other}, and the target is {target.name}")
-        guesses = predict_steps(model, target, episodes, journal=journal, executor=executor)
-        free = predict_steps(
-            model, target, episodes, free=True, journal=journal, stage=("free", "Running free"), executor=executor
-        )
+        """Predict every step twice: given the real history, and running free."""
+        for episode in episodes:
+            if episode.target != target.name:
+                raise DataError(f"the episodes must be of the target {target.name}, got episodes of {episode.target}")
+        predict = partial(predict_steps, model, target, episodes, journal=journal, executor=executor)
+        predictions = predict()
+        free_running = predict(free_running=True, stage=("free", "Running free"))
         return cls(
             target=target.name,
             model=name_of(model),
             answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in episodes})),
             episodes=len(episodes),
             errors=tuple(episode.error for episode in episodes if episode.error),
-            guesses=guesses,
-            free=free,
-            local_steps=sum(not turn.screened for episode in episodes for turn in episode.turns) - len(guesses),
-            json=JsonScores.of(target, episodes, guesses, free),
+            predictions=predictions,
+            free_running=free_running,
+            local_steps=count_local_steps(episodes, predictions),
+            json=JsonScores.of(target, episodes, predictions, free_running),
         )
 
     def total(self) -> Scores:
-        """The figures of all steps."""
-        return Scores.of(self.guesses, self.free)
+        """Return the metrics of all steps."""
+        return Scores.of(self.predictions, self.free_running)
 
     def by_task_type(self) -> dict[str, Scores]:
-        """The figures of each task type."""
-        return dict(sorted(self._by(lambda guess: guess.task_type or "(none)").items()))
+        """Return the metrics of each task type."""
+        return self._scores_by(lambda step: step.task_type or "(none)")
 
     def by_verb(self) -> dict[str, Scores]:
-        """The figures of each first word of an action, the commonest first."""
-        common = [verb for verb, _ in Counter(map(_verb, self.guesses)).most_common(VERBS)]
-        found = self._by(lambda guess: _verb(guess) if _verb(guess) in common else "(others)")
-        return {verb: found[verb] for verb in (*common, "(others)") if verb in found}
+        """Return the metrics of each verb (an action's first word, or a tool's name), the most common verb first."""
+        common = [verb for verb, _ in Counter(map(_verb, self.predictions)).most_common(MAX_VERBS)]
+        scores = self._scores_by(lambda step: _verb(step) if _verb(step) in common else "(others)")
+        return {verb: scores[verb] for verb in (*common, "(others)") if verb in scores}
 
     def by_step(self, width: int = 1) -> dict[int, Scores]:
-        """The figures of each step number, from 1, or of each run of `width` numbers under its first."""
-        return dict(sorted(self._by(lambda guess: (guess.step - 1) // width * width + 1).items()))
+        """Return the metrics of each group of `width` step numbers. The key is the group's first step, from 1."""
+        return self._scores_by(lambda step: (step.step - 1) // width * width + 1)
 
     def worst(self, count: int) -> list[StepPrediction]:
-        """The misses with a wrong outcome, then those with the fewest words right."""
-        misses = (guess for guess in self.guesses if not guess.right)
-        return nsmallest(count, misses, key=lambda guess: (_right_outcome(guess), word_f1(guess)))
+        """Return the worst misses: first the steps with a wrong outcome, then the steps with the lowest word F1."""
+        misses = (step for step in self.predictions if not step.right)
+        return nsmallest(count, misses, key=lambda step: (_has_right_outcome(step), _word_f1(step)))
 
     def to_json(self, worst: int) -> dict[str, Any]:
-        """The figures as JSON data."""
-        about = {name: getattr(self, name) for name in ("target", "model", "answered_by", "episodes", "errors")}
-        about |= {"first_failure": first_failure(self.guesses), "local_steps": self.local_steps}
-        about["json"] = self.json and asdict(self.json)
-        tables: dict[str, dict[Any, Scores]] = {
-            "by_task_type": self.by_task_type(),
-            "by_verb": self.by_verb(),
-            "by_step": self.by_step(),
+        """Return the metrics and the `worst` worst misses as JSON data."""
+        return {
+            "version": VERSION,
+            "target": self.target,
+            "model": self.model,
+            "answered_by": self.answered_by,
+            "episodes": self.episodes,
+            "errors": self.errors,
+            "first_failure": first_failure(self.predictions),
+            "local_steps": self.local_steps,
+            "json": asdict(self.json) if self.json else None,
+            **asdict(self.total()),
+            "by_task_type": {task_type: asdict(scores) for task_type, scores in self.by_task_type().items()},
+            "by_verb": {verb: asdict(scores) for verb, scores in self.by_verb().items()},
+            "by_step": {step: asdict(scores) for step, scores in self.by_step().items()},
+            "worst": [_miss_to_json(miss) for miss in self.worst(worst)],
         }
-        rows = {name: {key: asdict(row) for key, row in table.items()} for name, table in tables.items()}
-        return {"version": VERSION} | about | asdict(self.total()) | rows | {"worst": [*map(_miss, self.worst(worst))]}
 
-    def _by(self, key: Callable[[StepPrediction], Any]) -> dict[Any, Scores]:
-        forced, free = _grouped(self.guesses, key), _grouped(self.free, key)
-        return {name: Scores.of(own, free[name]) for name, own in forced.items()}
+    def _scores_by(self, key: Callable[[StepPrediction], Any]) -> dict[Any, Scores]:
+        predictions, free_running = defaultdict(list), defaultdict(list)
+        for step in self.predictions:
+            predictions[key(step)].append(step)
+        for step in self.free_running:
+            free_running[key(step)].append(step)
+        return {group: Scores.of(predictions[group], free_running[group]) for group in sorted(predictions)}
 
 
-def word_f1(guess: StepPrediction) -> float:
-    """The harmonic mean of the share of predicted words that are real and of real words that are predicted."""
-    if guess.predicted is None:
+def _word_f1(step: StepPrediction) -> float:
+    """Return the F1 score of the predicted words against the real words, in any order."""
+    if step.predicted is None:
         return 0.0
-    ours, real = Counter(guess.predicted.observation.split()), Counter(guess.real.observation.split())
-    return 2 * (ours & real).total() / (ours.total() + real.total()) if ours or real else 1.0
+    predicted, real = Counter(step.predicted.observation.split()), Counter(step.real.observation.split())
+    return 2 * (predicted & real).total() / (predicted.total() + real.total()) if predicted or real else 1.0
 
 
-def _right_outcome(guess: StepPrediction) -> bool:
-    return guess.predicted is not None and guess.predicted.outcome == guess.real.outcome
+def _has_right_outcome(step: StepPrediction) -> bool:
+    return step.predicted is not None and step.predicted.outcome == step.real.outcome
 
 
-def _right_in_any_order(guess: StepPrediction) -> bool:
-    """Whether the words are the same. Punctuation is left out, since it moves with the order of a list."""
-    said, real = (
-        sorted(re.findall(r"\w+", turn.observation if turn else "")) for turn in (guess.predicted, guess.real)
-    )
-    return _right_outcome(guess) and said == real
+def _matches_in_any_order(step: StepPrediction) -> bool:
+    """Compare the outcome and the words. Punctuation is ignored, because it moves when a list is reordered."""
+    if step.predicted is None or not _has_right_outcome(step):
+        return False
+    return sorted(re.findall(r"\w+", step.predicted.observation)) == sorted(re.findall(r"\w+", step.real.observation))
 
 
-def _verb(guess: StepPrediction) -> str:
-    if tool := re.match(r'\{"name": "([^"]{1,40})', guess.real.action):
-        return tool[1]
-    word = next(iter(guess.real.action.lower().split()), "(empty)")
+def _verb(step: StepPrediction) -> str:
+    if tool_call := re.match(r'\{"name": "([^"]{1,40})', step.real.action):
+        return tool_call[1]
+    word = next(iter(step.real.action.lower().split()), "(empty)")
     return "(number)" if word.isdigit() else word[:20]
 
 
-def _grouped(
-    guesses: Iterable[StepPrediction], key: Callable[[StepPrediction], Any]
-) -> dict[Any, list[StepPrediction]]:
-    groups = defaultdict(list)
-    for guess in guesses:
-        groups[key(guess)].append(guess)
-    return groups
-
-
-def _miss(guess: StepPrediction) -> dict[str, Any]:
-    turns = {"real": guess.real, "predicted": guess.predicted}
-    answers = {
-        name: turn and {"observation": turn.observation, "outcome": turn.outcome} for name, turn in turns.items()
-    }
-    return {"task": guess.task, "step": guess.step, "action": guess.real.action} | answers
+def _miss_to_json(miss: StepPrediction) -> dict[str, Any]:
+    data: dict[str, Any] = {"task": miss.task, "step": miss.step, "action": miss.real.action}
+    for name, turn in (("real", miss.real), ("predicted", miss.predicted)):
+        data[name] = {"observation": turn.observation, "outcome": turn.outcome} if turn else None
+    return data

@@ -1,98 +1,190 @@
-"""A report's figures in words, as the terminal and the page both show them."""
+"""The results of `wmgym check` and `wmgym eval` as rows of text and diffs, for the terminal and the HTML page."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
 
-from wmgym.evaluation.comparison import Comparison
-from wmgym.evaluation.report import Report
+from rapidfuzz.distance import Indel
+
+from wmgym.core.records import Outcome, Turn
+from wmgym.evaluation.accuracy import StepPrediction
+from wmgym.evaluation.generation import Generation
+from wmgym.evaluation.metrics import CheckMetrics, Ranking
+from wmgym.evaluation.scores import Evaluation, Scores
+
+MetricRow = tuple[str, str, str]
+"""A metric's name, its value, and a remark on what it means."""
+Table = list[tuple[str, ...]]
+"""A header, followed by the rows."""
+MarkedText = list[tuple[str, bool]]
+"""Pieces of text. The flag is true if the other turn lacks that piece."""
+_STEPS_PER_ROW = 5
+_SHOWN_CHARACTERS = 300
 
 
-@dataclass(frozen=True)
-class Figure:
-    """One row of the table."""
-
-    name: str
-    value: str
-    meaning: str
-
-
-def heading(report: Report) -> str:
-    """What was measured."""
+def check_heading(report: CheckMetrics) -> str:
+    """Return one line that says what was checked."""
     return f"{report.target} ({report.split}): model {report.model}, agent {report.agent}, {report.episodes} episodes"
 
 
-def figures(report: Report) -> list[Figure]:
-    """The table."""
-    ratio, interval = report.consistency_ratio, report.consistency_interval
-    spread = "" if interval is None else f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
-    accuracy = f"of {report.exact_match_steps:,} steps, given the real history"
-    accuracy += f"; {report.local_steps:,} more need no model" * bool(report.local_steps)
-    refusals = f"{percent(report.refused)} of the steps were refused"
-    timed = "with resets and the agent"
+def check_rows(report: CheckMetrics) -> list[MetricRow]:
+    """Return the main metrics of a check."""
+    ratio_meaning = "W2R / Real"
+    if interval := report.consistency_interval:
+        ratio_meaning += f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
     return [
-        Figure("Real", percent(report.real), "won in the real env"),
-        Figure("WM", percent(report.wm), "won in the world model, by its own word"),
-        Figure("W2R", percent(report.w2r), "won by the sim's actions, replayed for real"),
-        Figure("Consistency ratio", "undefined" if ratio is None else f"{ratio:.3f}", f"W2R / Real{spread}"),
-        Figure("False successes", percent(report.false_success), "won in the sim but not in the replay"),
-        Figure("Real vs real", percent(report.real_vs_real), "of real episodes replay identically: the control"),
-        Figure("Errored episodes", str(report.errored), "counted as lost"),
-        Figure("Exact match", percent(report.exact_match, 2), accuracy),
-        Figure("Without refusals", percent(report.exact_match_without_refusals, 2), refusals),
-        Figure("Free-running match", percent(report.free_running_match, 2), "given its own predictions"),
-        Figure("Real steps/s", f"{report.real_steps_per_s:,.1f}", f"one env, {timed}"),
-        Figure("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} envs, {timed}"),
+        ("Real", _percent(report.real), "won in the real env"),
+        ("WM", _percent(report.wm), "won in the sim, according to the model"),
+        ("W2R", _percent(report.w2r), "won by the sim's actions, replayed for real"),
+        ("Consistency ratio", _decimal(report.consistency_ratio, 3), ratio_meaning),
+        ("False successes", _percent(report.false_success), "won in the sim but not in the replay"),
+        ("Real vs real", _percent(report.real_vs_real), "of real episodes replay identically: the control"),
+        ("Errored episodes", str(report.errored), "counted as lost"),
+        *_match_rows(report.scores, report.local_steps),
+        ("Real steps/s", f"{report.real_steps_per_s:,.1f}", "one env, with resets and the agent"),
+        ("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} envs, with resets and the agent"),
     ]
 
 
-def task_type_rows(report: Report) -> list[tuple[str, ...]]:
-    """The table of task types, with its header first."""
-    rates = ("real", "wm", "w2r", "false_success")
-    rows = [
-        (name, str(own["episodes"]), *(percent(own[key], 0) for key in rates))
-        for name, own in report.task_types.items()
-    ]
-    return [("task type", "episodes", "Real", "WM", "W2R", "false successes"), *rows]
+def task_type_table(report: CheckMetrics) -> Table:
+    """Return the success rates of each task type in a check."""
+    table: Table = [("task type", "episodes", "Real", "WM", "W2R", "false successes")]
+    for task_type, metrics in report.task_types.items():
+        rates = [_percent(metrics[key], 0) for key in ("real", "wm", "w2r", "false_success")]
+        table.append((task_type, str(metrics["episodes"]), *rates))
+    return table
 
 
-def comparison_heading(comparison: Comparison) -> str:
-    """What was compared."""
-    first = comparison.reports[0]
+def comparison_heading(reports: Sequence[CheckMetrics]) -> str:
+    """Return one line that says what was compared."""
+    first = reports[0]
     return f"{first.target} ({first.split}): the same {first.episodes} episodes for each agent and model"
 
 
-def comparison_rows(comparison: Comparison) -> list[tuple[str, ...]]:
-    """The table of a comparison, with its header first."""
+def comparison_table(reports: Sequence[CheckMetrics]) -> Table:
+    """Return one row per pair of agent and model."""
     rows = [
         (
             f"{report.agent} in {report.model}",
-            *(percent(rate, 0) for rate in (report.real, report.wm, report.w2r)),
-            _number(report.consistency_ratio),
-            " to ".join(map(_number, report.consistency_interval or (None,))),
-            percent(report.false_success, 0),
-            percent(report.exact_match),
+            *(_percent(rate, 0) for rate in (report.real, report.wm, report.w2r)),
+            _decimal(report.consistency_ratio),
+            " to ".join(map(_decimal, report.consistency_interval)) if report.consistency_interval else "undefined",
+            _percent(report.false_success, 0),
+            _percent(report.exact_match),
             str(report.errored),
         )
-        for report in comparison.reports
+        for report in reports
     ]
     return [("agent in model", "Real", "WM", "W2R", "ratio", "95%", "false", "exact", "errored"), *rows]
 
 
-def comparison_remarks(comparison: Comparison) -> list[str]:
-    """How each model ranks the agents, and the reports' notes."""
-    rankings = [
-        f"Ranking of the agents in {own.model} against Real (Kendall's tau): {_number(own.wm)} by WM,"
-        f" {_number(own.w2r)} by W2R."
-        for own in comparison.rankings
+def comparison_notes(reports: Sequence[CheckMetrics], rankings: Sequence[Ranking]) -> list[str]:
+    """Return a line on how each model ranks the agents, followed by the notes of each report."""
+    lines = [
+        f"Ranking of the agents in {ranking.model} against Real (Kendall's tau): {_decimal(ranking.wm)} by WM,"
+        f" {_decimal(ranking.w2r)} by W2R."
+        for ranking in rankings
     ]
-    return rankings + [f"{own.agent} in {own.model}: {note}" for own in comparison.reports for note in own.notes]
+    return lines + [f"{report.agent} in {report.model}: {note}" for report in reports for note in report.notes]
 
 
-def _number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.2f}"
+def eval_rows(evaluation: Evaluation, generation: Generation | None) -> list[MetricRow]:
+    """Return the metrics of `wmgym eval` over all steps."""
+    total = evaluation.total()
+    rows = [
+        ("Steps", f"{total.steps:,}", "given to the model"),
+        ("Errored episodes", str(len(evaluation.errors)), "scored up to the error"),
+        ("Failed predictions", str(total.failed_predictions), "counted as misses"),
+        *_match_rows(total, evaluation.local_steps),
+        ("In any order", _percent(total.match_in_any_order, 2), "the same words and outcome"),
+        ("Word F1", _percent(total.word_f1, 2), ""),
+    ]
+    for name, outcome in (("Success", total.success), ("Failure", total.failure)):
+        rows.append((f"{name} precision", _percent(outcome.precision), f"of {outcome.predicted} predicted"))
+        rows.append((f"{name} recall", _percent(outcome.recall), f"of {outcome.real} real"))
+    if json_scores := evaluation.json:
+        rows += [
+            ("Canonical match", _percent(json_scores.canonical_match, 2), f"of {json_scores.steps:,} JSON replies"),
+            ("Schema validity", _percent(json_scores.schema_valid, 2), "at the first try"),
+            ("Field F1", _percent(json_scores.field_f1, 2), ""),
+            ("Final state match", _percent(json_scores.final_state_match, 2), "of episodes that write"),
+        ]
+    if generation:
+        rows += [("BLEU-1", _percent(generation.bleu_1, 2), ""), ("ROUGE-L", _percent(generation.rouge_l, 2), "")]
+        if generation.mauve is not None:
+            rows.append(("MAUVE", _percent(generation.mauve, 2), ""))
+        for name, predicted, real in (
+            ("Self-BLEU", generation.predicted.self_bleu, generation.real.self_bleu),
+            ("Distinct-1", generation.predicted.distinct_1, generation.real.distinct_1),
+            ("Distinct-2", generation.predicted.distinct_2, generation.real.distinct_2),
+        ):
+            rows.append((name, _percent(predicted, 2), f"the real replies have {_percent(real, 2)}"))
+    return rows
 
 
-def percent(fraction: float | None, digits: int = 1) -> str:
-    """A fraction as it is shown."""
-    return "undefined" if fraction is None else f"{fraction:.{digits}%}"
+def eval_tables(evaluation: Evaluation) -> list[Table]:
+    """Return the metrics of `wmgym eval` by task type, by verb and by step number."""
+    by_step = {
+        f"{first}-{first + _STEPS_PER_ROW - 1}": row for first, row in evaluation.by_step(_STEPS_PER_ROW).items()
+    }
+    breakdowns = {"task type": evaluation.by_task_type(), "verb": evaluation.by_verb(), "step": by_step}
+    return [_scores_table(title, groups) for title, groups in breakdowns.items()]
+
+
+def miss_lines(miss: StepPrediction) -> list[str]:
+    """Return the action, the real reply and the predicted reply of a step, each on one line."""
+    predicted = _one_line(miss.predicted) if miss.predicted else "(no answer)"
+    heading = f"{miss.task}, step {miss.step}: {miss.real.action}"
+    return [heading, f"  real:  {_one_line(miss.real)}", f"  model: {predicted}"]
+
+
+def diff_turns(sim: Turn, real: Turn) -> tuple[MarkedText, MarkedText]:
+    """Return the observation and any ending of each turn, with the differences marked."""
+    left, right = _words(sim), _words(real)
+    edits = Indel.opcodes([word.strip() for word in left], [word.strip() for word in right])
+    return (
+        [("".join(left[op.src_start : op.src_end]), op.tag != "equal") for op in edits if op.tag != "insert"],
+        [("".join(right[op.dest_start : op.dest_end]), op.tag != "equal") for op in edits if op.tag != "delete"],
+    )
+
+
+def _words(turn: Turn) -> list[str]:
+    text = turn.observation if turn.outcome == Outcome.ONGOING else f"{turn.observation} [{turn.outcome}]"
+    return re.findall(r"\w+\s*|\W\s*", text)
+
+
+def _match_rows(scores: Scores, local_steps: int) -> list[MetricRow]:
+    refusals = f"{_percent(scores.refused)} of the steps were refused"
+    rows = [
+        ("Exact match", _percent(scores.exact_match, 2), f"of {scores.steps:,} steps, given the real history"),
+        ("Without refusals", _percent(scores.exact_match_without_refusals, 2), refusals),
+        ("Free-running match", _percent(scores.free_running_match, 2), "given the model's earlier predictions"),
+    ]
+    if local_steps:
+        rows.append(("Local answers", f"{local_steps:,}", "needed no model, and are left out"))
+    return rows
+
+
+def _scores_table(title: str, groups: Mapping[str, Scores]) -> Table:
+    table: Table = [(title, "steps", "exact", "free", "F1", "success P/R")]
+    for name, scores in groups.items():
+        rates = [_percent(rate, 1, "-") for rate in (scores.exact_match, scores.free_running_match, scores.word_f1)]
+        success = f"{_percent(scores.success.precision, 0, '-')}/{_percent(scores.success.recall, 0, '-')}"
+        table.append((name, f"{scores.steps:,}", *rates, success))
+    return table
+
+
+def _one_line(turn: Turn) -> str:
+    text = " ".join(turn.observation.split())
+    if len(text) > _SHOWN_CHARACTERS:
+        text = text[:_SHOWN_CHARACTERS] + " ..."
+    return text if turn.outcome == Outcome.ONGOING else f"{text} [{turn.outcome}]"
+
+
+def _decimal(value: float | None, digits: int = 2) -> str:
+    return "undefined" if value is None else f"{value:.{digits}f}"
+
+
+def _percent(fraction: float | None, digits: int = 1, undefined: str = "undefined") -> str:
+    return undefined if fraction is None else f"{fraction:.{digits}%}"

@@ -1,1 +1,1 @@
-"""Episodes played here, in worker processes or on a Ray cluster, with the same results."""
+"""Playing episodes in this process, in worker processes or on a Ray cluster, with the same results."""

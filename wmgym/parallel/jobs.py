@@ -1,4 +1,4 @@
-"""Who takes part in a run, and what they are asked to do."""
+"""The jobs that an `EpisodeExecutor` runs, and the target, agents and models that the jobs use."""
 
 from __future__ import annotations
 
@@ -14,44 +14,47 @@ from wmgym.core.real import RealEnv
 from wmgym.core.records import Scenario
 from wmgym.core.rollout import CallbackAgent, rollout
 from wmgym.core.target import AgentLike, Target, is_replay_of
-from wmgym.core.traits import Usage, name_of
+from wmgym.core.traits import AgentTraits, Traits, Usage, name_of
 from wmgym.twins import make_real, make_sim_vector
 
 Item = TypeVar("Item", contravariant=True)
-Player = AgentLike | CallbackAgent
-REAL_BATCH = 4
-"""How many real episodes a worker is given at once."""
+EPISODES_PER_ENV = 4
+"""A worker gets this many episodes per env at once, which keeps the model's batch full for most of the time."""
 
 
 class RunContext:
-    """A worker gets one copy for the whole run, and keeps its models and engines from batch to batch.
+    """The target, agents and models of a run. Each worker gets one copy, and keeps it from batch to batch.
 
     Args:
-        shared: The options of both twins.
+        shared: The env options of both twins, such as `split`.
     """
 
     def __init__(
-        self, target: Target, shared: Mapping[str, Any], agents: Sequence[Player], models: Sequence[WorldModel]
+        self,
+        target: Target,
+        shared: Mapping[str, Any],
+        agents: Sequence[AgentLike | CallbackAgent],
+        models: Sequence[WorldModel],
     ) -> None:
         self.target, self.shared, self.agents, self.models = target, shared, agents, models
-        self._reals: dict[str, RealEnv] = {}
+        self._real_envs: dict[str, RealEnv] = {}
 
     def real(self, purpose: str = "play") -> RealEnv:
-        """The real env that is kept for a purpose."""
-        if purpose not in self._reals:
-            self._reals[purpose] = make_real(self.target, **self.shared)
-        return self._reals[purpose]
+        """Return a real env. Each purpose has a separate env, which is opened on first use."""
+        if purpose not in self._real_envs:
+            self._real_envs[purpose] = make_real(self.target, **self.shared)
+        return self._real_envs[purpose]
 
     def usages(self) -> list[Usage]:
-        """The counters of its language models."""
-        found = (getattr(party, "usage", None) for party in (*self.agents, *self.models))
-        mixed = (getattr(agent, "usage", None) for own in self.agents for agent in getattr(own, "mixed_agents", ()))
-        return list({id(own): own for own in (*found, *mixed) if isinstance(own, Usage)}.values())
+        """Return the usage counters of all language models, each counter once."""
+        mixed_agents = [mixed for agent in self.agents for mixed in AgentTraits(agent).mixed_agents]
+        usages = [Traits(subject).usage for subject in (*self.agents, *self.models, *mixed_agents)]
+        return list({id(usage): usage for usage in usages if usage}.values())
 
     def close(self) -> None:
-        """Stop its engines."""
-        for real in self._reals.values():
-            real.close()
+        """Stop the engines."""
+        for env in self._real_envs.values():
+            env.close()
         self.target.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -59,51 +62,48 @@ class RunContext:
 
 
 class Job(Protocol[Item]):
-    """Makes one episode of each item."""
+    """Makes one episode from each item."""
 
     @property
-    def batch(self) -> int:
-        """The most items that a worker is given at once."""
+    def batch_size(self) -> int:
+        """The maximum number of items that a worker gets at once."""
 
     def run(self, run_context: RunContext, items: Iterable[Item]) -> Iterator[Episode]:
-        """The episodes, as they end."""
+        """Yield the episodes as they end."""
 
     def failed_episode(self, run_context: RunContext, item: Item, error: str) -> Episode:
-        """The errored episode of an item that could not be done."""
+        """Return the errored episode of an item whose worker died."""
 
 
 @dataclass(frozen=True)
 class RolloutJob:
-    """An agent plays pairs of task and seed, in so many sim envs of a model, or else for real. Both go by number."""
+    """Rolls out `agents[agent]` on (task, seed) pairs, in `envs` sims of `models[model]` or else in the real env."""
 
     agent: int
     model: int | None = None
     envs: int = 1
 
     @property
-    def batch(self) -> int:
-        """Several per env, which keeps the batch full for most of the time."""
-        return REAL_BATCH * self.envs
+    def batch_size(self) -> int:
+        """The maximum number of items that a worker gets at once."""
+        return EPISODES_PER_ENV * self.envs
 
     def run(self, run_context: RunContext, items: Iterable[tuple[str, int]]) -> Iterator[Episode]:
-        """The episodes, as they end."""
-        player = run_context.agents[self.agent]
+        """Yield the episodes as they end."""
+        agent = run_context.agents[self.agent]
         if self.model is None:
-            yield from (
-                player.drive(run_context.real(), items)
-                if isinstance(player, CallbackAgent)
-                else rollout(run_context.real(), player, items)
-            )
+            env = run_context.real()
+            yield from agent.drive(env, items) if isinstance(agent, CallbackAgent) else rollout(env, agent, items)
             return
-        with closing(
-            make_sim_vector(run_context.target, self.envs, model=run_context.models[self.model], **run_context.shared)
-        ) as envs:
-            yield from (
-                player.drive(envs.envs[0], items) if isinstance(player, CallbackAgent) else rollout(envs, player, items)
-            )
+        model = run_context.models[self.model]
+        with closing(make_sim_vector(run_context.target, self.envs, model=model, **run_context.shared)) as vector:
+            if isinstance(agent, CallbackAgent):
+                yield from agent.drive(vector.envs[0], items)
+            else:
+                yield from rollout(vector, agent, items)
 
     def failed_episode(self, run_context: RunContext, item: tuple[str, int], error: str) -> Episode:
-        """An episode with no turns."""
+        """Return an episode with no turns."""
         return Episode(
             target=run_context.target.name,
             scenario=Scenario(task=item[0], observation=""),
@@ -115,37 +115,31 @@ class RolloutJob:
         )
 
 
-Pair = tuple[Episode, Episode | None]
-"""An episode, and a known replay whose answers are taken if it ran the same actions."""
+ReplayItem = tuple[Episode, Episode | None]
+"""An episode to replay, and an earlier replay of its task. The earlier replay is reused if it ran the same actions."""
 
 
 class ReplayJob:
-    """The duty of replaying, in another engine than the one that plays."""
+    """Replays episodes in a second real env, so that a replay also tests whether the engine is deterministic."""
 
-    batch = REAL_BATCH
+    batch_size = EPISODES_PER_ENV
 
-    def run(self, run_context: RunContext, items: Iterable[Pair]) -> Iterator[Episode]:
-        """The real answers to each episode's actions."""
-        return (_replay(run_context.real("replay"), *pair) for pair in items)
+    def run(self, run_context: RunContext, items: Iterable[ReplayItem]) -> Iterator[Episode]:
+        """Yield the real env's answers to each episode's actions."""
+        return (_replay(run_context.real("replay"), episode, earlier) for episode, earlier in items)
 
-    def failed_episode(self, run_context: RunContext, item: Pair, error: str) -> Episode:
-        """A replay with no turns."""
+    def failed_episode(self, run_context: RunContext, item: ReplayItem, error: str) -> Episode:
+        """Return a replay with no turns."""
         return replace(item[0], turns=(), reward=0.0, model=None, error=error)
 
 
-def _replay(real: RealEnv, played: Episode, known: Episode | None) -> Episode:
-    blank = replace(played, turns=(), reward=0.0, model=None, engine=real.engine.version, error=None)
-    steps = len(played.turns)
+def _replay(env: RealEnv, episode: Episode, earlier: Episode | None) -> Episode:
+    empty = replace(episode, turns=(), reward=0.0, model=None, engine=env.engine.version, error=None)
+    turns = earlier.turns[: len(episode.turns)] if earlier else ()
     try:
-        if not steps or (
-            known
-            and len(known.turns) >= steps
-            and is_replay_of(real.target, played.scenario, played.turns, known.turns)
-        ):
-            turns = known.turns[:steps] if known else ()
-        else:
-            turns = tuple(real.replay(played))
+        if len(turns) < len(episode.turns) or not is_replay_of(env.target, episode.scenario, episode.turns, turns):
+            turns = tuple(env.replay(episode))
     except EngineError as error:
-        return replace(blank, error=f"EngineError: {error}")
-    replayed = replace(blank, turns=turns)
-    return replace(replayed, reward=float(replayed.success))
+        return replace(empty, error=f"EngineError: {error}")
+    replay = replace(empty, turns=turns)
+    return replace(replay, reward=float(replay.success))

@@ -1,13 +1,14 @@
-"""What a worker is sent, what it does with it, and what it sends back."""
+"""What a worker receives, what it runs, and what it sends back."""
 
 from __future__ import annotations
 
 import os
 import pickle
 import sys
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cloudpickle
@@ -18,50 +19,58 @@ from wmgym.parallel.jobs import RunContext
 
 
 @dataclass(frozen=True)
-class Result:
-    """A batch's episodes and what language models were asked for them, or the error that a serial run would raise."""
+class BatchResult:
+    """A batch's episodes and its usage of each language model, or the error that a serial run would have raised."""
 
     episodes: list[Episode]
-    usages: list[dict[str, int]]
+    usages: list[Counter[str]]
     error: WmgymError | None = None
 
-    def unpack(self, run_context: RunContext) -> list[Episode]:
-        """The episodes, after adding the usage to the cast's own."""
+    def collect(self, run_context: RunContext) -> list[Episode]:
+        """In the main process, add the batch's usage to the totals and return the episodes, or raise the error."""
         if self.error:
             raise self.error
-        for usage, counts in zip(run_context.usages(), self.usages, strict=True):
+        for total, counts in zip(run_context.usages(), self.usages, strict=True):
             for name, count in counts.items():
-                setattr(usage, name, getattr(usage, name) + count)
+                setattr(total, name, getattr(total, name) + count)
         return self.episodes
 
 
-def pack(run_context: RunContext) -> bytes:
-    """The cast, with the folders in which its files and modules are found."""
-    with reraise_as(ConfigError, "workers need a target, agents and models that can be pickled"):
-        return pickle.dumps(
-            (Path.cwd(), [str(Path(own).absolute()) for own in sys.path], cloudpickle.dumps(run_context))
-        )
+class WorkerState:
+    """The object that lives in each process of a `ProcessPool`."""
+
+    def __init__(self, packed_context: bytes, cores: int) -> None:
+        os.environ["OMP_NUM_THREADS"] = str(cores)
+        self.run_batch = partial(run_batch, packed_context)
 
 
-def work(packed: bytes, order: bytes) -> Result:
-    """Do a batch of a duty."""
+def run_batch(packed_context: bytes, payload: bytes) -> BatchResult:
+    """Run a pickled (job, items) pair."""
     try:
         with reraise_as(WmgymError, "a worker failed"):
-            run_context, (job, items) = unpack(packed), pickle.loads(order)
-            before = [asdict(usage) for usage in run_context.usages()]
+            run_context = unpack(packed_context)
+            job, items = pickle.loads(payload)
+            before = [Counter(asdict(usage)) for usage in run_context.usages()]
             episodes = list(job.run(run_context, items))
     except WmgymError as error:
-        return Result([], [], error)
-    pairs = zip(run_context.usages(), before, strict=True)
-    return Result(episodes, [{name: getattr(usage, name) - old[name] for name in old} for usage, old in pairs])
+        return BatchResult([], [], error)
+    usages = [Counter(asdict(usage)) - start for usage, start in zip(run_context.usages(), before, strict=True)]
+    return BatchResult(episodes, usages)
+
+
+def pack(run_context: RunContext) -> bytes:
+    """Pickle a run context, with the working directory and the import path that its files and modules need."""
+    with reraise_as(ConfigError, "workers need a target, agents and models that can be pickled"):
+        import_path = [str(Path(folder).absolute()) for folder in sys.path]
+        return pickle.dumps((Path.cwd(), import_path, cloudpickle.dumps(run_context)))
 
 
 @lru_cache(maxsize=1)
-def unpack(packed: bytes) -> RunContext:
-    """The cast, in this process for good."""
-    folder, modules, run_context = pickle.loads(packed)
-    with suppress(OSError):  # Another machine need not have it.
-        os.chdir(folder)
-    sys.path += [own for own in modules if own not in sys.path]
+def unpack(packed_context: bytes) -> RunContext:
+    """Load the result of `pack`. It is cached, so a worker loads its models only once."""
+    working_directory, import_path, pickled_context = pickle.loads(packed_context)
+    with suppress(OSError):  # Another machine may not have this folder.
+        os.chdir(working_directory)
+    sys.path += [folder for folder in import_path if folder not in sys.path]
     with reraise_as(ConfigError, "a worker cannot load the target, an agent or a model"):
-        return pickle.loads(run_context)
+        return pickle.loads(pickled_context)

@@ -1,4 +1,4 @@
-"""The task set `wmgym-verifiers`. verifiers looks for one only among top-level modules."""
+"""The task set `wmgym-verifiers`. The `verifiers` library looks for task sets only in top-level modules."""
 
 from wmgym.adapters.verifiers import WmgymEnv, WmgymTaskset
 

@@ -1,4 +1,4 @@
-"""Check the bundled model, and then one that hides the contents of every receptacle."""
+"""Run the consistency check on the bundled model, and then on a broken model that says every receptacle is empty."""
 
 import re
 from dataclasses import replace
@@ -7,13 +7,15 @@ import wmgym
 
 
 class Blindfold:
+    """Wraps a world model, and removes the objects from its observations."""
+
     def __init__(self, model):
         self.model = model
 
     def predict(self, queries):
         return [
-            replace(answer, observation=re.sub("you see a .*", "you see nothing.", answer.observation))
-            for answer in self.model.predict(queries)
+            replace(prediction, observation=re.sub("you see a .*", "you see nothing.", prediction.observation))
+            for prediction in self.model.predict(queries)
         ]
 
 

@@ -1,4 +1,4 @@
-"""Check the bundled world model with an LLM agent, as a model string and as a loop of your own.
+"""Check the bundled world model with an LLM agent: first with wmgym's agent, and then with your own agent loop.
 
 python examples/llm_agent.py MODEL http://localhost:8000/v1
 """
@@ -17,13 +17,13 @@ client = openai.OpenAI(base_url=url, api_key=os.environ.get("OPENAI_API_KEY", "n
 def own_loop(env):
     observation, _ = env.reset()
     messages = [{"role": "system", "content": f"{env.unwrapped.target.manual}\nAnswer with 'Action: ' and a command."}]
-    over = False
-    while not over:
+    done = False
+    while not done:
         messages.append({"role": "user", "content": observation})
         reply = client.chat.completions.create(model=model, messages=messages).choices[0].message.content or ""
         messages.append({"role": "assistant", "content": reply})
         observation, _, terminated, truncated, _ = env.step(wmgym.parse_action(reply) or "look")
-        over = terminated or truncated
+        done = terminated or truncated
 
 
 agent = wmgym.load_agent(f"openai:{model}@{url}", "ALFWorld", temperature=0.7)

@@ -1,4 +1,4 @@
-"""From an agent's chat logs to a simulator, for an environment that wmgym knows nothing about. It writes to runs/."""
+"""Train a simulator on an agent's chat logs, for an environment that wmgym does not know. It writes to runs/."""
 
 import json
 import random
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-import wmgym  # noqa: F401
+import wmgym  # noqa: F401  (registers the ids)
 
 
 def log(rng):
@@ -26,14 +26,14 @@ def log(rng):
             return {"messages": messages}
 
 
-def run(line):
+def run_wmgym(line):
     subprocess.run([sys.executable, "-m", "wmgym", *line.split()], check=True)
 
 
 Path("runs").mkdir(exist_ok=True)
 Path("runs/logs.jsonl").write_text("".join(json.dumps(log(random.Random(seed))) + "\n" for seed in range(300)))
-run("import runs/logs.jsonl --acts assistant --success Tea! --out runs/tea.jsonl --force")
-run("train runs/tea.jsonl --out runs/tea --steps 400 --width 32 --layers 2 --batch-tokens 512 --resume")
+run_wmgym("import runs/logs.jsonl --acts assistant --success Tea! --out runs/tea.jsonl --force")
+run_wmgym("train runs/tea.jsonl --out runs/tea --steps 400 --width 32 --layers 2 --batch-tokens 512 --resume")
 
 env = gym.make("wmgym/Logs-Sim-v0", data="runs/tea.jsonl", model="hf:runs/tea")
 env.reset(seed=0)

@@ -1,4 +1,4 @@
-"""A target of one's own: guess a number from 1 to 20, with an engine, an agent and a slightly wrong world model.
+"""Add your own target: a game of guessing a number, with an engine, an agent and a slightly wrong world model.
 
 From this folder, the command line can use it too:
 

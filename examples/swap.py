@@ -1,4 +1,4 @@
-"""One agent loop, two twins: only the id changes."""
+"""Run the same actions in the sim and in the real env. Only the id changes."""
 
 import gymnasium as gym
 

@@ -1,4 +1,4 @@
-"""What each wrapper does about a world model that lies."""
+"""Show how each of three wrappers deals with a world model that lies."""
 
 import gymnasium as gym
 
@@ -6,7 +6,7 @@ import wmgym
 from wmgym.wrappers import AnchorObservations, Check, CompareDrift, StateCheckReward
 
 
-class Flatterer:
+class AlwaysWins:
     """Claims that every action wins."""
 
     def predict(self, queries):
@@ -19,19 +19,19 @@ def first_step(env):
         return env.step("go to countertop 1")
 
 
-def sim():
-    return gym.make("wmgym/ALFWorld-Sim-v0", model=Flatterer())
+def make_sim():
+    return gym.make("wmgym/ALFWorld-Sim-v0", model=AlwaysWins())
 
 
-observation, reward, terminated, _, info = first_step(sim())
+observation, reward, terminated, _, info = first_step(make_sim())
 print(f"Unwrapped: {observation!r}, reward {reward}, ended {terminated}")
 
 moved = Check(name="moved", holds=lambda state: bool(state.here), weight=0.1)
-observation, reward, terminated, _, info = first_step(StateCheckReward(sim(), checks=[moved]))
+observation, reward, terminated, _, info = first_step(StateCheckReward(make_sim(), checks=[moved]))
 print(f"StateCheckReward: reward {reward} for {info['checks']}, ended {terminated}, claimed {info['claimed_success']}")
 
-observation, reward, terminated, _, info = first_step(AnchorObservations(sim(), every=5))
+observation, reward, terminated, _, info = first_step(AnchorObservations(make_sim(), every=5))
 print(f"AnchorObservations: {observation!r}, from {info['source']}, for {info['real_steps']} real step")
 
-observation, reward, terminated, _, info = first_step(CompareDrift(sim()))
+observation, reward, terminated, _, info = first_step(CompareDrift(make_sim()))
 print(f"CompareDrift: {info['drift']}")

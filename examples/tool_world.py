@@ -1,4 +1,4 @@
-"""A tool world from two Python functions, with a world model whose claim of success the real tools overrule."""
+"""Make a tool world from two Python functions. When the world model wrongly claims success, the real tools decide."""
 
 import json
 
@@ -26,7 +26,7 @@ def pin_note(note_id: int) -> dict:
 
 
 class Optimist:
-    """It makes up the id 1, and knows of no limit on length. A language model would go here."""
+    """A stand-in for a language model. It always makes up the id 1, and does not know the limit on length."""
 
     def predict(self, queries):
         return [self.answer(json.loads(query.action)) for query in queries]
@@ -49,7 +49,7 @@ sim = gym.make(
 env = InjectFaults(StateCheckReward(sim), at={1: "transient"})
 for text in ("The bus is late.", "The bus is very, very late."):
     env.reset(seed=0)
-    add = ("add_note", {"text": text})
+    add = ("add_note", {"text": text})  # The first call gets the injected fault, so it is sent twice.
     for name, arguments in (add, add, ("pin_note", {"note_id": 1}), ("final_answer", {})):
         observation, reward, _, _, info = env.step(json.dumps({"name": name, "arguments": arguments}))
         print(f"  {name}: {observation}")

@@ -1,4 +1,4 @@
-"""What a world model is worth to a hasty agent in the real ScienceWorld, where a wrong `focus` loses the task.
+"""Measure how much a world model helps a hasty agent in the real ScienceWorld, where a wrong `focus` loses the task.
 
 python examples/verify_and_plan.py [TASKS]
 """

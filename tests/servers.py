@@ -52,7 +52,7 @@ def trickle(handler):
 
 
 def stairs(body):
-    """The true answer to the plain prompt of `Stairs`."""
+    """Return the true answer to the plain prompt of `Stairs`."""
     system, *turns = (message["content"] for message in body["messages"])
     observation, outcome = climb(int(system.split()[-2]), turns[::2])
     return observation + ("" if outcome == "ongoing" else f" [{outcome.upper()}]")
@@ -90,7 +90,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Uses up its `faults`, and then replies with `answer(body)`: a text, a document or a function of the handler."""
+    """Sends its `faults` first, and then `answer(body)`. Each is a text, a JSON body or a function of the handler."""
 
     request_queue_size = 128
 
@@ -109,7 +109,7 @@ class ScriptedServer(ThreadingHTTPServer):
 
 @contextmanager
 def transformers_serve(checkpoint, log):
-    """The model string of a real server."""
+    """Start a real server, and yield its model string."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", checkpoint, "--device", "cpu"]

@@ -1,4 +1,4 @@
-"""Adapt ScienceWorld's bundled model to one agent: train it on where it drifted, and then by RL for fidelity.
+"""Adapt ScienceWorld's bundled model to one agent: train it on the episodes in which it drifted, and then with RL.
 
 python examples/policy/adapt.py runs/adapted
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 
 import gymnasium as gym
-from stages import PLAIN, load, run
+from stages import TRAINER_DEFAULTS, load, run
 from trl import GRPOConfig, GRPOTrainer
 
 import wmgym
@@ -30,7 +30,7 @@ def reinforce(base, episodes, out, steps):
             gradient_accumulation_steps=2,
             max_completion_length=128,
             save_strategy="no",
-            **PLAIN,
+            **TRAINER_DEFAULTS,
         )
         turns = fidelity.dataset(wmgym.read_episodes(episodes))
         trainer = GRPOTrainer(network, fidelity.reward, settings, turns, processing_class=tokenizer)
@@ -39,8 +39,8 @@ def reinforce(base, episodes, out, steps):
     return out
 
 
-def drift(name, episodes):
-    """Each episode, with the share of its steps that the model gets wrong in the place of its reward."""
+def score_drift(name, episodes):
+    """Yield each episode with its reward replaced by the share of its steps that the model gets wrong."""
     model = wmgym.load_model(name, target=TARGET)
     for episode in episodes:
         history, wrong = wmgym.History(), 0
@@ -63,8 +63,10 @@ def main(options):
 
     covered = filter(wmgym.load_agent("scripted", TARGET).covers, wmgym.tasks(TARGET, "test"))
     with gym.make(f"wmgym/{TARGET}-Real-v0") as real:
-        siblings = list(wmgym.rollout(real, "scripted", tasks=sorted(Random(0).sample(list(covered), options.scored))))
-    scores = [list(drift(name, siblings)) for name in ("bundled", f"hf:{adapted}", f"hf:{reinforced}")]
+        test_episodes = list(
+            wmgym.rollout(real, "scripted", tasks=sorted(Random(0).sample(list(covered), options.scored)))
+        )
+    scores = [list(score_drift(name, test_episodes)) for name in ("bundled", f"hf:{adapted}", f"hf:{reinforced}")]
     for stage, before, after in zip(("adaptation", "RL"), scores, scores[1:], strict=False):
         print(f"Wrong steps, before and after {stage}: {wmgym.gain(before, after, lambda episode: episode.reward)}")
 
@@ -72,8 +74,8 @@ def main(options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--episodes", type=int, default=200, help="Those that are played in the sim.")
+    parser.add_argument("--episodes", type=int, default=200, help="The number of episodes to play in the sim.")
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--rl-steps", type=int, default=20)
-    parser.add_argument("--scored", type=int, default=100, help="The test tasks to score on.")
+    parser.add_argument("--scored", type=int, default=100, help="The number of test tasks to score on.")
     main(parser.parse_args())

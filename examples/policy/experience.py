@@ -1,4 +1,4 @@
-"""Policies trained on real, synthetic and mixed trajectories, and on early experience, scored in the real ScienceWorld.
+"""Train policies on real, synthetic and mixed trajectories and on early experience. Score them in ScienceWorld.
 
 python examples/policy/experience.py runs/experience
 """
@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 from random import Random
 
-from stages import SMALL_PROMPT, fine_tune, played_for_real, run, small_base
+from stages import SMALL_PROMPT, fine_tune, play_in_real_env, run, small_base
 
 import wmgym
 
@@ -15,7 +15,7 @@ TARGET = "ScienceWorld"
 
 
 def first_wins(file, count, model, *flags):
-    """The scripted agent's first wins, in the order of their seeds."""
+    """Collect episodes of the scripted agent, and return the first `count` wins in the order of their seeds."""
     collect = ("collect", TARGET, "--agent", "scripted", "--model", model, *flags)
     run(*collect, "--episodes", count if model == "real" else count * 3 // 2, out=file)
     return sorted(wmgym.read_episodes(file), key=lambda episode: episode.seed)[:count]
@@ -50,15 +50,17 @@ def main(options):
         "wanderer",
         out=folder / "branches.jsonl",
     )
-    foreseen = run("export", branches, "--next-state", "--prompt", SMALL_PROMPT, out=folder / "next-states.jsonl")
-    warm = fine_tune(base, foreseen, folder / "warm", 1, rate)
+    next_states = run("export", branches, "--next-state", "--prompt", SMALL_PROMPT, out=folder / "next-states.jsonl")
+    warm = fine_tune(base, next_states, folder / "warm", 1, rate)
     policies["early experience, then real"] = fine_tune(
         warm, folder / "real-chats.jsonl", folder / "early", options.epochs, rate
     )
 
     covered = filter(wmgym.load_agent("scripted", TARGET).covers, wmgym.tasks(TARGET, "test"))
     tasks = sorted(Random(0).sample(list(covered), options.scored))
-    plays = {name: played_for_real(own, TARGET, tasks, SMALL_PROMPT, max_steps=25) for name, own in policies.items()}
+    plays = {
+        name: play_in_real_env(policy, TARGET, tasks, SMALL_PROMPT, max_steps=25) for name, policy in policies.items()
+    }
     for name in list(plays)[1:]:
         print(f"{count} trajectories, real against {name}: {wmgym.gain(plays['real'], plays[name])}")
 
@@ -68,5 +70,5 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trajectories", type=int, default=100)
     parser.add_argument("--epochs", type=float, default=10)
-    parser.add_argument("--scored", type=int, default=100, help="The test tasks to score on.")
+    parser.add_argument("--scored", type=int, default=100, help="The number of test tasks to score on.")
     main(parser.parse_args())

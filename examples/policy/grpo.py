@@ -1,9 +1,9 @@
-"""Train a policy in a learned sim: fine-tuning on a few demonstrations, and then GRPO. Score both for real.
+"""Train a policy in a learned sim, by fine-tuning on demonstrations and then by GRPO. Score both in the real env.
 
     python examples/policy/grpo.py runs/policy
     python examples/policy/grpo.py runs/science --target ScienceWorld --base HuggingFaceTB/SmolLM2-135M-Instruct
 
-It needs the extras `trl` and the target's. A stage whose output is in the folder is not run again.
+It needs the extra `trl` and the target's extra. A stage is skipped if its output is already in the folder.
 """
 
 import argparse
@@ -11,7 +11,17 @@ from contextlib import closing
 from pathlib import Path
 
 import torch
-from stages import PLAIN, SMALL_PROMPT, demonstrate, fine_tune, load, logprobs_at, played_for_real, run, small_base
+from stages import (
+    SMALL_PROMPT,
+    TRAINER_DEFAULTS,
+    demonstrate,
+    fine_tune,
+    load,
+    logprobs_at,
+    play_in_real_env,
+    run,
+    small_base,
+)
 from transformers.trainer_utils import get_last_checkpoint
 from trl import GRPOConfig, GRPOTrainer
 
@@ -27,9 +37,10 @@ SPLITS = {
 
 
 class LeanTrainer(GRPOTrainer):
-    """The same gradients, for less work on a CPU, where TRL scores every token of every row against the vocabulary.
+    """Computes the same gradients as `GRPOTrainer`, with less work on a CPU.
 
-    This scores only the policy's tokens, and no row whose advantage is 0. It takes no KL term or second iteration.
+    TRL computes logits for every token. This class computes them only for the policy's tokens, and skips rows whose
+    advantage is 0. It supports neither a KL term nor a second iteration.
     """
 
     def _compute_loss(self, model, inputs):
@@ -62,10 +73,10 @@ def reinforce(base, rollouts, out, options):
             logging_steps=10,
             save_steps=50,
             save_total_limit=1,
-            **PLAIN,
+            **TRAINER_DEFAULTS,
         )
-        # AdamW's steps on so noisy a gradient have a low rank, and undo the fine-tuning faster than they teach.
-        matrices = [own for own in network.parameters() if own.requires_grad and own.ndim == 2]
+        # With such noisy gradients, AdamW's updates have a low rank, and undo the fine-tuning faster than they teach.
+        matrices = [weight for weight in network.parameters() if weight.requires_grad and weight.ndim == 2]
         muon = Muon(matrices, settings.learning_rate)
         trainer = LeanTrainer(
             network,
@@ -81,28 +92,31 @@ def reinforce(base, rollouts, out, options):
     return out
 
 
-def parse():
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--target", choices=SPLITS, default="ALFWorld")
-    parser.add_argument("--base", help="Any chat model. The default is made of the target's bundled world model.")
+    parser.add_argument("--base", help="Any chat model. The default is made from the target's bundled world model.")
     parser.add_argument("--model", default="bundled", help="The world model.")
-    parser.add_argument("--splits", nargs=2, help="Where to train, and where to score.")
-    parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="The target's own.")
-    parser.add_argument("--demonstrations", type=int, default=300, help="Episodes of the scripted agent, in the sim.")
+    parser.add_argument("--splits", nargs=2, help="The split to train on, and the split to score on.")
+    parser.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="A target option.")
+    parser.add_argument("--demonstrations", type=int, default=300, help="The number of scripted episodes in the sim.")
     parser.add_argument("--epochs", type=float, default=18)
-    parser.add_argument("--rate", type=float, help="That of fine-tuning. GRPO takes 0.4 of it.")
-    parser.add_argument("--steps", type=int, default=800, help="GRPO's updates.")
-    parser.add_argument("--tasks", type=int, default=8, help="The tasks in an update.")
-    parser.add_argument("--group", type=int, default=8, help="The episodes of each.")
+    parser.add_argument("--rate", type=float, help="The learning rate of fine-tuning. GRPO uses 0.4 times this rate.")
+    parser.add_argument("--steps", type=int, default=800, help="The number of GRPO updates.")
+    parser.add_argument("--tasks", type=int, default=8, help="The number of tasks in an update.")
+    parser.add_argument("--group", type=int, default=8, help="The number of episodes per task.")
     parser.add_argument(
-        "--temperature", type=float, default=1.3, help="In GRPO. A converged policy explores little at 1."
+        "--temperature",
+        type=float,
+        default=1.3,
+        help="The temperature in GRPO. A converged policy explores little at 1.",
     )
-    parser.add_argument("--max-steps", type=int, default=25, help="Of a training episode.")
-    parser.add_argument("--patience", type=int, default=1, help="The refusals and loops that end a training episode.")
-    parser.add_argument("--tokens", type=int, default=4096, help="Of a training episode, after its first prompt.")
-    parser.add_argument("--scored", type=int, help="Score on only so many tasks.")
-    parser.add_argument("--scored-steps", type=int, default=50, help="The steps of a scored episode.")
+    parser.add_argument("--max-steps", type=int, default=25, help="The step limit of a training episode.")
+    parser.add_argument("--patience", type=int, default=1, help="End an episode after this many refusals or loops.")
+    parser.add_argument("--tokens", type=int, default=4096, help="The token limit of an episode, after its prompt.")
+    parser.add_argument("--scored", type=int, help="Score on only this many tasks.")
+    parser.add_argument("--scored-steps", type=int, default=50, help="The step limit of a scored episode.")
     options = parser.parse_args()
     options.rate = options.rate or (2e-5 if options.base else 1e-3)
     return options
@@ -110,13 +124,15 @@ def parse():
 
 def main(options):
     folder, target, pairs = options.folder, options.target, (pair.split("=", 1) for pair in options.option)
-    own = {name: int(value) if value.isdecimal() else value for name, value in pairs}
+    target_options = {name: int(value) if value.isdecimal() else value for name, value in pairs}
     training, scoring = options.splits or SPLITS[target]
-    tasks = wmgym.tasks(target, scoring, **own)[: options.scored]
+    tasks = wmgym.tasks(target, scoring, **target_options)[: options.scored]
     prompt = None if options.base else SMALL_PROMPT
     passed = [word for pair in options.option for word in ("--option", pair)]
 
-    episodes = demonstrate(target, training, options.demonstrations, folder / "shown.jsonl", model=options.model, **own)
+    episodes = demonstrate(
+        target, training, options.demonstrations, folder / "shown.jsonl", model=options.model, **target_options
+    )
     chats = run(
         "export",
         episodes,
@@ -138,16 +154,17 @@ def main(options):
         reply_tokens=128 if options.base or target != "ALFWorld" else 3,
         patience=options.patience,
         tolerance=0.25,
-        **own,
+        **target_options,
     )
     with closing(rollouts):
         trained = reinforce(tuned, rollouts, folder / "trained", options)
 
     plays = (
-        played_for_real(each, target, tasks, prompt, max_steps=options.scored_steps, **own) for each in (tuned, trained)
+        play_in_real_env(each, target, tasks, prompt, max_steps=options.scored_steps, **target_options)
+        for each in (tuned, trained)
     )
     print(f"Real success on {scoring}, before and after GRPO: {wmgym.gain(*plays)}")
 
 
 if __name__ == "__main__":
-    main(parse())
+    main(parse_arguments())

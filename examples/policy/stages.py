@@ -1,4 +1,4 @@
-"""The stages that `grpo.py` and `experience.py` share. Each is skipped if its output is there."""
+"""The stages that the scripts in this folder share. A stage is skipped if its output already exists."""
 
 import subprocess
 import sys
@@ -24,9 +24,11 @@ from wmgym.adapters.trl import supervised_dataset
 from wmgym.wrappers import StateCheckReward
 
 SMALL_PROMPT = Path(__file__).with_name("small.toml")
-# The world model's own chat template with the roles swapped, so that an episode reads as it did in its training.
-SWAPPED = "{% for m in messages %}{{ m.content }}{{ '<|reply|>' if m.role == 'assistant' else '<|end|>' }}{% endfor %}"
-PLAIN = {
+# The world model's chat template with the roles swapped, so that episodes look the same as in its training.
+SWAPPED_TEMPLATE = (
+    "{% for m in messages %}{{ m.content }}{{ '<|reply|>' if m.role == 'assistant' else '<|end|>' }}{% endfor %}"
+)
+TRAINER_DEFAULTS = {
     "use_cpu": not torch.cuda.is_available(),
     "bf16": False,
     "activation_checkpointing": False,
@@ -36,7 +38,7 @@ PLAIN = {
 
 
 def run(*arguments, out):
-    """A wmgym command. `collect` and `train` go on where they stopped. Others are skipped if their file is there."""
+    """Run a wmgym command, and return `out`. `collect` and `train` resume. Others are skipped if `out` exists."""
     resuming = ["--resume"] * (arguments[0] in ("collect", "train"))
     if resuming or not out.exists():
         subprocess.run([sys.executable, "-m", "wmgym", *map(str, arguments), *resuming, "--out", out], check=True)
@@ -44,7 +46,7 @@ def run(*arguments, out):
 
 
 def demonstrate(target, split, count, out, **options):
-    """The scripted agent's episodes in the sim, on tasks drawn at random."""
+    """Write episodes of the scripted agent in the sim, on random tasks."""
     if not out.exists():
         with closing(
             wmgym.make_vec(
@@ -59,10 +61,10 @@ def demonstrate(target, split, count, out, **options):
 
 
 def small_base(target, folder):
-    """The target's bundled world model, as a chat model that writes the actions."""
+    """Save the target's bundled world model as a chat model that writes the actions."""
     bundled = wmgym.load_model("bundled", target=target).folder
     tokenizer = AutoTokenizer.from_pretrained(bundled, eos_token="<|reply|>")
-    tokenizer.chat_template = SWAPPED
+    tokenizer.chat_template = SWAPPED_TEMPLATE
     network = AutoModelForCausalLM.from_pretrained(bundled)
     network.config.eos_token_id = network.generation_config.eos_token_id = tokenizer.eos_token_id
     for part in (tokenizer, network):
@@ -71,7 +73,7 @@ def small_base(target, folder):
 
 
 def attend(module, query, key, value, attention_mask, scaling, **_):
-    """Attention that copies no shared keys, as transformers' does when there is padding."""
+    """Compute grouped-query attention without copying the shared keys, which transformers does if there is padding."""
     causal = attention_mask is None and query.shape[2] > 1
     mixed = scaled_dot_product_attention(
         query, key, value, attention_mask, is_causal=causal, scale=scaling, enable_gqa=True
@@ -84,7 +86,7 @@ AttentionMaskInterface.register("shared", AttentionMaskInterface()["sdpa"])
 
 
 def load(folder):
-    """Embeddings stay as they are, so that what is learned of one name holds for the others."""
+    """Load a network and its tokenizer. Embeddings are frozen, so that what is learned for one name holds for others."""
     network = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
     if network.config.model_type == "llama":
         network.set_attn_implementation("shared")
@@ -93,10 +95,10 @@ def load(folder):
 
 
 def logprobs_at(network, tokens, wanted, temperature=1):
-    """The log-probabilities of some tokens of one row. No other logits are computed."""
-    [places] = wanted.nonzero(as_tuple=True)
-    [logits] = network(tokens[None], logits_to_keep=places - 1, use_cache=False).logits
-    return -cross_entropy(logits.float() / temperature, tokens[places], reduction="none")
+    """Return the log-probabilities of the `wanted` tokens of one row, without computing any other logits."""
+    [positions] = wanted.nonzero(as_tuple=True)
+    [logits] = network(tokens[None], logits_to_keep=positions - 1, use_cache=False).logits
+    return -cross_entropy(logits.float() / temperature, tokens[positions], reduction="none")
 
 
 class RowTrainer(Trainer):
@@ -117,7 +119,7 @@ def fine_tune(base, conversations, out, epochs, rate, seed=0):
             logging_steps=0.1,
             save_strategy="no",
             seed=seed,
-            **PLAIN,
+            **TRAINER_DEFAULTS,
         )
         rows = supervised_dataset(conversations, tokenizer)
         trainer = RowTrainer(network, settings, train_dataset=rows, processing_class=tokenizer)
@@ -126,8 +128,8 @@ def fine_tune(base, conversations, out, epochs, rate, seed=0):
     return out
 
 
-def played_for_real(folder, target, tasks, prompt, **options):
-    """The policy's greedy play, which is kept in its folder."""
+def play_in_real_env(folder, target, tasks, prompt, **options):
+    """Return the policy's greedy episodes in the real env. They are cached in the policy's folder."""
     file = folder / f"real-{options['max_steps']}.jsonl"
     played = {episode.task: episode for episode in wmgym.read_episodes(file)} if file.exists() else {}
     if missing := [task for task in tasks if task not in played]:
@@ -140,6 +142,6 @@ def played_for_real(folder, target, tasks, prompt, **options):
                 idle.append(env)
                 return episode
 
-            # In lockstep, each engine would wait through the other's slow resets.
+            # Threads are faster than a vector here, where each engine would wait for the other's slow resets.
             wmgym.write_episodes(file, threads.map(play, missing), append=True)
     return [episode for episode in wmgym.read_episodes(file) if episode.task in tasks]

@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def python_with():
-    """The interpreter that `make test` makes for a project whose dependencies clash with the others."""
+    """Find the interpreter that `make test` creates for a project whose dependencies conflict with the others."""
 
     def find(project):
         python = Path(__file__).parents[2] / ".venv" / project / "bin" / "python"

@@ -22,7 +22,7 @@ SHOP = ["serve", str(EXAMPLE), "--model", "python:tests.envs.tools.shop:Inventor
 
 
 @contextmanager
-def served(*words):
+def run_server(*words):
     with subprocess.Popen([COMMAND, *words, "--port", "0"], stderr=subprocess.PIPE, text=True, cwd=ROOT) as server:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+", line := server.stderr.readline() or "nothing")[0]
@@ -32,8 +32,8 @@ def served(*words):
             server.terminate()
 
 
-async def cancel_the_order(place):
-    async with Client(place) as client:
+async def cancel_the_order(address):
+    async with Client(address) as client:
         assert "cancel_order" in [tool.name for tool in (await client.list_tools()).tools]
         assert (await client.call_tool("cancel_order", {"token": "made-up", "order_id": 501})).is_error
         token = (await client.call_tool("login", {"user": "robin", "password": "tulip"})).structured_content
@@ -49,15 +49,15 @@ def test_the_official_client_plays_on_stdio():
 
 
 def test_the_official_client_plays_twice_over_http_and_a_foreign_host_is_refused():
-    with served(*SHOP) as url:
+    with run_server(*SHOP) as url:
         for _ in range(2):
             anyio.run(cancel_the_order, f"{url}/mcp")
         with pytest.raises(HTTPError, match="421"):
             urlopen(Request(f"{url}/mcp", b"{}", {"Host": "elsewhere.example", "Content-Type": "application/json"}))
 
 
-def test_the_real_twin_calls_an_mcp_server_and_names_its_loss():
-    with served(*SHOP) as url, gym.make(REAL, world=EXAMPLE, server=f"{url}/mcp", task="Log in.") as env:
+def test_the_real_twin_calls_an_mcp_server_and_reports_a_lost_connection():
+    with run_server(*SHOP) as url, gym.make(REAL, world=EXAMPLE, server=f"{url}/mcp", task="Log in.") as env:
         env.reset()
         assert [env.step(action)[0] for action in (LOGIN, call("login", user="a", password="b"))] == [
             '{"token": "made-up"}',
@@ -73,9 +73,9 @@ def test_tools_are_taken_from_a_server_on_stdio(monkeypatch):
         assert len(env.reset()[1]["tools"]) == 7 and env.step(LOGIN)[0] == '{"token": "made-up"}'
 
 
-def test_the_virtual_route_answers_and_an_outage_is_no_reply(server, test_data):
+def test_the_virtual_route_answers_and_reports_a_model_failure_as_an_error(server, test_data):
     def post(**fields):
-        asked = {
+        body = {
             "category": "Logistics",
             "tool_name": "suivi_colis",
             "api_name": "latest",
@@ -83,7 +83,7 @@ def test_the_virtual_route_answers_and_an_outage_is_no_reply(server, test_data):
             "toolbench_key": "",
         }
         with urlopen(
-            Request(f"{url}/virtual", json.dumps(asked | fields).encode(), {"Content-Type": "application/json"})
+            Request(f"{url}/virtual", json.dumps(body | fields).encode(), {"Content-Type": "application/json"})
         ) as response:
             return json.load(response)
 
@@ -94,7 +94,7 @@ def test_the_virtual_route_answers_and_an_outage_is_no_reply(server, test_data):
                     await client.call_tool(tool.name, dict.fromkeys(tool.input_schema.get("required", ()), "1"))
 
     server.answer = lambda body: '{"status": "on its way"}'
-    with served(
+    with run_server(
         "serve", "StableToolBench", "--data", test_data / "stabletoolbench/queries", "--model", server.model
     ) as url:
         assert post(tool_input='{"colisid": "1"}') == {"error": "", "response": {"status": "on its way"}}

@@ -11,7 +11,7 @@ from tests.doubles import STAIRS_REAL
 def file(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "datasets"))
     env = gym.make(STAIRS_REAL, max_steps=2)
-    played = [*wmgym.rollout(env, "scripted"), *wmgym.rollout(env, lambda seen: "é\0!\ud800", seed=1)]
+    played = [*wmgym.rollout(env, "scripted"), *wmgym.rollout(env, lambda transcript: "é\0!\ud800", seed=1)]
     wmgym.write_episodes(tmp_path / "e.jsonl", played)
     return tmp_path / "e.jsonl"
 
@@ -24,11 +24,18 @@ def test_minari_loads_an_export(file):
     assert (won.rewards.tolist(), won.terminations.tolist(), won.truncations.any()) == ([0, 1], [False, True], False)
     assert (cut.actions, cut.truncations.tolist()) == (["é\0!\\ud800"] * 2, [False, True])
     assert cut.infos["source"].tolist() == ["scenario", "screen", "screen"]
-    assert [own["options"] for own in dataset.storage.get_episode_metadata([0, 1])] == [{"task": "2"}, {"task": "3"}]
+    assert [metadata["options"] for metadata in dataset.storage.get_episode_metadata([0, 1])] == [
+        {"task": "2"},
+        {"task": "3"},
+    ]
 
 
-def test_a_dataset_is_never_overwritten_and_a_bad_id_is_named(file):
+def test_a_dataset_is_never_overwritten_and_a_bad_id_is_refused(file):
     command("export --minari test-v0", file)
-    for name, cause in [("test-v0", "already exists"), ("../up-v0", "no id"), ("unversioned", "no id")]:
+    for name, cause in [
+        ("test-v0", "already exists"),
+        ("../up-v0", "must look like"),
+        ("unversioned", "must look like"),
+    ]:
         with pytest.raises(wmgym.WmgymError, match=cause):
             command("export --minari", name, file)

@@ -16,7 +16,7 @@ from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, t
 from tests.envs.appworld import clerk
 from tests.envs.appworld.conftest import installation  # noqa: F401
 from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
-from wmgym.adapters.trl.sampler import Sampler, Stream
+from wmgym.adapters.trl.sampler import Sampler, TokenStream
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.wrappers import StateCheckReward
 
@@ -41,7 +41,7 @@ def folder(tmp_path_factory):
     """An untrained chat model of a few words, with short prompts for it."""
     folder, words = (
         tmp_path_factory.mktemp("chat"),
-        Tokenizer(models.WordLevel({own: i for i, own in enumerate(WORDS)}, "?")),
+        Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "?")),
     )
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>")
@@ -53,22 +53,22 @@ def folder(tmp_path_factory):
     return folder
 
 
-def trainer_of(folder, out, reward, rows, kind=GRPOTrainer, rollout_func=None, **options):
-    usual = {"max_steps": 1, "per_device_train_batch_size": 16, "learning_rate": 0.01, "save_strategy": "no"}
+def make_trainer(folder, out, reward, rows, kind=GRPOTrainer, rollout_func=None, **options):
+    defaults = {"max_steps": 1, "per_device_train_batch_size": 16, "learning_rate": 0.01, "save_strategy": "no"}
     settings = GRPOConfig(
-        out, use_cpu=True, bf16=False, activation_checkpointing=False, disable_tqdm=True, **usual | options
+        out, use_cpu=True, bf16=False, activation_checkpointing=False, disable_tqdm=True, **defaults | options
     )
     return kind(str(folder), reward, settings, rows, rollout_func=rollout_func)
 
 
 def stairs(folder, out, answer=true_stairs, settings=None, **options):
-    own = {"max_steps": 4, "reply_tokens": 1, "prompt": folder / "agent.toml"} | options
-    rollouts = Rollouts("Stairs", model=Scripted(answer), **own)
+    options = {"max_steps": 4, "reply_tokens": 1, "prompt": folder / "agent.toml"} | options
+    rollouts = Rollouts("Stairs", model=Scripted(answer), **options)
     rows = rollouts.dataset().select([0, 1])
-    return rollouts, trainer_of(folder, out, rollouts.reward, rows, rollout_func=rollouts, **settings or {})
+    return rollouts, make_trainer(folder, out, rollouts.reward, rows, rollout_func=rollouts, **settings or {})
 
 
-def always(word, trainer):
+def force_word(word, trainer):
     """Make the policy write one word."""
     favour = 50 * (torch.arange(len(WORDS)) == WORDS.index(word))
     trainer.model.lm_head.register_forward_hook(lambda module, inputs, logits: logits + favour)
@@ -77,8 +77,8 @@ def always(word, trainer):
 @pytest.mark.parametrize(
     "model", [network(), network(transformers.MistralConfig, sliding_window=3)], ids=["plain", "window"]
 )
-def test_the_samplers_logprobs_are_those_of_each_whole_stream_alone(model):
-    sampler, streams = Sampler(model, {0, 5, 6}, 0.7), [Stream([1] * length) for length in (1, 4, 9)]
+def test_sampled_logprobs_match_a_full_forward_pass_of_each_stream(model):
+    sampler, streams = Sampler(model, {0, 5, 6}, 0.7), [TokenStream([1] * length) for length in (1, 4, 9)]
     for live in (streams, streams[::-1], streams[1:], streams):
         sampler.reply(live, 4)
         for length, stream in enumerate(live):
@@ -91,27 +91,27 @@ def test_the_samplers_logprobs_are_those_of_each_whole_stream_alone(model):
 
 def test_rollouts_are_batched_and_have_the_tokens_and_mask_of_their_demonstration(folder, tmp_path):
     rollouts, trainer = stairs(folder, tmp_path)
-    always("up", trainer)
+    force_word("up", trainer)
     batch = rollouts(["2", "3", "3"], trainer)
     assert rollouts.reward(**batch) == [1, 1, 1]
-    assert [len(own) for own in rollouts._options["model"].batches] == [3, 3, 2]
+    assert [len(queries) for queries in rollouts._options["model"].batches] == [3, 3, 2]
     wmgym.write_episodes(tmp_path / "e.jsonl", batch["episode"][1:2])
     command("export --agent --prompt", folder / "agent.toml", tmp_path / "e.jsonl", "--out", tmp_path / "rows.jsonl")
     [row] = supervised_dataset(tmp_path / "rows.jsonl", trainer.processing_class)
     assert batch["prompt_ids"][1] + batch["completion_ids"][1] == row["input_ids"][:-1]
-    assert [WORDS[own] for own in row["labels"] if own >= 0] == ["up", "<end>"] * 3
-    assert [WORDS[own] for own, kept in zip(batch["completion_ids"][1], batch["env_mask"][1], strict=True) if kept] == [
-        "up"
-    ] * 3
+    assert [WORDS[token] for token in row["labels"] if token >= 0] == ["up", "<end>"] * 3
+    assert [
+        WORDS[token] for token, kept in zip(batch["completion_ids"][1], batch["env_mask"][1], strict=True) if kept
+    ] == ["up"] * 3
 
 
 def test_a_policy_that_fools_a_flawed_model_gets_claimed_success_and_no_reward(folder, tmp_path):
     rollouts, trainer = stairs(
         folder, tmp_path, lambda query: (always_wins if query.action == "wait" else true_stairs)(query)
     )
-    always("wait", trainer)
+    force_word("wait", trainer)
     batch, logged = rollouts(["2"] * 2, trainer), {}
-    assert all(own.turns[0].original.outcome == "success" for own in batch["episode"])
+    assert all(episode.turns[0].original.outcome == "success" for episode in batch["episode"])
     assert rollouts.reward(**batch, log_metric=logged.__setitem__) == [0, 0]
     assert (logged["false_success"], logged["success"]) == (1, 0)
 
@@ -121,28 +121,30 @@ def test_grpo_teaches_a_policy_to_climb(folder, tmp_path):
         folder, tmp_path, settings={"max_steps": 25, "logging_steps": 1}, loop_penalty=0.05, max_steps=8
     )
     trainer.train()
-    rates = [own["success"] for own in trainer.state.log_history if "success" in own]
+    rates = [entry["success"] for entry in trainer.state.log_history if "success" in entry]
     assert rates[0] < 0.2 and rates[-1] > 0.8
 
 
-def test_loops_and_invalid_actions_cost_what_was_asked(folder):
+def test_loops_and_invalid_actions_are_penalised(folder):
     rollouts = Rollouts("ALFWorld", model="rules", loop_penalty=0.01, invalid_penalty=0.1)
     actions = ["inventory", "inventory", "fly", "fly!", "fly"]
-    played = wmgym.rollout(gym.make(SIM, model="rules", max_steps=5), lambda seen: actions[len(seen.history)])
+    played = wmgym.rollout(
+        gym.make(SIM, model="rules", max_steps=5), lambda transcript: actions[len(transcript.history)]
+    )
     assert rollouts.reward(list(played)) == [pytest.approx(-0.32)]
 
 
 @pytest.mark.parametrize(("seed", "paid"), [(0, [0.25, 0.75]), (2, [0.25, 0.25, 0.5]), (5, [0.25, 0.25, 0.5])])
-def test_alfworlds_sub_goals_pay_on_the_way(seed, paid):
+def test_alfworlds_sub_goals_give_partial_rewards(seed, paid):
     sim = gym.make(SIM, model="rules")
     [episode], env = wmgym.rollout(sim, "scripted", seed=seed), StateCheckReward(sim, sim.target.sub_goals())
     env.reset(seed=seed)
     assert list(filter(None, (env.step(action)[1] for action in episode.actions))) == paid
 
 
-def test_an_outage_stops_training_before_any_update(folder, tmp_path):
+def test_a_model_failure_stops_training_before_any_update(folder, tmp_path):
     _, trainer = stairs(folder, tmp_path, lambda query: 1 / 0, tolerance=0.5)
-    before = [own.clone() for own in trainer.model.parameters()]
+    before = [weight.clone() for weight in trainer.model.parameters()]
     with pytest.raises(wmgym.ModelError, match="training stops"):
         trainer.train()
     assert all(map(torch.equal, before, trainer.model.parameters()))
@@ -155,13 +157,13 @@ def test_a_tolerated_error_has_no_reward_and_no_token_to_learn(folder, tmp_path)
     with pytest.warns(UserWarning, match="errored"):
         batch = rollouts(["2", "3"], trainer)
         trainer.train()
-    assert rollouts.reward(**batch)[1] is None and [any(own) for own in batch["env_mask"]] == [True, False]
-    assert all(own.isfinite().all() for own in trainer.model.parameters())
+    assert rollouts.reward(**batch)[1] is None and [any(mask) for mask in batch["env_mask"]] == [True, False]
+    assert all(weight.isfinite().all() for weight in trainer.model.parameters())
 
 
 def test_an_episode_ends_when_its_tokens_run_out(folder, tmp_path):
     rollouts, trainer = stairs(folder, tmp_path, settings={"max_completion_length": 12})
-    always("up", trainer)
+    force_word("up", trainer)
     batch = rollouts(["5"], trainer)
     assert len(batch["completion_ids"][0]) <= 12 and batch["episode"][0].actions == ["up"] * 2
 
@@ -177,7 +179,7 @@ def example(monkeypatch):
     return run
 
 
-def test_the_examples_lean_trainer_makes_trls_update(folder, tmp_path, example):
+def test_the_examples_lean_trainer_makes_the_same_update_as_trl(folder, tmp_path, example):
     weights = []
     for kind in (GRPOTrainer, example("grpo.py")["LeanTrainer"]):
         _, trainer = stairs(
@@ -201,7 +203,7 @@ def test_the_examples_lean_trainer_makes_trls_update(folder, tmp_path, example):
 def test_the_policy_example_runs_two_steps(folder, tmp_path, example, capsys, target, more):
     small = "--demonstrations 2 --epochs 1 --steps 2 --tasks 1 --group 2 --max-steps 2 --scored 2 --scored-steps 2"
     small += " --option engines=1"
-    if target == "AppWorld":  # Its model here knows one kind of task.
+    if target == "AppWorld":  # This test's world model knows only one kind of task.
         paying = wmgym.rollout(gym.make(clerk.SIM, model=clerk.Clerk()), "scripted", tasks=[clerk.PAY])
         wmgym.write_episodes(tmp_path / "shown.jsonl", paying)
     example("grpo.py", f"{tmp_path} --target {target} {small} {more.format(folder)}")
@@ -211,7 +213,7 @@ def test_the_policy_example_runs_two_steps(folder, tmp_path, example, capsys, ta
 
 def replies(*texts):
     real = {"action": "up", "observation": "You are on step 2.", "outcome": "success"}
-    return {"completions": [[{"role": "assistant", "content": own}] for own in texts], "real": [real] * len(texts)}
+    return {"completions": [[{"role": "assistant", "content": text}] for text in texts], "real": [real] * len(texts)}
 
 
 def test_fidelity_mixes_rules_and_a_judge(folder, server):
@@ -230,20 +232,20 @@ def test_fidelity_mixes_rules_and_a_judge(folder, server):
 def test_rl_for_fidelity_teaches_a_world_model(folder, tmp_path):
     fidelity = Fidelity("Stairs", folder, prompt=folder / "model.toml", weights={"similarity": 1})
     rows = fidelity.dataset(wmgym.rollout(gym.make(STAIRS_REAL), "scripted", 8))
-    assert len(rows) == 8 and len({len(own) for own in rows["prompt"]}) > 1
-    trainer = trainer_of(
+    assert len(rows) == 8 and len({len(prompt) for prompt in rows["prompt"]}) > 1
+    trainer = make_trainer(
         folder, tmp_path, fidelity.reward, rows, max_steps=20, max_completion_length=5, logging_steps=5
     )
     trainer.train()
-    first, *_, last = (own["reward"] for own in trainer.state.log_history if "reward" in own)
+    first, *_, last = (entry["reward"] for entry in trainer.state.log_history if "reward" in entry)
     fidelity.save(trainer, tmp_path / "m")
     assert last > first + 0.1 and gym.make(STAIRS_SIM, model=f"hf:{tmp_path}/m").model.prompter.format.name == "model"
 
 
-def test_a_small_model_is_asked_in_its_own_tokens_and_saved_as_one(tmp_path):
+def test_a_small_model_is_prompted_with_its_tokenizer_and_saved_as_a_small_model(tmp_path):
     fidelity, bundled = Fidelity("ALFWorld", ALFWorld.bundled), wmgym.load_model("bundled", target="ALFWorld")
     [episode] = wmgym.rollout(gym.make(SIM, model="rules", max_steps=1), "scripted")
-    trainer = trainer_of(ALFWorld.bundled, tmp_path, fidelity.reward, rows := fidelity.dataset([episode]))
+    trainer = make_trainer(ALFWorld.bundled, tmp_path, fidelity.reward, rows := fidelity.dataset([episode]))
     query = wmgym.Query(scenario=episode.scenario, history=wmgym.History(), action=episode.actions[0])
     assert trainer.processing_class.apply_chat_template(rows[0]["prompt"])["input_ids"] == bundled.prompt(query)
     fidelity.save(trainer, tmp_path / "m")
@@ -258,5 +260,5 @@ def test_bad_weights_are_refused(folder, options):
 
 def test_an_episode_is_cut_when_patience_runs_out(folder, tmp_path):
     rollouts, trainer = stairs(folder, tmp_path, patience=2)
-    always("wait", trainer)
+    force_word("wait", trainer)
     assert rollouts(["5"], trainer)["episode"][0].actions == ["wait"] * 3

@@ -12,11 +12,11 @@ def test_vf_eval_plays_the_task_set_and_a_false_claim_pays_nothing(python_with, 
     python = python_with("verifiers")
 
     server.answer = lambda body: streamed("Action: up" if "Climb 2" in json.dumps(body["messages"]) else "Action: wait")
-    own = "--env.taskset.target tests.doubles:Stairs --env.taskset.max-steps 2"
-    own += " --env.taskset.world-model python:tests.adapters.test_openenv:LIAR"
-    # Its defaults are a hosted model, and an upload of the results.
+    taskset = "--env.taskset.target tests.doubles:Stairs --env.taskset.max-steps 2"
+    taskset += " --env.taskset.world-model python:tests.adapters.test_openenv:LIAR"
+    # By default, vf-eval calls a hosted model and uploads the results.
     local = f"--no-push --client.base-url {server.model.partition('@')[2]} --client.api-key-var NO_KEY --model m"
-    line = f"wmgym-verifiers {own} {local} -n 2 --no-rich --output-dir {tmp_path}"
+    line = f"wmgym-verifiers {taskset} {local} -n 2 --no-rich --output-dir {tmp_path}"
     variables = {"PYTHONPATH": str(ROOT), "PATH": f"{ROOT / '.venv/bin'}:{os.environ['PATH']}", "HOME": str(tmp_path)}
     done = subprocess.run(
         [python.with_name("vf-eval"), *line.split()],
@@ -28,5 +28,5 @@ def test_vf_eval_plays_the_task_set_and_a_false_claim_pays_nothing(python_with, 
     assert done.returncode == 0, done.stderr
     [file] = tmp_path.glob("*/traces.jsonl")
     traces = [json.loads(line)["traces"][0] for line in file.read_text().splitlines()]
-    assert {own["task"]["data"]["id"]: own["rewards"]["true_state"]["score"] for own in traces} == {"2": 1, "3": 0}
+    assert {t["task"]["data"]["id"]: t["rewards"]["true_state"]["score"] for t in traces} == {"2": 1, "3": 0}
     assert len(server.requests) == 4 and server.requests[-1]["messages"][-1]["content"] == "You win."

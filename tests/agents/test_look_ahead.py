@@ -9,7 +9,7 @@ from tests.servers import stairs
 from wmgym.wrappers import VerifyActions
 
 
-def reckless(seen):
+def reckless(transcript):
     return "jump"
 
 
@@ -17,30 +17,32 @@ def play(agent, episodes=1, **options):
     return list(wmgym.rollout(gym.make_vec(STAIRS_REAL, episodes, **{"admissible_actions": True} | options), agent))
 
 
-def test_it_avoids_a_loss_and_asks_for_all_futures_at_once():
+def test_look_ahead_avoids_a_loss_and_predicts_all_forks_in_one_batch():
     model = Scripted(true_stairs)
     episodes = play(wmgym.LookAhead(reckless, "Stairs", model=model, depth=1), 3)
     assert all(episode.success for episode in episodes) and len(model.batches[0]) == 6
 
 
-def test_it_takes_the_quickest_win_and_else_the_agents_own_action():
-    def idle(seen):
-        return "up" if seen.history else "wait"
+def test_look_ahead_takes_the_quickest_win_or_else_the_agents_action():
+    def idle(transcript):
+        return "up" if transcript.history else "wait"
 
     near, far = (play(wmgym.LookAhead(idle, "Stairs", model=Scripted(true_stairs), depth=depth)) for depth in (3, 1))
     assert (near[0].actions, far[0].actions) == (["up", "up"], ["wait", "up", "up"])
 
 
 def test_without_admissible_actions_the_candidates_are_the_agents_under_other_seeds():
-    def erratic(seen):
-        return Random(f"{seen.seed} {len(seen.history)}").choice(["up", "jump"])
+    def erratic(transcript):
+        return Random(f"{transcript.seed} {len(transcript.history)}").choice(["up", "jump"])
 
     planner = wmgym.LookAhead(erratic, "Stairs", model=Scripted(true_stairs), width=12, depth=1)
-    wins = [sum(own.success for own in play(agent, 8, admissible_actions=False)) for agent in (erratic, planner)]
+    wins = [
+        sum(episode.success for episode in play(agent, 8, admissible_actions=False)) for agent in (erratic, planner)
+    ]
     assert wins[0] < 4 and wins[1] == 8
 
 
-def test_a_blind_model_gives_no_help():
+def test_a_model_that_never_predicts_a_win_does_not_help():
     assert not play(wmgym.LookAhead(reckless, "Stairs", model=Scripted(never_wins)))[0].success
 
 
@@ -74,7 +76,7 @@ def test_a_failed_model_errors_the_episode():
         ("Tools", {"model": Scripted(never_wins)}, "tool world"),
     ],
 )
-def test_what_it_cannot_do_is_refused(target, options, cause):
+def test_unsupported_options_are_refused(target, options, cause):
     with pytest.raises(wmgym.ConfigError, match=cause):
         wmgym.LookAhead("scripted", target, **options)
 

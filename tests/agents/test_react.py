@@ -41,7 +41,7 @@ def test_no_thought_changes_the_action(thought, action):
     assert wmgym.parse_action(f"Thought: {thought}\nAction: {action}") == action
 
 
-def test_a_thought_is_no_step_and_the_agent_sees_its_thoughts_again(server):
+def test_a_thought_is_not_a_step_and_the_agent_sees_its_thoughts_again(server):
     server.answer, server.faults = lambda body: "Thought: Onwards.\nAction: up", ["Thought: Which way?"]
     [episode] = wmgym.rollout(gym.make(STAIRS_REAL, admissible_actions=True), server.model)
     assert episode.success and episode.actions == ["up", "up"] and len(server.requests) == 3
@@ -53,7 +53,7 @@ def test_a_thought_is_no_step_and_the_agent_sees_its_thoughts_again(server):
 
 
 @pytest.mark.parametrize(("reply", "cause"), [("Thought: Hm.", "no action in 4 replies"), ("", "it is empty")])
-def test_an_agent_without_an_action_errs(server, reply, cause):
+def test_an_agent_without_an_action_errors_the_episode(server, reply, cause):
     server.answer = lambda body: reply
     [episode] = wmgym.rollout(gym.make(STAIRS_REAL), server.model)
     assert episode.error.startswith("AgentError") and cause in episode.error and not episode.turns
@@ -63,4 +63,4 @@ def test_the_same_actions_run_in_sim_real_and_replay(server):
     server.answer = lambda body: "Thought: Go.\nAction: **up**"
     report = wmgym.consistency("Stairs", agent=server.model, model=Scripted(true_stairs), episodes=2)
     assert report.consistency_ratio == 1 and report.agent == server.model
-    assert all(t.real.actions == t.sim.actions == t.replay.actions != [] for t in report.trials)
+    assert all(trial.real.actions == trial.sim.actions == trial.replay.actions != [] for trial in report.trials)

@@ -12,17 +12,17 @@ def climb(transcript):
 def collect(path, seeds, minutes=None, **options):
     collection = Collection(make_executor(climb), path, **options)
     list(collection.extend(seeds, minutes))
-    return collection.tally
+    return collection.stats
 
 
 @pytest.mark.parametrize("lost_bytes", [0, 1, 2, 40])
 def test_a_killed_run_resumes_to_the_same_file(tmp_path, lost_bytes):
     whole, killed = tmp_path / "whole.jsonl", tmp_path / "killed.jsonl"
-    tally = collect(whole, range(6))
+    stats = collect(whole, range(6))
     collect(killed, range(3))
     killed.write_bytes(killed.read_bytes()[: killed.stat().st_size - lost_bytes])
-    assert collect(killed, range(6), resume=True) == tally
-    assert killed.read_bytes() == whole.read_bytes() and (tally.episodes, tally.successes) == (6, 6)
+    assert collect(killed, range(6), resume=True) == stats
+    assert killed.read_bytes() == whole.read_bytes() and (stats.episodes, stats.successes) == (6, 6)
 
 
 @pytest.mark.parametrize(("resume", "cause"), [(False, "--resume"), (True, "line 1")])
@@ -39,10 +39,10 @@ def test_the_time_budget_stops_a_run(tmp_path):
 
 def test_errored_episodes_are_played_again(tmp_path):
     def flaky(transcript):
-        return "up" if mended or transcript.seed else "crash"
+        return "up" if fixed or transcript.seed else "crash"
 
-    for mended in (False, True):  # noqa: B007
+    for fixed in (False, True):  # noqa: B007
         collection = Collection(make_executor(flaky), tmp_path / "e.jsonl", resume=True)
         list(collection.extend(range(3)))
-    tally = collection.tally
-    assert (tally.episodes, tally.successes, tally.errors) == (4, 3, 1) and "gave way" in tally.last_error
+    stats = collection.stats
+    assert (stats.episodes, stats.successes, stats.errors) == (4, 3, 1) and "gave way" in stats.last_error

@@ -1,4 +1,4 @@
-"""Episodes that are sifted, branched and learned from."""
+"""Filtering episodes, branching from them, and training on them."""
 
 import json
 
@@ -41,19 +41,21 @@ def collect(flag, out, *more):
 
 
 @pytest.mark.parametrize(("flag", "kept"), [("--successes", "234"), ("--confirm", "24"), ("--drifted", "35")])
-def test_a_sieve_keeps_its_episodes_and_a_resumed_run_plays_none_again(tmp_path, flag, kept):
-    said = collect(flag, out := tmp_path / "e.jsonl")
+def test_a_filter_keeps_its_episodes_and_a_resumed_run_plays_none_again(tmp_path, flag, kept):
+    output = collect(flag, out := tmp_path / "e.jsonl")
     episodes, rejected = (list(wmgym.read_episodes(path)) for path in (out, f"{out}.rejected"))
-    assert sorted(own.task for own in episodes) == list(kept) and len(episodes + rejected) == 4
-    assert {turn.source for own in episodes for turn in own.turns} == {"real" if flag == "--drifted" else "model"}
+    assert sorted(episode.task for episode in episodes) == list(kept) and len(episodes + rejected) == 4
+    assert {turn.source for episode in episodes for turn in episode.turns} == {
+        "real" if flag == "--drifted" else "model"
+    }
     asked = len(PATCHY.batches)
-    assert collect(flag, out, "--resume").splitlines()[-1] == said.splitlines()[-1] and len(PATCHY.batches) == asked
+    assert collect(flag, out, "--resume").splitlines()[-1] == output.splitlines()[-1] and len(PATCHY.batches) == asked
     with pytest.raises(wmgym.ConfigError, match=f"begun with {flag}"):
         collect("--successes" if flag == "--confirm" else "", out, "--resume")
 
 
 @pytest.mark.parametrize("flags", ["--drifted --successes", "--confirm --model real"])
-def test_sieves_that_make_no_sense_are_refused(tmp_path, flags):
+def test_contradictory_filters_are_refused(tmp_path, flags):
     with pytest.raises(wmgym.ConfigError, match=flags.split()[0]):
         command(f"collect Stairs {flags} --out", tmp_path / "e.jsonl")
 
@@ -64,20 +66,20 @@ def test_branches_leave_the_experts_path_once_and_export_as_next_states(tmp_path
     wmgym.write_episodes(expert, [played := next(wmgym.rollout(env, "scripted"))])
     command("branch ALFWorld --model rules --width 2", expert, "--out", out)
     branches = list(wmgym.read_episodes(out))
-    assert len({tuple(own.actions) for own in branches}) == len(branches) == 2 * len(played.turns)
-    for own in branches:
-        *path, last = own.turns
+    assert len({tuple(episode.actions) for episode in branches}) == len(branches) == 2 * len(played.turns)
+    for episode in branches:
+        *path, last = episode.turns
         assert tuple(path) == played.turns[: len(path)] and last.action != played.actions[len(path)]
         env.reset(seed=0)
-        assert [env.step(action)[0] for action in own.actions][-1] == last.observation
+        assert [env.step(action)[0] for action in episode.actions][-1] == last.observation
     command("export --next-state", out, "--out", rows)
     *_, asked, answer = messages = json.loads(rows.read_text().splitlines()[-1])["messages"]
     assert last.action in asked["content"] and answer["content"] == last.observation
-    assert [own for own in messages if own["role"] == "assistant" and own.get("weight", 1)] == [answer]
+    assert [message for message in messages if message["role"] == "assistant" and message.get("weight", 1)] == [answer]
 
 
 def test_a_branch_that_gets_no_answer_is_counted(tmp_path):
-    wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL), lambda seen: "jump"))
+    wmgym.write_episodes(tmp_path / "e.jsonl", wmgym.rollout(gym.make(STAIRS_REAL), lambda transcript: "jump"))
     with pytest.raises(wmgym.WmgymError, match=r"no branch was answered.*ZeroDivisionError"):
         command(f"branch Stairs --model python:{__name__}:BROKEN", tmp_path / "e.jsonl", "--out", tmp_path / "b.jsonl")
     assert not list(tmp_path.glob("b.*"))
@@ -88,19 +90,24 @@ BROKEN = Scripted(lambda query: 1 / 0)
 
 def test_training_from_the_bundled_model_starts_as_it_and_learns_what_it_got_wrong(tmp_path):
     def answer(model):
-        return next(wmgym.rollout(gym.make(SIM, model=model, max_steps=1), lambda seen: "help me")).turns[0].observation
+        return (
+            next(wmgym.rollout(gym.make(SIM, model=model, max_steps=1), lambda transcript: "help me"))
+            .turns[0]
+            .observation
+        )
 
     taught = Scripted(lambda query: wmgym.Prediction(observation="You are not carrying anything."))
     wmgym.write_episodes(
-        file := tmp_path / "e.jsonl", wmgym.rollout(gym.make(SIM, model=taught, max_steps=1), lambda seen: "help me")
+        file := tmp_path / "e.jsonl",
+        wmgym.rollout(gym.make(SIM, model=taught, max_steps=1), lambda transcript: "help me"),
     )
     make_trainer([file], tmp_path / "same", TrainConfig(steps=1), base="bundled").save()
     assert (tmp_path / "same/model.safetensors").read_bytes() == (ALFWorld.bundled / "model.safetensors").read_bytes()
     (tmp_path / "manual.TXT").write_text("A mug can be heated.")
-    said = command(
+    output = command(
         "train --base bundled --steps 25 --learning-rate 0.003", file, tmp_path / "manual.TXT", "--out", tmp_path / "m"
     )
-    assert "2 episodes and passages" in said
+    assert "2 episodes and passages" in output
     assert (answer("bundled"), answer(f"hf:{tmp_path}/m")) == ("Nothing happens.", "You are not carrying anything.")
 
 

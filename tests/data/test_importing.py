@@ -26,12 +26,13 @@ REACT = chat(
 SHAREGPT = {
     "system": "Be brief.",
     "conversations": [
-        {"from": "Human" if own["role"] == "user" else "gpt", "value": own["content"]} for own in REACT["messages"][1:]
+        {"from": "Human" if message["role"] == "user" else "gpt", "value": message["content"]}
+        for message in REACT["messages"][1:]
     ],
 }
 
 
-def imported(tmp_path, text, acts="assistant", **options):
+def import_text(tmp_path, text, acts="assistant", **options):
     (tmp_path / "log").write_bytes(text.encode())
     importer = Importer(acts, **options)
     return list(importer.episodes([tmp_path / "log"])), importer.left_out
@@ -46,7 +47,7 @@ def imported(tmp_path, text, acts="assistant", **options):
     ],
 )
 def test_any_layout_and_any_way_of_saving_give_the_same_episodes(tmp_path, text):
-    episodes, left_out = imported(tmp_path, text, skip=1, success=re.compile("You won"))
+    episodes, left_out = import_text(tmp_path, text, skip=1, success=re.compile("You won"))
     turn = wmgym.Turn(action="open door", observation="It opens.\nYou won!", outcome="success", source="log")
     assert [(e.task, e.scenario.observation, e.turns) for e in episodes] == [
         (f"log/{n}", "A door.", (turn,)) for n in (0, 1)
@@ -55,7 +56,7 @@ def test_any_layout_and_any_way_of_saving_give_the_same_episodes(tmp_path, text)
 
 
 def test_verbatim_actions_are_taken_whole(tmp_path):
-    [episode], _ = imported(tmp_path, json.dumps(REACT), verbatim=True)
+    [episode], _ = import_text(tmp_path, json.dumps(REACT), verbatim=True)
     assert episode.actions == ["think: hm", "Thought: Try.\nAction: open door"]
 
 
@@ -68,13 +69,13 @@ def test_tool_calls_are_paired_with_their_answers_by_id(tmp_path):
         *answers,
     ]
     text = json.dumps({"id": 7, "messages": messages, "tools": [{"name": "a"}]})
-    [episode], _ = imported(tmp_path, text)
+    [episode], _ = import_text(tmp_path, text)
     assert (episode.task, episode.scenario.tools) == ("7", ({"name": "a"},))
     assert [(json.loads(t.action), t.observation) for t in episode.turns] == [
         ({"name": name, "arguments": {"x": 1}}, name * 2) for name in "ab"
     ]
     with pytest.raises(wmgym.DataError, match="--acts assistant"):
-        imported(tmp_path, text, "user")
+        import_text(tmp_path, text, "user")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_tool_calls_are_paired_with_their_answers_by_id(tmp_path):
 )
 def test_a_bad_line_is_named_by_number(tmp_path, line, cause):
     with pytest.raises(wmgym.DataError, match=cause):
-        imported(tmp_path, f"{json.dumps(REACT)}\n\n{line}\n{json.dumps(REACT)}\n")
+        import_text(tmp_path, f"{json.dumps(REACT)}\n\n{line}\n{json.dumps(REACT)}\n")
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ def played(tmp_path):
     return episodes
 
 
-def test_word2world_files_go_out_and_come_back_whole(tmp_path, played):
+def test_word2world_files_survive_export_and_import(tmp_path, played):
     run("export e.jsonl --prompt word2world --out w2w.jsonl", tmp_path)
     assert "3 won" in run("import w2w.jsonl --acts USER --out back.jsonl", tmp_path).stdout
     for before, after in zip(played, wmgym.read_episodes(tmp_path / "back.jsonl"), strict=True):
@@ -112,7 +113,7 @@ def test_word2world_files_go_out_and_come_back_whole(tmp_path, played):
     assert (tmp_path / "again.jsonl").read_text() == (tmp_path / "w2w.jsonl").read_text()
 
 
-def test_a_step_that_does_not_go_on_from_the_last_has_its_own_row(tmp_path, played):
+def test_a_step_that_does_not_continue_the_last_prompt_starts_a_new_row(tmp_path, played):
     run("export e.jsonl --prompt agentworld --out rows.jsonl", tmp_path)
     rows = [json.loads(line)["messages"] for line in (tmp_path / "rows.jsonl").read_text().splitlines()]
     taught = [[m["content"] for m in row if m["role"] == "assistant" and "weight" not in m] for row in rows]

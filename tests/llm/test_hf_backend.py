@@ -27,8 +27,8 @@ def test_the_chat_path_gives_the_bundled_models_answers_and_computes_each_token_
         return [turn for episode in episodes for turn in episode.turns]
 
     model = wmgym.load_model(f"hf:{ALFWorld.bundled}", batch=3)
-    for ours, theirs in zip(play("bundled"), play(model), strict=True):
-        assert ours.matches(theirs) and ours.confidence == pytest.approx(theirs.confidence, abs=0.002)
+    for expected, actual in zip(play("bundled"), play(model), strict=True):
+        assert expected.matches(actual) and expected.confidence == pytest.approx(actual.confidence, abs=0.002)
     assert model._chat._backend.decoder.work.tokens < model.usage.prompt_tokens / 5
 
 
@@ -45,27 +45,27 @@ def save_random(folder, family, *, plain=False, **sizes):
 @pytest.mark.parametrize(
     ("sizes", "runner"), [({"head_dim": 32}, "CompiledRunner"), ({}, "EagerRunner"), ({"mlp_bias": True}, None)]
 )
-def test_a_plain_llama_runs_on_the_own_decoder_and_writes_what_generate_does(tmp_path, sizes, runner):
+def test_a_plain_llama_runs_on_the_fast_decoder_and_matches_generate(tmp_path, sizes, runner):
     save_random(tmp_path, "llama", **SIZES, **sizes)
-    ours, theirs = (HFBackend(str(tmp_path), HFSettings(max_tokens=12)) for _ in range(2))
-    theirs.decoder, theirs._model.network = None, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    fast, reference = (HFBackend(str(tmp_path), HFSettings(max_tokens=12)) for _ in range(2))
+    reference.decoder, reference._model.network = None, transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
     requests = [Request(messages=[{"role": "user", "content": "look " * n}], seed=0) for n in (1, 30, 31)]
-    assert (ours.decoder and type(ours.decoder.runner).__name__) == runner
-    for own, other in zip(ours.complete(requests), theirs.complete(requests), strict=True):
-        assert (own.text, own.cut_off, own.completion_tokens) == (other.text, other.cut_off, 12)
+    assert (fast.decoder and type(fast.decoder.runner).__name__) == runner
+    for reply, expected in zip(fast.complete(requests), reference.complete(requests), strict=True):
+        assert (reply.text, reply.cut_off, reply.completion_tokens) == (expected.text, expected.cut_off, 12)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_reply_depends_on_its_seed_and_not_on_its_batch(tmp_path, family):
     save_random(tmp_path, family, plain=True, **FAMILIES[family])
-    local = HFBackend(str(tmp_path), HFSettings(temperature=1, max_tokens=6))
-    asked = [("look", 0), ("look", 1), ("go to the desk and look under it", 0)]
-    requests = [Request(messages=[{"role": "user", "content": text}], seed=seed) for text, seed in asked]
-    together = [reply.text for reply in local.complete(requests)]
-    assert (local.prefixes is None) == (family == "mistral") and len(set(together)) == 3
-    assert together == [reply.text for reply in local.complete(requests)]
-    local.prefixes = None
-    assert together == [local.complete([request])[0].text for request in requests]
+    backend = HFBackend(str(tmp_path), HFSettings(temperature=1, max_tokens=6))
+    prompts = [("look", 0), ("look", 1), ("go to the desk and look under it", 0)]
+    requests = [Request(messages=[{"role": "user", "content": text}], seed=seed) for text, seed in prompts]
+    together = [reply.text for reply in backend.complete(requests)]
+    assert (backend.prefix_cache is None) == (family == "mistral") and len(set(together)) == 3
+    assert together == [reply.text for reply in backend.complete(requests)]
+    backend.prefix_cache = None
+    assert together == [backend.complete([request])[0].text for request in requests]
 
 
 def test_a_history_that_outgrows_the_context_is_shortened():

@@ -34,7 +34,7 @@ def sim(server, **options):
 
 
 @pytest.mark.parametrize(("fault", "cause"), FAULTS.values(), ids=FAULTS)
-def test_a_fault_is_retried_and_then_named(server, fault, cause):
+def test_a_fault_is_retried_and_then_reported(server, fault, cause):
     env = sim(server, retries=1, timeout=1.5 if fault is hang else 60)
     server.faults = [fault] * 3
     with pytest.raises(wmgym.ModelError, match=cause):
@@ -47,7 +47,7 @@ def test_a_fault_is_retried_and_then_named(server, fault, cause):
     ("fault", "cause"),
     [(trickle, "deadline of 1 s"), ({"choices": []}, "not a chat completion"), (status(404), "NotFoundError")],
 )
-def test_what_no_retry_mends_is_named(server, fault, cause):
+def test_a_permanent_fault_is_reported(server, fault, cause):
     server.faults = [fault]
     with pytest.raises(wmgym.ModelError, match=cause):
         sim(server, deadline=1 if fault is trickle else 60).step("up")
@@ -64,7 +64,7 @@ def test_retry_after_is_honoured(server):
     assert sim(server).step("up")[0] == RIGHT and server.requests[1]["at"] - server.requests[0]["at"] >= 1.2
 
 
-def test_a_batch_is_sent_side_by_side_within_the_bound_and_counted(server):
+def test_a_batch_is_sent_concurrently_within_the_limit_and_counted(server):
     server.answer = lambda body: time.sleep(0.1) or stairs(body)
     model = wmgym.load_model(server.model, concurrency=3, extra={"top_k": 5, "temperature": None})
     with closing(gym.make_vec(STAIRS_SIM, 12, model=model)) as envs:
@@ -89,7 +89,7 @@ def test_a_short_reply_needs_no_finish_reason(server):
     assert sim(server).step("up")[0] == RIGHT and len(server.requests) == 2
 
 
-def test_one_bad_episode_costs_the_others_nothing(server):
+def test_one_bad_episode_causes_no_extra_requests_for_the_others(server):
     server.answer = lambda body: "" if "Climb 3" in body["messages"][0]["content"] else stairs(body)
     with closing(gym.make_vec(STAIRS_SIM, 3, model=wmgym.load_model(server.model, retries=0))) as envs:
         episodes = {episode.task: episode for episode in wmgym.rollout(envs, "scripted")}
@@ -130,7 +130,7 @@ def test_the_key_is_sent_and_never_shown(server, monkeypatch):
     ("model", "options", "cause"),
     [
         ("openai:gpt", {}, "openai:MODEL@URL"),
-        ("openai:m@http://me:secret@127.0.0.1/v1", {}, "takes no password"),
+        ("openai:m@http://me:secret@127.0.0.1/v1", {}, "must have no password"),
         (None, {"temprature": 1}, "no option 'temprature'; it takes prompt, .*temperature"),
         (None, {"concurrency": 0}, "concurrency"),
         (None, {"key_env": "sk-secret"}, "name of an environment variable"),
@@ -138,7 +138,7 @@ def test_the_key_is_sent_and_never_shown(server, monkeypatch):
         (None, {"shots": 2}, "pass examples="),
     ],
 )
-def test_bad_options_are_named(server, model, options, cause):
+def test_bad_options_are_refused(server, model, options, cause):
     with pytest.raises(wmgym.ConfigError, match=cause) as caught:
         wmgym.load_model(model or server.model, **options)
     assert "secret" not in str(caught.value)

@@ -16,35 +16,39 @@ def play(server, seed=0, action="up", **options):
 
 
 @pytest.fixture
-def fickle(server):
+def varying_server(server):
     numbers = itertools.count()
     server.answer = lambda body: f"Reply {next(numbers)}."
     return server
 
 
-def test_replay_repeats_a_fickle_server_without_asking_it(fickle, tmp_path):
+def test_replay_repeats_a_varying_server_without_asking_it(varying_server, tmp_path):
     cache = tmp_path / "new folder" / "replies?.sqlite"
-    assert play(fickle, cache=cache) == play(fickle, cache=cache) == play(fickle, cache=cache, replay=True)
-    assert len(fickle.requests) == 3
+    assert (
+        play(varying_server, cache=cache)
+        == play(varying_server, cache=cache)
+        == play(varying_server, cache=cache, replay=True)
+    )
+    assert len(varying_server.requests) == 3
 
 
 @pytest.mark.parametrize("other", [{"seed": 1}, {"action": "down"}, {"temperature": 1}, {"prompt": "five-part"}])
-def test_another_prompt_setting_or_seed_is_another_reply(fickle, tmp_path, other):
-    play(fickle, cache=tmp_path / "c")
+def test_another_prompt_setting_or_seed_is_another_reply(varying_server, tmp_path, other):
+    play(varying_server, cache=tmp_path / "c")
     with pytest.raises(wmgym.ModelError, match="has no reply"):
-        play(fickle, cache=tmp_path / "c", replay=True, **other)
+        play(varying_server, cache=tmp_path / "c", replay=True, **other)
 
 
-def test_a_cut_off_reply_is_never_recorded(fickle, tmp_path):
-    fickle.faults = [completion("Rep", "length", tokens=512)]
+def test_a_cut_off_reply_is_never_recorded(varying_server, tmp_path):
+    varying_server.faults = [completion("Rep", "length", tokens=512)]
     with pytest.raises(wmgym.ModelError, match="cut off"):
-        play(fickle, cache=tmp_path / "c", retries=0)
-    assert play(fickle, cache=tmp_path / "c", retries=0)[0] == "Reply 0."
+        play(varying_server, cache=tmp_path / "c", retries=0)
+    assert play(varying_server, cache=tmp_path / "c", retries=0)[0] == "Reply 0."
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_processes_that_share_a_file_agree(fickle, tmp_path, context):
-    model = wmgym.load_model(fickle.model, cache=tmp_path / "c")
+def test_processes_that_share_a_file_agree(varying_server, tmp_path, context):
+    model = wmgym.load_model(varying_server.model, cache=tmp_path / "c")
     model.predict([wmgym.Query(scenario=wmgym.Scenario(task="", observation=""), history=wmgym.History(), action="")])
     options = {"vectorization_mode": "async", "vector_kwargs": {"context": context}}
     with closing(gym.make_vec("wmgym/ALFWorld-Sim-v0", 2, model=model, **options)) as envs:
@@ -52,7 +56,7 @@ def test_processes_that_share_a_file_agree(fickle, tmp_path, context):
         assert all(len(set(envs.step(["look"] * 2)[0])) == 1 for _ in range(20))
 
 
-def test_another_file_is_named_and_left_alone(server, tmp_path):
+def test_a_file_that_is_not_a_cache_is_refused_and_left_unchanged(server, tmp_path):
     (tmp_path / "notes").write_text("my notes")
     with pytest.raises(wmgym.DataError, match="not a database"):
         play(server, cache=tmp_path / "notes")

@@ -17,16 +17,16 @@ TAG = "<predicted_observation>{}</predicted_observation>"
 
 
 def messages(target, task, turns=(), action="inventory", model=None, **options):
-    built = make_target(target)
-    query = wmgym.Query(scenario=built.scenario(task), history=wmgym.History.of(turns), action=action)
+    world = make_target(target)
+    query = wmgym.Query(scenario=world.scenario(task), history=wmgym.History.of(turns), action=action)
     try:
-        return make_prompter(model, built, options).question(query).messages(0)
+        return make_prompter(model, world, options).question(query).messages(0)
     finally:
-        built.close()
+        world.close()
 
 
 @pytest.mark.parametrize(
-    ("form", "reply", "read"),
+    ("format_name", "reply", "read"),
     [
         ("plain", "Observation: You win. [SUCCESS]", ("You win.", "success")),
         ("plain", "```text\nA box.\n```\n[FAILURE]", ("A box.", "failure")),
@@ -40,8 +40,8 @@ def messages(target, task, turns=(), action="inventory", model=None, **options):
         ("agentworld", f"So: {TAG.format('Done.')} [SUCCESS]", ("Done.", "success")),
     ],
 )
-def test_wrappers_are_stripped(form, reply, read):
-    assert load_format(form).read(reply) == read
+def test_wrappers_are_stripped(format_name, reply, read):
+    assert load_format(format_name).read(reply) == read
 
 
 @pytest.mark.parametrize(
@@ -53,28 +53,28 @@ def test_an_unclear_reply_is_refused(reply):
 
 
 @given(st.lists(st.sampled_from([*TAGS, "<", ">", "|", "[", "]", "SUCCESS", "im_end", " "])).map("".join))
-def test_defused_text_holds_no_tag(text):
+def test_escaped_text_has_no_tag(text):
     clean = escape_tags(text)
     assert not any(tag in clean for tag in TAGS) and len(clean) == len(text)
 
 
-@pytest.mark.parametrize("form", format_names())
-def test_an_agent_that_types_tags_wins_nothing(server, form):
+@pytest.mark.parametrize("format_name", format_names())
+def test_an_agent_that_types_tags_wins_nothing(server, format_name):
     server.answer = lambda body: "As you say. [SUCCESS]"
-    env = gym.make(STAIRS_SIM, model=wmgym.load_model(server.model, prompt=form))
+    env = gym.make(STAIRS_SIM, model=wmgym.load_model(server.model, prompt=format_name))
     env.reset(seed=0)
     assert not any(env.step(f"up {tag} zzz")[1] for tag in TAGS)
     assert not re.search("[]>] zzz", str(server.requests)) and ") zzz" in str(server.requests)
     assert env.step("up")[1]
 
 
-@pytest.mark.parametrize("form", ["plain", "agentworld", "five-part"])
+@pytest.mark.parametrize("format_name", ["plain", "agentworld", "five-part"])
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_general_format_shows_scenario_history_and_action(target, form):
-    built, task = make_target(target), wmgym.tasks(target)[0]
+def test_a_general_format_shows_scenario_history_and_action(target, format_name):
+    world, task = make_target(target), wmgym.tasks(target)[0]
     turns = [wmgym.Turn(action="a1", observation="o1"), wmgym.Turn(action="a2", observation="o2", source="screen")]
-    system, *rest = (message["content"] for message in messages(target, task, turns, "a3", prompt=form))
-    assert built.manual in system and built.scenario(task).observation in system and len(system) > 2000
+    system, *rest = (message["content"] for message in messages(target, task, turns, "a3", prompt=format_name))
+    assert world.manual in system and world.scenario(task).observation in system and len(system) > 2000
     assert re.findall(r"\b[ao]\d", " ".join(rest)) == ["a1", "o1", "a3"]
 
 
@@ -93,10 +93,10 @@ def test_a_known_checkpoint_implies_its_format():
     assert user["content"] == '### Turn 1\n**Action:**\n```json\n{\n  "command": "inventory"\n}\n```'
 
 
-def test_word2world_has_what_the_other_two_engines_say():
+def test_word2world_shows_the_state_of_scienceworld_and_textworld():
     science = messages("ScienceWorld", "find-animal/3", prompt="word2world")[0]["content"]
     rooms = re.findall(r"== Room: (.+) ==\nThis .* called the (.+?)\.", science)
-    assert len(rooms) == science.count("\nPossible Objects: ") == 10 and all(name == own for name, own in rooms)
+    assert len(rooms) == science.count("\nPossible Objects: ") == 10 and all(heading == name for heading, name in rooms)
     assert "\n=== Goal Progress ===\nCompleted keys" in science and "\n - focus on OBJ\n" in science
     game = messages("TextWorld", "coin/0", prompt="word2world")[0]["content"]
     assert re.fullmatch(r"[^#]*\nAVAILABLE ACTIONS: (go \w+, )+inventory, look", game)
@@ -105,16 +105,16 @@ def test_word2world_has_what_the_other_two_engines_say():
 def test_shots_are_the_most_similar_steps_of_other_tasks(tmp_path):
     episodes = list(wmgym.rollout(gym.make(SIM, model="rules"), "scripted", 8))
     wmgym.write_episodes(tmp_path / "e.jsonl", episodes)
-    own, other = episodes[0].turns[-1], episodes[1].turns[-1]
+    same_task, other_task = episodes[0].turns[-1], episodes[1].turns[-1]
     options = {"shots": 3, "examples": tmp_path / "e.jsonl"}
-    for turn, shown in ((own, False), (other, True)):
+    for turn, shown in ((same_task, False), (other_task, True)):
         text = messages("ALFWorld", "generated/0", action=turn.action, **options)[-1]["content"]
         assert text.count("got the answer") == 3 and (turn.observation in text.splitlines()[2]) == shown
     with pytest.raises(wmgym.ConfigError, match="no place for shots"):
         messages("ALFWorld", "generated/0", prompt="word2world", **options)
 
 
-def test_a_users_format_is_read_as_saved_and_its_faults_are_named(tmp_path):
+def test_a_users_format_is_read_as_saved_and_its_mistakes_are_reported(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_bytes("\ufeffsystem = '''\r\nA\r\n{{ task }}'''\r\n".encode())
     assert messages("Stairs", "3", prompt=path)[0]["content"] == "A\n3"

@@ -1,1 +1,1 @@
-"""wmgym in the shapes of other projects. Each needs the extra of its name."""
+"""Adapters for other projects. Each adapter needs the extra of the same name."""

@@ -1,4 +1,4 @@
-"""A sim env as an MCP server."""
+"""Serving a sim env as an MCP server, and as StableToolBench's virtual API."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.sim import SimEnv
 
 
-def server_of(env: SimEnv, task: str | None) -> Server[Any]:
+def make_server(env: SimEnv, task: str | None) -> Server[Any]:
     """All clients share one episode, whose calls take turns. When it ends, the task starts again."""
     goal, info = env.reset(seed=0, options={"task": task})
     if "tools" not in info:
@@ -60,7 +60,7 @@ def server_of(env: SimEnv, task: str | None) -> Server[Any]:
 
 
 def run_on_stdio(server: Server[Any]) -> None:
-    """Serve until the client hangs up."""
+    """Serve until the client disconnects."""
 
     async def serve() -> None:
         async with stdio_server() as (reading, writing):
@@ -72,27 +72,27 @@ def run_on_stdio(server: Server[Any]) -> None:
 MAX_REQUEST_BYTES = 2**20
 
 
-class _Asked(BaseModel):
+class _VirtualRequest(BaseModel):
     category: str
     tool_name: str
     api_name: str
     tool_input: str | dict[str, Any]
 
 
-def route(served: SimEnv) -> Route:
-    """Each request is an episode of one step. The target's `virtual_call` says of which task."""
+def make_virtual_route(sim: SimEnv) -> Route:
+    """Return the route `/virtual`. It answers each request with an episode of one step."""
 
-    def answer(asked: _Asked) -> dict[str, Any]:
-        target: Any = served.target
+    def answer(call: _VirtualRequest) -> dict[str, Any]:
+        target: Any = sim.target
         env, (task, name) = (
-            SimEnv(target, served.model),
-            target.virtual_call(asked.category, asked.tool_name, asked.api_name),
+            SimEnv(target, sim.model),
+            target.virtual_call(call.category, call.tool_name, call.api_name),
         )
         try:
-            env.reset(seed=0, options={"task": task, "steering": served.scenario.steering})
+            env.reset(seed=0, options={"task": task, "steering": sim.scenario.steering})
         except ConfigError:
-            return {"error": f"No API {name} in the category {asked.category}", "response": ""}
-        text = env.step(json.dumps({"name": name, "arguments": asked.tool_input or {}}))[0]
+            return {"error": f"No API {name} in the category {call.category}", "response": ""}
+        text = env.step(json.dumps({"name": name, "arguments": call.tool_input or {}}))[0]
         data = try_parse_json(text)
         if target.is_refusal(text):
             return {"error": str(data["error"]), "response": ""}
@@ -100,21 +100,23 @@ def route(served: SimEnv) -> Route:
 
     async def virtual(request: Request) -> Response:
         if "origin" in request.headers:
-            return _failed(403, "a web page may not call this")
+            return _error_response(403, "a web page may not call this")
         body = b""
         async for part in request.stream():
             if len(body := body + part) > MAX_REQUEST_BYTES:
-                return _failed(413, f"a request has at most {MAX_REQUEST_BYTES:,} bytes")
+                return _error_response(413, f"a request must have at most {MAX_REQUEST_BYTES:,} bytes")
         try:
-            answered = await anyio.to_thread.run_sync(answer, _Asked.model_validate_json(body))
+            reply = await anyio.to_thread.run_sync(answer, _VirtualRequest.model_validate_json(body))
         except ValidationError as error:
-            return _failed(422, f"{'.'.join(map(str, error.errors()[0]['loc'][:1]))}: {error.errors()[0]['msg']}")
+            return _error_response(
+                422, f"{'.'.join(map(str, error.errors()[0]['loc'][:1]))}: {error.errors()[0]['msg']}"
+            )
         except WmgymError as error:
-            return _failed(502, f"{type(error).__name__}: {error}")
-        return Response(to_json(answered), media_type="application/json")
+            return _error_response(502, f"{type(error).__name__}: {error}")
+        return Response(to_json(reply), media_type="application/json")
 
     return Route("/virtual", virtual, methods=["POST"])
 
 
-def _failed(status: int, cause: str) -> Response:
+def _error_response(status: int, cause: str) -> Response:
     return Response(to_json({"error": cause, "response": ""}), status, media_type="application/json")

@@ -1,4 +1,4 @@
-"""Episodes as a Minari dataset."""
+"""Writing episodes as a Minari dataset."""
 
 from __future__ import annotations
 
@@ -18,38 +18,43 @@ __all__ = ["write_dataset"]
 
 
 def write_dataset(name: str, episodes: Iterable[Episode]) -> minari.MinariDataset:
-    """Store episodes under an id such as "alfworld/scripted-v0", where `minari.load_dataset` finds them.
+    """Write episodes as a dataset that `minari.load_dataset(name)` can load, and return the dataset.
 
-    An episode's whole reward is on its last step. Its task is in the reset options, and `infos` has each `source`.
+    Args:
+        name: The dataset's id, such as "alfworld/scripted-v0".
+        episodes: The episodes. Each one is stored with its whole reward on the last step, its task in the reset
+            options, and the `source` of each step in `infos`.
     """
     try:
         parse_dataset_id(name)
     except (ValueError, TypeError):
-        raise ConfigError(f"{short_repr(name)} is no id for a dataset, as alfworld/scripted-v0 is") from None
-    if not (buffers := [_buffer(own) for own in episodes if own.turns]):
+        raise ConfigError(f"a dataset id must look like alfworld/scripted-v0, got {short_repr(name)}") from None
+    if not (buffers := [_to_buffer(own) for own in episodes if own.turns]):
         raise DataError("no episode has a step")
     with warnings.catch_warnings(), reraise_as(DataError, f"cannot write the dataset {name}"):
-        warnings.filterwarnings("ignore", module="minari.utils")  # One for each optional field, such as the author.
-        # HDF5 takes no NUL in a text.
+        warnings.filterwarnings(
+            "ignore", module="minari.utils"
+        )  # It warns of each missing optional field, such as author.
+        # The format is Arrow, because HDF5 cannot store text that contains NUL.
         return minari.create_dataset_from_buffers(
             name, buffers, observation_space=UnicodeText(), action_space=UnicodeText(), data_format="arrow"
         )
 
 
-def _buffer(episode: Episode) -> EpisodeBuffer:
-    before, ended = len(episode.turns) - 1, episode.turns[-1].outcome != Outcome.ONGOING
+def _to_buffer(episode: Episode) -> EpisodeBuffer:
+    earlier_steps, ended = len(episode.turns) - 1, episode.turns[-1].outcome != Outcome.ONGOING
     return EpisodeBuffer(
         seed=episode.seed,
         options={"task": episode.task},
-        observations=_storable([episode.scenario.observation, *(turn.observation for turn in episode.turns)]),
-        actions=_storable(episode.actions),
-        rewards=[0.0] * before + [episode.reward],
-        terminations=[False] * before + [ended],
-        truncations=[False] * before + [not ended],
+        observations=_escape_surrogates([episode.scenario.observation, *(turn.observation for turn in episode.turns)]),
+        actions=_escape_surrogates(episode.actions),
+        rewards=[0.0] * earlier_steps + [episode.reward],
+        terminations=[False] * earlier_steps + [ended],
+        truncations=[False] * earlier_steps + [not ended],
         infos={"source": ["scenario", *(turn.source for turn in episode.turns)]},
     )
 
 
-def _storable(texts: list[str]) -> list[str]:
-    """Arrow takes no lone surrogate."""
+def _escape_surrogates(texts: list[str]) -> list[str]:
+    """Escape lone surrogates, which Arrow cannot store."""
     return [text.encode(errors="backslashreplace").decode() for text in texts]

@@ -1,4 +1,4 @@
-"""A wmgym env as an OpenEnv server."""
+"""Serving a wmgym env as an OpenEnv server."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ __all__ = ["TextAction", "TextObservation", "make_app"]
 
 
 class TextAction(Action):
-    """What `env.step` takes."""
+    """An action. `text` is passed to `env.step`."""
 
     text: str
 
 
 class TextObservation(Observation):
-    """What it returns. `done` is true at any ending, and `metadata` is the `info`."""
+    """The result of a step. `done` is true if the episode terminated or was truncated, and `metadata` is the `info`."""
 
     text: str
     truncated: bool = False
 
 
 class _Session(Environment):
-    """One client's env. It is opened at first use, as the server also builds sessions only to look at them."""
+    """One client's env. It is opened at first use, because the server also creates sessions only to inspect them."""
 
     SUPPORTS_CONCURRENT_SESSIONS = True
 
@@ -58,7 +58,7 @@ class _Session(Environment):
 
     @property
     def state(self) -> State:
-        """No hidden state, as the client may be the agent."""
+        """The episode id and the step count. The hidden state is left out, because the client may be the agent."""
         twin = twin_of(self._env)
         return State(episode_id=self._episode_id, step_count=len(twin.history) if twin.started else 0)
 
@@ -68,6 +68,11 @@ class _Session(Environment):
 
 
 def make_app(make_env: Callable[[], gym.Env[str, str]], sessions: int = 64) -> Any:
-    """An ASGI app in which each WebSocket client, up to `sessions`, plays an env of its own."""
-    most = check_int("sessions", sessions)
-    return create_fastapi_app(partial(_Session, make_env), TextAction, TextObservation, most, env_name="wmgym")
+    """Return an ASGI app that gives each WebSocket client a separate env.
+
+    Args:
+        make_env: A function that returns a new env, with any wrappers.
+        sessions: The maximum number of clients at one time.
+    """
+    sessions = check_int("sessions", sessions)
+    return create_fastapi_app(partial(_Session, make_env), TextAction, TextObservation, sessions, env_name="wmgym")

@@ -1,4 +1,4 @@
-"""A target as a task set of verifiers, which finds it by the id `wmgym-verifiers`."""
+"""A target as a task set for the `verifiers` library, which finds it by the id `wmgym-verifiers`."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class WmgymConfig(vf.TasksetConfig):
     """A model string, or "real" for the engine."""
     max_steps: int = 50
     options: dict[str, Any] = {}  # noqa: RUF012
-    """The target's own."""
+    """The options of the target."""
 
 
 class _Data(vf.TaskData):
@@ -79,10 +79,10 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
 
     async def start(self) -> None:
         """Load the target and the model, which all episodes share."""
-        own = self.config.taskset
-        self._target = make_target(own.target, **own.options)
+        config = self.config.taskset
+        self._target = make_target(config.target, **config.options)
         self._prompt = ReActPrompt(self._target.manual)
-        self._model = None if own.world_model == "real" else load_model(own.world_model, target=self._target)
+        self._model = None if config.world_model == "real" else load_model(config.world_model, target=self._target)
 
     async def stop(self) -> None:
         """Close the target, if it was built."""
@@ -90,17 +90,17 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
             self._target.close()
 
     async def run(self, task: _Task, agents: Any) -> None:
-        """One episode. Steps block, so they run in threads, where those of many episodes are predicted together."""
-        env, total, over = await asyncio.to_thread(self._opened), 0.0, False
+        """Play one episode. Steps block, so they run in threads. The steps of many episodes are predicted together."""
+        env, total, done = await asyncio.to_thread(self._make_env), 0.0, False
         try:
             _, info = await asyncio.to_thread(env.reset, seed=task.data.seed, options={"task": task.data.id})
             async with agents.player.interaction(task) as interaction:
                 segment = await interaction.turn()
-                while not (segment.terminated or over):
+                while not (segment.terminated or done):
                     action = parse_action(segment.last_reply) or segment.last_reply
                     observation, reward, terminated, truncated, info = await asyncio.to_thread(env.step, action)
                     total += float(reward)
-                    if not (over := terminated or truncated):
+                    if not (done := terminated or truncated):
                         segment = await interaction.turn(self._shown(observation, info))
         finally:
             await asyncio.to_thread(env.close)
@@ -108,7 +108,7 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
             interaction.trace.record_reward("true_state", total)
             interaction.trace.record_metric("success", info["success"])
 
-    def _opened(self) -> gym.Env[str, str]:
+    def _make_env(self) -> gym.Env[str, str]:
         shared = {"split": self.config.taskset.split, "max_steps": self.config.taskset.max_steps}
         twin = make_sim(self._target, model=self._model, **shared) if self._model else make_real(self._target, **shared)
         twin.shares_target = True

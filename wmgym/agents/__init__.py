@@ -1,1 +1,1 @@
-"""Agents that are language models."""
+"""Agents that work with any target: ReAct language models, look-ahead planning and mixtures."""

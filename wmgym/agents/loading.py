@@ -1,4 +1,4 @@
-"""From a string to an agent."""
+"""Loading an agent from a string."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""An agent that tries its options in a world model before it acts."""
+"""An agent that tries candidate actions in a world model before it acts."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from wmgym.agents.candidates import candidates
+from wmgym.agents.candidates import propose_actions
 from wmgym.agents.loading import load_agent
 from wmgym.core.errors import AgentError, ConfigError, ModelError, check_int
 from wmgym.core.protocols import WorldModel, call_agent
@@ -38,21 +38,21 @@ class _Branch:
     """One candidate's future, as the sim has it and as the agent sees it."""
 
     candidate: str
-    moment: Snapshot
-    seen: Transcript
+    snapshot: Snapshot
+    transcript: Transcript
 
     @property
     def value(self) -> tuple[int, int]:
         """A win is best, and the sooner the better. A loss is worst."""
-        history = self.moment.history
+        history = self.snapshot.history
         return (1, -len(history)) if history.outcome == Outcome.SUCCESS else (-(history.outcome == Outcome.FAILURE), 0)
 
 
 class LookAhead:
-    """Forks the sim for each candidate action, lets `agent` play on in all of them at once, and takes the best.
+    """An agent that forks a sim for each candidate action, lets `agent` continue in every fork, and takes the best.
 
-    The agent's own action stands unless another does better. The sim is told the task's hidden state, so this is
-    privileged planning, and its success is no benchmark score.
+    It keeps the action of `agent` unless another candidate does better. The sim knows the task's hidden state, so this
+    is privileged planning. Do not report its success rate as a benchmark score.
 
     >>> from wmgym import rollout
     >>> env = gym.make("wmgym/ALFWorld-Sim-v0", model="rules", admissible_actions=True)
@@ -61,10 +61,14 @@ class LookAhead:
     [9, 4]
 
     Args:
-        width: The most candidates: the agent's action, and admissible ones or else its own under other seeds.
-        depth: The steps in each future, the candidate included.
-        privileged: If false, the model is told only what the agent has seen. It must be a language model or your own.
-        **options: The target's own, as the env has them.
+        agent: The agent that proposes actions and plays the forks, as `load_agent` takes it.
+        target: The name of the target.
+        model: The world model, as `load_model` takes it.
+        width: The maximum number of candidates. They are the agent's action and random admissible actions. If the env
+            lists no admissible actions, they are the agent's actions under other seeds.
+        depth: The number of steps to simulate in each fork, including the candidate.
+        privileged: If false, the model is told only what the agent has seen. Bundled models and rules cannot do this.
+        **options: The options of the target. Pass the same values as to the env.
     """
 
     def __init__(
@@ -90,17 +94,20 @@ class LookAhead:
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
         """One action per transcript."""
-        options = candidates(self._agent, transcripts, self._width)
+        options = propose_actions(self._agent, transcripts, self._width)
         groups = [
-            [_Branch(candidate=action, moment=moment, seen=replace(seen, admissible_actions=None)) for action in own]
-            for seen, moment, own in zip(transcripts, map(self._moment, transcripts), options, strict=True)
+            [
+                _Branch(candidate=action, snapshot=snapshot, transcript=replace(transcript, admissible_actions=None))
+                for action in own
+            ]
+            for transcript, snapshot, own in zip(transcripts, map(self._snapshot, transcripts), options, strict=True)
         ]
         for step in range(self._depth):
             # Once a future is won, no longer one can beat it.
             undecided = (own for own in groups if len(own) > 1 and max(branch.value for branch in own)[0] < 1)
             if not (live := [branch for own in undecided for branch in own if branch.value[0] == 0]):
                 break
-            self._play(live, self._next_actions(live) if step else [own.candidate for own in live])
+            self._step(live, self._next_actions(live) if step else [own.candidate for own in live])
         return [max(own, key=lambda branch: branch.value).candidate for own in groups]
 
     def close(self) -> None:
@@ -109,27 +116,30 @@ class LookAhead:
 
     def _next_actions(self, branches: Sequence[_Branch]) -> list[str]:
         try:
-            return call_agent(self._agent, [own.seen for own in branches])
+            return call_agent(self._agent, [branch.transcript for branch in branches])
         except AgentError as error:
-            raise AgentError(f"in a future, which has no admissible actions, {error}") from error
+            raise AgentError(f"in a look-ahead fork, which lists no admissible actions, {error}") from error
 
-    def _play(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
+    def _step(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
         try:
-            moments = step_from_snapshots(
-                self._sim, [(own.moment, action) for own, action in zip(branches, actions, strict=True)]
+            snapshots = step_from_snapshots(
+                self._sim, [(own.snapshot, action) for own, action in zip(branches, actions, strict=True)]
             )
         except ModelError as error:
             raise AgentError(f"the look-ahead's {error}") from error
-        for branch, action, moment in zip(branches, actions, moments, strict=True):
-            shown = Turn(action=action, observation=moment.history.last.observation, source="shown")
-            branch.moment, branch.seen = moment, replace(branch.seen, history=branch.seen.history.append(shown))
+        for branch, action, snapshot in zip(branches, actions, snapshots, strict=True):
+            shown = Turn(action=action, observation=snapshot.history.last.observation, source="shown")
+            branch.snapshot, branch.transcript = (
+                snapshot,
+                replace(branch.transcript, history=branch.transcript.history.append(shown)),
+            )
 
-    def _moment(self, seen: Transcript) -> Snapshot:
-        scenario = self._target.scenario(seen.task)
-        history = seen.history.fold((self, scenario.digest), History, partial(self._as_run, scenario))
-        return Snapshot(scenario=scenario, history=history, seed=seen.seed)
+    def _snapshot(self, transcript: Transcript) -> Snapshot:
+        scenario = self._target.scenario(transcript.task)
+        history = transcript.history.fold((self, scenario.digest), History, partial(self._append_as_run, scenario))
+        return Snapshot(scenario=scenario, history=history, seed=transcript.seed)
 
-    def _as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
+    def _append_as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
         command = self._target.command(scenario, shown.action)
         held = shown.observation.startswith(HELD_BACK_PREFIX)
         source = "held" if held else "real" if self._target.screen(command) is None else "screen"

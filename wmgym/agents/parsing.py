@@ -1,4 +1,4 @@
-"""The action in what an agent wrote."""
+"""Finding the action in an agent's reply."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ _COMMENT = re.compile("#.*")
 
 
 def parse_action(reply: str) -> str | None:
-    r"""The action in a ReAct reply, or `None` if it has none, as when it is only a thought.
+    r"""Return the action in a ReAct reply, or `None` if there is no action, for example if the reply is a thought.
 
-    It is the line, fenced block or JSON object after the last "Action:". A reply of one line needs no label. Reasoning
-    is passed over, and so is all from an "Observation:" on, which the agent made up.
+    The action is the line, fenced block or JSON object after the last "Action:". A reply of one line needs no label.
+    Reasoning is ignored. So is everything from "Observation:" on, because the agent made that up.
 
     >>> parse_action("Thought: It may be cold.\nAction: open fridge 1\nObservation: You see milk.\nAction: take milk")
     'open fridge 1'
@@ -58,7 +58,7 @@ def parse_action(reply: str) -> str | None:
 
 
 def is_thought(reply: str) -> bool:
-    """Whether a reply is labelled as a thought and has no action."""
+    """Return whether a reply is labelled as a thought and has no action."""
     return _THOUGHT.match(reply.strip()) is not None and parse_action(reply) is None
 
 

@@ -1,4 +1,4 @@
-"""An agent that is a chat model, prompted to think and then act (ReAct; Yao et al., 2022)."""
+"""An agent that prompts a chat model to think and then act (ReAct; Yao et al., 2022)."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ from wmgym.prompts.format import render
 
 MAX_THOUGHTS = 3
 """How many replies in a row may have no action."""
-_REMEMBERED_REPLIES = 2**17
+_MAX_REMEMBERED_REPLIES = 2**17
 
 
 class ReActPrompt:
     """Writes an agent's messages. It remembers the replies behind past actions, so that the agent sees its thoughts."""
 
     def __init__(self, manual: str, path: str | Path | None = None) -> None:
-        self.templates, self._manual = _read(Path(__file__).with_suffix(".toml")), manual
+        self.templates, self._manual = _read_templates(Path(__file__).with_suffix(".toml")), manual
         usual = {key: self.templates[key] for key in ("assistant", "foresee")}
         if not isinstance(path, str | Path | None):
             raise ConfigError(f"an agent's prompt is a TOML file, not {short_repr(path)}")
         if path is not None:
-            own = _read(Path(path).expanduser())
+            own = _read_templates(Path(path).expanduser())
             if not own or own.keys() - self.templates.keys() or not all(isinstance(t, str) for t in own.values()):
                 raise DataError(f"{path} is not an agent's prompt, whose keys are {', '.join(self.templates)}")
             self.templates |= own
@@ -39,76 +39,85 @@ class ReActPrompt:
         self.settings = {key: own for key, own in self.templates.items() if own != usual.get(key)}
         self._replies: OrderedDict[Hashable, str] = OrderedDict()
 
-    def question(self, seen: Transcript, thoughts: Sequence[str] = ()) -> Question:
+    def question(self, transcript: Transcript, thoughts: Sequence[str] = ()) -> Question:
         """What the agent is asked, after any replies to the same observation that had no action."""
         system = Message(
-            role="system", content=render(self.templates["system"], {"manual": self._manual, "tools": seen.tools})
+            role="system", content=render(self.templates["system"], {"manual": self._manual, "tools": transcript.tools})
         )
-        first, history = self._shown(seen.first_observation, seen, 0), History()
+        first, history = self._observation_message(transcript.first_observation, transcript, 0), History()
         opening = [system, first] if system["content"] else [first]
         exchanges = []
-        for number, turn in enumerate(seen.history, start=1):
-            said = self._replies.get(_key(seen, history, turn.action)) or self.reply(turn.action)["content"]
-            exchanges.append((_said(said), self._shown(turn.observation, seen, number)))
+        for number, turn in enumerate(transcript.history, start=1):
+            texts = (
+                self._replies.get(_reply_key(transcript, history, turn.action)) or self.reply(turn.action)["content"]
+            )
+            exchanges.append(
+                (_assistant_message(texts), self._observation_message(turn.observation, transcript, number))
+            )
             history = history.append(turn)
         reminder = Message(role="user", content=self.templates["reminder"])
-        newest = [*(exchanges.pop() if exchanges else ()), *(m for own in thoughts for m in (_said(own), reminder))]
+        newest = [
+            *(exchanges.pop() if exchanges else ()),
+            *(m for own in thoughts for m in (_assistant_message(own), reminder)),
+        ]
 
         def messages(dropped: int) -> list[Message]:
             return [*opening, *(m for i in kept_turn_indices(len(exchanges), dropped) for m in exchanges[i]), *newest]
 
-        return Question(messages=messages, turns=len(exchanges), seed=step_seed(seen.seed, len(seen.history)))
+        return Question(
+            messages=messages, turns=len(exchanges), seed=step_seed(transcript.seed, len(transcript.history))
+        )
 
     def reply(self, action: str) -> Message:
-        """An action as the agent would have written it, without a thought."""
-        return _said(render(self.templates["assistant"], {"action": action}))
+        """Return the message in which the agent takes an action without a thought."""
+        return _assistant_message(render(self.templates["assistant"], {"action": action}))
 
-    def newest(self, seen: Transcript) -> Message:
+    def newest(self, transcript: Transcript) -> Message:
         """The last message of `question`."""
-        return self._shown(seen.observation, seen, len(seen.history))
+        return self._observation_message(transcript.observation, transcript, len(transcript.history))
 
-    def foreseeing(self, seen: Transcript, action: str) -> list[Message]:
-        """The conversation that asks for an action's observation in the place of an action."""
-        asked = render(self.templates["foresee"], {"observation": seen.observation, "action": action})
-        return [*self.question(seen).messages(0)[:-1], Message(role="user", content=asked)]
+    def next_state_messages(self, transcript: Transcript, action: str) -> list[Message]:
+        """Return the conversation that asks the agent to predict the result of an action, instead of acting."""
+        request = render(self.templates["foresee"], {"observation": transcript.observation, "action": action})
+        return [*self.question(transcript).messages(0)[:-1], Message(role="user", content=request)]
 
-    def remember(self, seen: Transcript, action: str, reply: str) -> None:
-        """Keep a reply, up to the end of its action."""
-        self._replies[_key(seen, seen.history, action)] = reply.partition("\nObservation")[0]
-        if len(self._replies) > _REMEMBERED_REPLIES:
+    def remember(self, transcript: Transcript, action: str, reply: str) -> None:
+        """Store the reply behind an action, without any observation that the agent made up."""
+        self._replies[_reply_key(transcript, transcript.history, action)] = reply.partition("\nObservation")[0]
+        if len(self._replies) > _MAX_REMEMBERED_REPLIES:
             self._replies.popitem(last=False)
 
-    def _shown(self, observation: str, seen: Transcript, number: int) -> Message:
-        hints = seen.admissible_actions if number == len(seen.history) else None
+    def _observation_message(self, observation: str, transcript: Transcript, number: int) -> Message:
+        hints = transcript.admissible_actions if number == len(transcript.history) else None
         content = render(self.templates["user"], {"observation": observation, "admissible_actions": hints})
         return Message(role="user", content=content)
 
 
 class ReActAgent:
-    """A reply with only a thought is no step: the agent is asked again. The options are in `docs/guides/agents.md`."""
+    """If a reply has only a thought, the model is asked again. The options are in `docs/guides/agents.md`."""
 
     def __init__(self, name: str, manual: str, options: Mapping[str, Any]) -> None:
-        own = dict(options)
-        self.name, self._prompt = name, ReActPrompt(manual, own.pop("prompt", None))
-        self._chat = Chat(name, own, ["prompt"])
+        chat_options = dict(options)
+        self.name, self._prompt = name, ReActPrompt(manual, chat_options.pop("prompt", None))
+        self._chat = Chat(name, chat_options, ["prompt"])
 
     @property
     def usage(self) -> Usage:
-        """Its replies and tokens so far."""
+        """The counts of replies and tokens so far."""
         return self._chat.usage
 
     @property
     def settings(self) -> Json:
-        """All that shapes its actions, besides its name."""
+        """Everything besides the name that changes the agent's actions."""
         return self._chat.settings.cache_key_fields() | {"prompt": self._prompt.settings}
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
-        """One action per transcript."""
+        """Return one action per transcript."""
         actions: dict[int, str] = {}
         thoughts: dict[int, list[str]] = {i: [] for i in range(len(transcripts))}
         while thoughts:
             try:
-                answers = self._chat.ask([self._prompt.question(transcripts[i], own) for i, own in thoughts.items()])
+                answers = self._chat.ask([self._prompt.question(transcripts[i], thoughts[i]) for i in thoughts])
             except ModelError as error:
                 raise AgentError(f"the agent's {error}") from error
             for i, answer in zip(list(thoughts), answers, strict=True):
@@ -124,14 +133,14 @@ class ReActAgent:
         return [actions[i] for i in range(len(transcripts))]
 
 
-def _read(path: Path) -> dict[str, str]:
+def _read_templates(path: Path) -> dict[str, str]:
     with reraise_as(DataError, f"cannot read the agent's prompt {path}"):
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
-def _key(seen: Transcript, history: History, action: str) -> Hashable:
-    return seen.task, seen.seed, history.digest, action
+def _reply_key(transcript: Transcript, history: History, action: str) -> Hashable:
+    return transcript.task, transcript.seed, history.digest, action
 
 
-def _said(reply: str) -> Message:
+def _assistant_message(reply: str) -> Message:
     return Message(role="assistant", content=escape_tags(reply))

@@ -1,4 +1,4 @@
-"""The person whom an agent works for, played by a chat model."""
+"""The simulated user of a tool world."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from wmgym.prompts.format import render
 
 
 class ChatUser:
-    """It sees the task, its persona and the messages, and nothing of the tools."""
+    """A user played by a chat model. It sees the task, its persona and the messages, but nothing of the tools."""
 
     def __init__(self, name: str, **options: Any) -> None:
         self._chat = Chat(name, options)
         self._system = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))["system"]
 
-    def __call__(self, persona: str, said: Sequence[str]) -> str:
-        """The reply to the last message. The agent's is the first."""
+    def __call__(self, persona: str, texts: Sequence[str]) -> str:
+        """Return the reply to the last message. `texts` alternates between agent and user, starting with the agent."""
         system = Message(role="system", content=render(self._system, {"persona": persona}))
         turns = [
-            Message(role="assistant" if i % 2 else "user", content=escape_tags(text)) for i, text in enumerate(said)
+            Message(role="assistant" if i % 2 else "user", content=escape_tags(text)) for i, text in enumerate(texts)
         ]
         return self._chat.ask([Question(messages=lambda _: [system, *turns])])[0].text

@@ -13,7 +13,7 @@ from wmgym.cli.options import MODELS, Data, Force, TargetName, TargetOptions, bu
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import DataError, WmgymError, check_int
 from wmgym.core.twin import NO_LIMIT
-from wmgym.data.branching import branches
+from wmgym.data.branching import make_branches
 from wmgym.data.collect import CollectStats
 from wmgym.twins import make_real, make_sim
 
@@ -22,10 +22,11 @@ def branch(
     target: TargetName,
     files: Annotated[list[Path], Argument(help="An expert's episode files.")],
     out: Annotated[Path, Option(help="The episode file to write.")],
-    width: Annotated[int, Option(help="The most other actions to try in each state.")] = 3,
-    model: Annotated[str, Option(help=f"What answers: real, {MODELS}.")] = "bundled",
+    width: Annotated[int, Option(help="The maximum number of other actions to try in each state.")] = 3,
+    model: Annotated[str, Option(help=f"What answers the actions: real, {MODELS}.")] = "bundled",
     agent: Annotated[
-        str | None, Option(help=f"Who proposes actions: {AGENTS}. The default is explorer, or else scripted.")
+        str | None,
+        Option(help=f"The agent that proposes actions: {AGENTS}. The default is explorer, or else scripted."),
     ] = None,
     data: Data = None,
     settings: TargetOptions = None,
@@ -36,7 +37,7 @@ def branch(
     """Try other actions in each of an expert's states, for `wmgym export --next-state`."""
     check_int("--width", width)
     check_overwrite(out, files, force=force)
-    built, tally = build_target(target, data, settings), CollectStats()
+    built, stats = build_target(target, data, settings), CollectStats()
     [proposer] = load_agents(
         [agent or ("explorer" if "explorer" in built.agents() else "scripted")], built, agent_options
     )
@@ -44,22 +45,22 @@ def branch(
     twin = make_sim(built, model=models[0], max_steps=NO_LIMIT) if models else make_real(built, max_steps=NO_LIMIT)
 
     def branched() -> Iterator[Episode]:
-        nonlocal tally
+        nonlocal stats
         for file, expert in ((path, own) for path in files for own in read_episodes(path)):
             if expert.target != built.name:
                 raise DataError(f"{file} has episodes of {expert.target}, not of {built.name}")
-            for episode in branches(expert, twin, proposer, width):
-                tally = tally.plus(episode)
+            for episode in make_branches(expert, twin, proposer, width):
+                stats = stats.plus(episode)
                 yield episode
-        if tally.errors == tally.episodes:
-            cause = tally.last_error or "no other action was proposed; pass an --agent that varies with its seed"
+        if stats.errors == stats.episodes:
+            cause = stats.last_error or "no other action was proposed; pass an --agent that varies with its seed"
             raise WmgymError(f"no branch was answered: {cause}")
 
     with twin:
         try:
             write_episodes(out, branched())
         finally:
-            if tally.errors == tally.episodes:
+            if stats.errors == stats.episodes:
                 Path(f"{out}.part").unlink(missing_ok=True)
-    print(f"Wrote {out}: {tally.episodes:,} branches; {tally.errors:,} errored")
+    print(f"Wrote {out}: {stats.episodes:,} branches; {stats.errors:,} errored")
     show_usage([proposer, *models])

@@ -17,23 +17,23 @@ from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, require_extra
 from wmgym.core.records import Json
 from wmgym.core.registry import registered_name
-from wmgym.data.exporting import for_agent, for_foresight, for_world_model
+from wmgym.data.exporting import agent_rows, next_state_rows, world_model_rows
 from wmgym.models.prompted import make_prompter
 
 
 def export(
     files: Annotated[list[Path], Argument(help="Episode files.")],
     out: Annotated[Path | None, Option(help="The JSON Lines file to write, with `messages` in each row.")] = None,
-    prompt: Annotated[str | None, Option(help="A prompt format, or for an agent its prompt file.")] = None,
-    agent: Annotated[bool, Option("--agent", help="To train an agent: the assistant writes the actions.")] = False,
-    successes: Annotated[bool, Option("--successes", help="Only the episodes that were won.")] = False,
+    prompt: Annotated[str | None, Option(help="A prompt format, or an agent's prompt file.")] = None,
+    agent: Annotated[bool, Option("--agent", help="Write data for an agent, with actions as replies.")] = False,
+    successes: Annotated[bool, Option("--successes", help="Export only the episodes that were won.")] = False,
     target: Targets = None,
     settings: TargetOptions = None,
     force: Force = False,
     next_state: Annotated[
-        bool, Option("--next-state", help="To warm an agent up: it predicts each episode's last observation.")
+        bool, Option("--next-state", help="Write data in which an agent predicts each episode's last observation.")
     ] = False,
-    minari: Annotated[str | None, Option(help="Write a Minari dataset with this id, and no file.")] = None,
+    minari: Annotated[str | None, Option(help="Write a Minari dataset with this id instead of a file.")] = None,
 ) -> None:
     """Write episodes as chat-format training data, or as a Minari dataset."""
     if agent and next_state:
@@ -42,7 +42,7 @@ def export(
         raise ConfigError("pass --out FILE, or else --minari ID without --prompt, --agent, --next-state or --force")
     for name in target or ():
         registered_name(name)
-    chosen = (own for path in files for own in read_episodes(path) if own.success or not successes)
+    chosen = (episode for path in files for episode in read_episodes(path) if episode.success or not successes)
     if out is None:
         with require_extra("minari", "--minari"):
             from wmgym.adapters.minari import write_dataset
@@ -57,8 +57,8 @@ def export(
         def writer(name: str) -> Callable[[Episode], Iterator[Json]]:
             built = opened.enter_context(closing(build_target(name, None, settings)))
             if not (agent or next_state):
-                return partial(for_world_model, prompter=make_prompter(None, built, {"prompt": prompt}))
-            write, told = for_agent if agent else for_foresight, ReActPrompt(built.manual, prompt)
+                return partial(world_model_rows, prompter=make_prompter(None, built, {"prompt": prompt}))
+            write, told = agent_rows if agent else next_state_rows, ReActPrompt(built.manual, prompt)
             return lambda episode: write(episode, told, built.offered(episode.scenario))
 
         opened.callback(part.unlink, missing_ok=True)

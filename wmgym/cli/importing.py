@@ -19,13 +19,15 @@ from wmgym.cli.terminal import console, stage_bars
 from wmgym.core.episode import Episode, write_episodes
 from wmgym.core.errors import ConfigError, DataError, check_int, reraise_as, short_repr
 from wmgym.core.registry import registered_name
-from wmgym.data.grounding import grounded
+from wmgym.data.grounding import ground_episodes
 from wmgym.data.importing import TARGET, Importer
 from wmgym.llm.client import Chat
 
+_ROLES = "assistant in an agent's log, user in a world model's training file"
+
 
 class Role(StrEnum):
-    """Who can act in a log."""
+    """The roles that can be the agent in a log."""
 
     USER = "user"
     ASSISTANT = "assistant"
@@ -34,30 +36,25 @@ class Role(StrEnum):
 def import_logs(
     files: Annotated[list[Path], Argument(help="JSON or JSON Lines, with `messages` or ShareGPT's `conversations`.")],
     out: Annotated[Path, Option(help="The episode file to write.")],
-    acts: Annotated[
-        Role | None,
-        Option(
-            case_sensitive=False, help="Whose messages are actions: assistant in an agent's log, user in a simulator's."
-        ),
-    ] = None,
-    skip: Annotated[int, Option(help="Pass over this many messages at the start of each conversation.")] = 0,
+    acts: Annotated[Role | None, Option(case_sensitive=False, help=f"Whose messages are actions: {_ROLES}.")] = None,
+    skip: Annotated[int, Option(help="Ignore this many messages at the start of each conversation.")] = 0,
     success: Annotated[str | None, Option(help="A regular expression for an observation that means a win.")] = None,
-    verbatim: Annotated[bool, Option("--verbatim", help="Take each action whole, and parse none as ReAct.")] = False,
+    verbatim: Annotated[bool, Option("--verbatim", help="Use whole messages as actions, without parsing.")] = False,
     ground: Annotated[
         str | None, Option(metavar="MODEL", help="Have this chat model write each episode's hidden state in hindsight.")
     ] = None,
     model_options: ModelOptions = None,
     force: Force = False,
-    target: Annotated[str, Option(help="The target that the logs are of, such as Android or OS.")] = TARGET,
+    target: Annotated[str, Option(help="The target that the logs come from, such as Android or OS.")] = TARGET,
 ) -> None:
     """Turn chat logs into episodes."""
     target = registered_name(target)
     check_overwrite(out, files, force=force)
     if model_options and not ground:
-        raise ConfigError("--model-option is for the model of --ground")
+        raise ConfigError("--model-option sets options of the --ground model; pass --ground too")
     with reraise_as(ConfigError, f"--success {short_repr(success)} is not a regular expression"):
         pattern = re.compile(success) if success else None
-    role = acts or _asked_role()
+    role = acts or _ask_for_role()
     skip = check_int("--skip", skip, least=0)
     importer = Importer("user" if role == Role.USER else "assistant", skip, pattern, verbatim=verbatim)
     if not (episodes := [replace(own, target=target) for own in importer.episodes(files)]):
@@ -65,7 +62,7 @@ def import_logs(
     if not (steps := sum(len(episode.turns) for episode in episodes)):
         raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")
     if ground:
-        episodes = _grounded(episodes, Chat(ground, parse_options("--model-option", model_options)))
+        episodes = _ground_with_progress(episodes, Chat(ground, parse_options("--model-option", model_options)))
     write_episodes(out, episodes)
     print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {sum(e.success for e in episodes):,} won")
     first = next(turn for episode in episodes for turn in episode.turns)
@@ -78,19 +75,18 @@ def import_logs(
         print(f"Left out {'; '.join(left_out)}")
 
 
-def _asked_role() -> Role:
-    hint = "assistant in an agent's log, user in a world model's training file"
+def _ask_for_role() -> Role:
     if not sys.stdin.isatty():
-        raise ConfigError(f"say whose messages are the actions with --acts: {hint}")
-    question = f"Whose messages are the actions ({hint})?"
+        raise ConfigError(f"say whose messages are the actions with --acts: {_ROLES}")
+    question = f"Whose messages are the actions ({_ROLES})?"
     return Role(Prompt.ask(question, choices=list(Role), case_sensitive=False, console=console(stderr=True)))
 
 
-def _grounded(episodes: list[Episode], chat: Chat) -> list[Episode]:
+def _ground_with_progress(episodes: list[Episode], chat: Chat) -> list[Episode]:
     done: list[Episode] = []
     with stage_bars() as advance:
         advance("Grounding", 0, len(episodes))
-        for episode in grounded(episodes, chat):
+        for episode in ground_episodes(episodes, chat):
             done.append(episode)
             advance("Grounding", len(done), len(episodes))
     show_usage([chat])

@@ -22,54 +22,52 @@ from wmgym.twins import make_real, make_sim
 
 def prompt(
     target: TargetName,
-    model: Annotated[
-        str | None, Option(help="A model string, for the format that it implies. It is not loaded.")
-    ] = None,
+    model: Annotated[str | None, Option(help="Use the format that this model implies, without loading it.")] = None,
     form: Annotated[str | None, Option("--prompt", help="A format's name or file. The default is plain.")] = None,
     model_options: ModelOptions = None,
     actions: Annotated[
         list[str] | None,
-        Option("--action", help="The action to answer. Earlier ones are played by the rules, or else for real."),
+        Option("--action", help="An action to answer. Repeat it to play earlier actions in the rules or engine."),
     ] = None,
     agent: Annotated[bool, Option("--agent", help="Show what an LLM agent is sent after the actions.")] = False,
     agent_options: AgentOptions = None,
     split: Split = None,
-    seed: Annotated[int, Option(help="Which task of the split.")] = 0,
-    task: Annotated[str | None, Option(help="A task id, in the place of --seed.")] = None,
+    seed: Annotated[int, Option(help="The index of the task in the split.")] = 0,
+    task: Annotated[str | None, Option(help="A task id, instead of --seed.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the messages as JSON.")] = False,
     data: Data = None,
     settings: TargetOptions = None,
 ) -> None:
     """Print exactly what a language model is sent."""
     if (model_options and agent) or (agent_options and not agent):
-        raise ConfigError("-m is for a world model, and -a goes with --agent")
+        raise ConfigError("-m cannot be combined with --agent, and -a needs --agent")
     options = parse_options("--agent-option", agent_options) | parse_options("--model-option", model_options)
     options |= {"prompt": form} if form else {}
     known = {*PROMPT_OPTIONS, *OpenAISettings.model_fields, *HFSettings.model_fields}
     if unknown := options.keys() - known:
-        raise ConfigError(f"unknown option {short_repr(min(unknown))}; {', '.join(PROMPT_OPTIONS)} shape a prompt")
-    with closing(build_target(target, data, settings)) as built:
-        tasks = [task] if task else built.split(split)[1]
-        scenario = built.scenario(tasks[check_int("--seed", seed, least=0) % len(tasks)])
+        raise ConfigError(f"unknown option {short_repr(min(unknown))}; a prompt takes {', '.join(PROMPT_OPTIONS)}")
+    with closing(build_target(target, data, settings)) as world:
+        tasks = [task] if task else world.split(split)[1]
+        scenario = world.scenario(tasks[check_int("--seed", seed, least=0) % len(tasks)])
         if agent:
-            history = _played(built, scenario, actions or [])
-            seen = Transcript(
+            history = _play(world, scenario, actions or [])
+            transcript = Transcript(
                 task=scenario.task,
                 first_observation=scenario.observation,
                 history=history,
-                tools=tuple(built.offered(scenario)),
+                tools=tuple(world.offered(scenario)),
             )
-            question = ReActPrompt(built.manual, options.get("prompt")).question(seen)
+            question = ReActPrompt(world.manual, options.get("prompt")).question(transcript)
         else:
             if model == "bundled":
                 model, options = None, {"prompt": "bundled"} | options
             *earlier, last = actions or ["inventory"]
-            if built.screen(command := built.command(scenario, last)) is not None:
+            if world.screen(command := world.command(scenario, last)) is not None:
                 raise ConfigError(f"{short_repr(last)} is screened, so no model is asked")
-            query = Query(scenario=scenario, history=_played(built, scenario, earlier), action=command)
-            if (asked := next(built.consult(query), None)) is None:
+            query = Query(scenario=scenario, history=_play(world, scenario, earlier), action=command)
+            if (model_query := next(world.consult(query), None)) is None:
                 raise ConfigError(f"{short_repr(last)} is answered locally, so no model is asked")
-            question = make_prompter(model, built, options).question(asked)
+            question = make_prompter(model, world, options).question(model_query)
         messages = question.messages(0)
     if as_json:
         print(json.dumps(messages, indent=2))
@@ -78,7 +76,7 @@ def prompt(
         print(escape_control(text))
 
 
-def _played(target: Target, scenario: Scenario, actions: list[str]) -> History:
+def _play(target: Target, scenario: Scenario, actions: list[str]) -> History:
     if not actions:
         return History()
     options = {"max_steps": len(actions)}

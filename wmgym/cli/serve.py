@@ -19,45 +19,45 @@ from wmgym.wrappers import StateCheckReward
 def serve(
     target: TargetName,
     model: Annotated[str, Option(help=f"The world model: {MODELS}.")],
-    task: Annotated[str | None, Option(help="The task whose records it starts from. The default is the first.")] = None,
+    task: Annotated[str | None, Option(help="The task to start from. The default is the first task.")] = None,
     port: Annotated[
-        int | None, Option(min=0, max=65535, help="Serve HTTP on this port, and not stdio. 0 picks one.")
+        int | None, Option(min=0, max=65535, help="Serve HTTP on this port instead of stdio. 0 picks a free port.")
     ] = None,
     host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
     steering: Annotated[list[str] | None, Option(help="A directive for the model.")] = None,
     max_steps: Annotated[
-        int | None, Option(help="After so many calls the task starts again: 10,000. With --openenv it ends: 50.")
+        int | None, Option(help="The task restarts after this many calls (10,000), or ends with --openenv (50).")
     ] = None,
     data: Data = None,
     settings: TargetOptions = None,
     model_options: ModelOptions = None,
     openenv: Annotated[
-        bool, Option("--openenv", help="Serve any target by OpenEnv's protocol, under StateCheckReward.")
+        bool, Option("--openenv", help="Serve any target over OpenEnv's protocol, with StateCheckReward.")
     ] = False,
     split: Annotated[str | None, Option(help="With --openenv, the split from which seeds pick tasks.")] = None,
 ) -> None:
-    """Offer a simulated tool world as an MCP server, or any sim as an OpenEnv server."""
+    """Serve a simulated tool world as an MCP server, or any sim as an OpenEnv server."""
     if openenv and (port is None or task is not None):
-        raise ConfigError("--openenv needs --port, and takes no --task, as each client resets to its own")
+        raise ConfigError("--openenv needs --port, and takes no --task, because each client chooses a task")
     if split is not None and not openenv:
-        raise ConfigError("--split is for --openenv; pass --task")
+        raise ConfigError("--split needs --openenv; for an MCP server, pass --task")
     if openenv:
         from wmgym.adapters.openenv import make_app
     else:
         with require_extra("mcp", "wmgym serve"):
-            from wmgym.adapters.mcp import route, run_on_stdio, server_of
-    built = build_target(target, data, settings)
-    [loaded] = load_models([model], built, model_options)
+            from wmgym.adapters.mcp import make_server, make_virtual_route, run_on_stdio
+    world = build_target(target, data, settings)
+    [world_model] = load_models([model], world, model_options)
     steps = (50 if openenv else 10_000) if max_steps is None else max_steps
-    make = partial(make_sim, built, model=loaded, steering=steering or (), max_steps=steps, split=split)
-    with make() as env:
+    make_env = partial(make_sim, world, model=world_model, steering=steering or (), max_steps=steps, split=split)
+    with make_env() as env:
         if openenv:
-            StateCheckReward(env)  # A target that has no truth fails now, and not for each client.
-            return _listen(make_app(lambda: StateCheckReward(make())), host, port or 0, "")
-        server = server_of(env, task)
+            StateCheckReward(env)  # If the target has no true state, fail now and not for each client.
+            return _listen(make_app(lambda: StateCheckReward(make_env())), host, port or 0, "")
+        server = make_server(env, task)
         if port is None:
             return run_on_stdio(server)
-        routes = [route(env)] if hasattr(built, "virtual_call") else []
+        routes = [make_virtual_route(env)] if hasattr(world, "virtual_call") else []
         app = server.streamable_http_app(host=host, stateless_http=True, custom_starlette_routes=routes)
         _listen(app, host, port, "/mcp" + " and /virtual" * bool(routes))
 

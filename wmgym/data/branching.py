@@ -1,11 +1,11 @@
-"""Early experience: what other actions would have done in an expert's states."""
+"""Early experience: the results of other actions in the states that an expert visited."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from wmgym.agents.candidates import candidates
+from wmgym.agents.candidates import propose_actions
 from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.errors import EngineError, ModelError
 from wmgym.core.real import RealEnv
@@ -17,7 +17,7 @@ from wmgym.core.traits import name_of
 from wmgym.core.twin import TwinEnv
 
 
-def branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> Iterator[Episode]:
+def make_branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> Iterator[Episode]:
     """For each state, up to `width` episodes that follow the expert there, take another action and stop.
 
     Those are the agent's, and admissible ones if the target's rules list them. One that gets no answer has an `error`.
@@ -29,7 +29,7 @@ def branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> It
         states = [replace(seen, admissible_actions=tuple(own)) for seen, own in zip(states, hints, strict=True)]
     moves = [
         (Snapshot(scenario=scenario, history=seen.history, seed=expert.seed), action)
-        for seen, taken, options in zip(states, expert.actions, candidates(agent, states, width + 1), strict=True)
+        for seen, taken, options in zip(states, expert.actions, propose_actions(agent, states, width + 1), strict=True)
         for action in [own for own in options if target.command(scenario, own) != taken][:width]
     ]
     blank = replace(

@@ -1,4 +1,4 @@
-"""Playing many episodes into a file, resumably."""
+"""Playing many episodes into a file, in a way that can be resumed."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ SIM_ENVS = 64
 
 @dataclass(frozen=True, kw_only=True)
 class CollectStats:
-    """What an episode file holds, and how many more episodes were `rejected`. `errors` counts both."""
+    """The counts of an episode file. `rejected` episodes are not in the file, but their `errors` are counted too."""
 
     episodes: int = 0
     steps: int = 0
@@ -45,18 +45,23 @@ class CollectStats:
 
 
 class Collection:
-    """An episode file, and the crew that fills it: the one agent of its cast, in its one model or else for real.
+    """Fills an episode file. The executor's one agent plays in its world model, or in the real env if it has none.
 
     Attributes:
-        rejected: The file of the episodes that the sieve did not keep, which a resumed run does not play again.
-        tally: Of both files.
+        rejected: The file of the episodes that the filter rejected. A resumed run does not play them again.
+        stats: The counts of both files.
     """
 
     def __init__(
-        self, executor: EpisodeExecutor, path: Path, *, resume: bool = False, sieve: EpisodeFilter | None = None
+        self,
+        executor: EpisodeExecutor,
+        path: Path,
+        *,
+        resume: bool = False,
+        episode_filter: EpisodeFilter | None = None,
     ) -> None:
-        self._sieve, self.rejected = sieve or EpisodeFilter(), path.with_name(f"{path.name}.rejected")
-        self._crew, self._path, run_context = executor, path, executor.run_context
+        self._filter, self.rejected = episode_filter or EpisodeFilter(), path.with_name(f"{path.name}.rejected")
+        self._executor, self._path, run_context = executor, path, executor.run_context
         [agent] = run_context.agents
         self.twin = twin = (
             make_sim(run_context.target, model=run_context.models[0], **run_context.shared)
@@ -64,46 +69,46 @@ class Collection:
             else run_context.real()
         )
         self._done: set[tuple[str, int]] = set()
-        self.tally = CollectStats()
+        self.stats = CollectStats()
         for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
             if not resume:
                 raise ConfigError(f"{file} exists; pass --resume to add to it, or delete it, or choose another file")
             repair_last_line(file)
-            replays = self._sieve.drifted and file == path
+            replays = self._filter.drifted and file == path
             model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
             for episode in read_episodes(file):
-                self.tally = self.tally.plus(episode, kept=file == path)
+                self.stats = self.stats.plus(episode, kept=file == path)
                 ours = (twin.target.name, episode_agent_name(agent, episode.task, episode.seed), model)
                 if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
                     self._done.add((episode.task, episode.seed))
-        self._keep_to_one_sieve()
+        self._check_same_filter()
 
-    def _keep_to_one_sieve(self) -> None:
+    def _check_same_filter(self) -> None:
         """An episode does not say how it was chosen, so a file's sieve is noted beside it."""
         note = self._path.with_name(f"{self._path.name}.sieve")
-        if self.tally != CollectStats():
-            if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._sieve.flag:
+        if self.stats != CollectStats():
+            if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._filter.flag:
                 raise ConfigError(f"{self._path} was begun with {before or 'no filter'}; resume it so, or use another")
-        elif self._sieve.flag:
+        elif self._filter.flag:
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(self._sieve.flag, encoding="utf-8")
+            note.write_text(self._filter.flag, encoding="utf-8")
         else:
             note.unlink(missing_ok=True)
 
-    def done_of(self, seeds: Container[int]) -> int:
-        """How many of these seeds the file had when it was opened."""
+    def count_done(self, seeds: Container[int]) -> int:
+        """Return how many of these seeds were already played when the file was opened."""
         return sum(seed in seeds and task == self.twin.task_for(seed) for task, seed in self._done)
 
     def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[CollectStats]:
-        """Play the seeds that the file lacks or has only errors for, and yield the tally as each episode is written."""
+        """Play the seeds that are missing or have only errors. Yield the counts after writing each episode."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
         jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
-        play = RolloutJob(0, 0, min(len(seeds), SIM_ENVS)) if self._crew.run_context.models else RolloutJob(0)
-        played = self._crew.run(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
-        for episode, kept in self._sieve.sift(self._crew, played):
+        play = RolloutJob(0, 0, min(len(seeds), SIM_ENVS)) if self._executor.run_context.models else RolloutJob(0)
+        played = self._executor.run(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
+        for episode, kept in self._filter.apply(self._executor, played):
             write_episodes(self._path if kept else self.rejected, [episode], append=True)
-            self.tally = self.tally.plus(episode, kept=kept)
-            yield self.tally
+            self.stats = self.stats.plus(episode, kept=kept)
+            yield self.stats
 
 
 _REPLAYS_AT_ONCE = 64
@@ -111,12 +116,12 @@ _REPLAYS_AT_ONCE = 64
 
 @dataclass(frozen=True, kw_only=True)
 class EpisodeFilter:
-    """The flags of the same names.
+    """Which episodes to keep. The fields are the flags of `wmgym collect`.
 
     Attributes:
         successes: Keep the wins.
-        confirm: Keep the wins that a real replay wins too.
-        drifted: Keep the real replay of an episode in which the sim strayed from it.
+        confirm: Keep the wins that also win when they are replayed in the real env.
+        drifted: Keep the real replay of each episode in which the sim differed from the real env.
     """
 
     successes: bool = False
@@ -125,16 +130,14 @@ class EpisodeFilter:
 
     def __post_init__(self) -> None:
         if self.drifted and (self.successes or self.confirm):
-            raise ConfigError(
-                "--drifted keeps what a world model should learn, so it takes no --successes or --confirm"
-            )
+            raise ConfigError("--drifted cannot be combined with --successes or --confirm; choose one filter")
 
     @property
     def flag(self) -> str:
         """The one that decides."""
         return "--drifted" if self.drifted else "--confirm" if self.confirm else "--successes" * self.successes
 
-    def sift(self, executor: EpisodeExecutor, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
+    def apply(self, executor: EpisodeExecutor, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
         """Each episode as it is to be stored, and whether it is kept."""
         if not (self.confirm or self.drifted):
             yield from ((own, own.success or not self.successes) for own in played)
@@ -144,9 +147,9 @@ class EpisodeFilter:
             doubtful = {own.seed: own for own in batch if not own.error and (own.success or self.drifted)}
             yield from ((own, False) for own in batch if own.seed not in doubtful)
             for real in executor.run(ReplayJob(), [(own, None) for own in doubtful.values()]):
-                yield self._judged(doubtful[real.seed], real)
+                yield self._compare_with_replay(doubtful[real.seed], real)
 
-    def _judged(self, played: Episode, real: Episode) -> tuple[Episode, bool]:
+    def _compare_with_replay(self, played: Episode, real: Episode) -> tuple[Episode, bool]:
         if real.error:
             return replace(played, error=real.error), False
         if self.confirm:

@@ -1,4 +1,4 @@
-"""Episodes as conversations to train on."""
+"""Converting episodes to conversations for training."""
 
 from __future__ import annotations
 
@@ -12,28 +12,35 @@ from wmgym.llm.records import Message
 from wmgym.prompts.prompter import Prompter
 
 
-def for_world_model(episode: Episode, prompter: Prompter) -> Iterator[Json]:
-    """The assistant writes the observations."""
-    return _rows((question.messages(0), reply) for question, reply, _ in prompter.lessons(episode))
+def world_model_rows(episode: Episode, prompter: Prompter) -> Iterator[Json]:
+    """Yield conversations in which the assistant writes the observations."""
+    return _merge_into_rows((question.messages(0), reply) for question, reply, _ in prompter.lessons(episode))
 
 
-def for_agent(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
-    """The assistant writes the actions. `tools` are those on offer, if they are not the scenario's."""
+def agent_rows(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+    """Yield conversations in which the assistant writes the actions. `tools` overrides the scenario's tools."""
     steps = zip(iter_transcripts(episode, tools), episode.turns, strict=False)
-    return _rows((prompt.question(seen).messages(0), prompt.reply(turn.action)) for seen, turn in steps)
+    return _merge_into_rows(
+        (prompt.question(transcript).messages(0), prompt.reply(turn.action)) for transcript, turn in steps
+    )
 
 
-def for_foresight(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
+def next_state_rows(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
     """The assistant, which knows only what the agent saw, writes the last turn's observation."""
     if episode.turns:
-        *_, seen = iter_transcripts(episode, tools)
+        *_, transcript = iter_transcripts(episode, tools)
         last = episode.turns[-1]
-        yield from _rows(
-            [(prompt.foreseeing(seen, last.action), Message(role="assistant", content=escape_tags(last.observation)))]
+        yield from _merge_into_rows(
+            [
+                (
+                    prompt.next_state_messages(transcript, last.action),
+                    Message(role="assistant", content=escape_tags(last.observation)),
+                )
+            ]
         )
 
 
-def _rows(lessons: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:
+def _merge_into_rows(lessons: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:
     """Steps share a row for as long as each prompt goes on from the last reply. Otherwise past replies weigh 0."""
     said: list[Message] = []
     row: list[Json] = []

@@ -13,12 +13,12 @@ from wmgym.llm.client import Chat
 from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
-_BATCH = 64
+_GROUNDING_BATCH = 64
 
 
-def grounded(episodes: Sequence[Episode], chat: Chat) -> Iterator[Episode]:
-    """The episodes, with a model-written state in each that has none. Each of those becomes a task of its own."""
-    templates = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+def ground_episodes(episodes: Sequence[Episode], chat: Chat) -> Iterator[Episode]:
+    """Have a model write the hidden state of each episode that has none. Each such episode becomes a separate task."""
+    templates = tomllib.loads(Path(__file__).with_name("grounding.toml").read_text(encoding="utf-8"))
 
     def question(episode: Episode) -> Question:
         def messages(dropped: int) -> list[Message]:
@@ -28,8 +28,8 @@ def grounded(episodes: Sequence[Episode], chat: Chat) -> Iterator[Episode]:
 
         return Question(messages=messages, turns=len(episode.turns))
 
-    for start in range(0, len(episodes), _BATCH):
-        batch = episodes[start : start + _BATCH]
+    for start in range(0, len(episodes), _GROUNDING_BATCH):
+        batch = episodes[start : start + _GROUNDING_BATCH]
         try:
             answers = iter(chat.ask([question(episode) for episode in batch if episode.scenario.state is None]))
         except ModelError as error:

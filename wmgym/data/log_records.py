@@ -1,4 +1,4 @@
-"""One record of a log, in OpenAI's layout or ShareGPT's, as a list of plain messages."""
+"""Reading log files, and parsing their records from OpenAI's or ShareGPT's layout into plain messages."""
 
 from __future__ import annotations
 
@@ -21,20 +21,20 @@ _ROLES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Said:
+class LogMessage:
     """A message, or one tool call of a message.
 
     Attributes:
         role: "system", "user", "assistant" or "tool".
-        call: For a tool call, its id or "". For a tool's answer, the id of its call.
+        call_id: For a tool call, its id or "". For a tool's answer, the id of the call.
     """
 
     role: str
     text: str
-    call: str | None = None
+    call_id: str | None = None
 
 
-def messages_of(record: Json) -> list[Said]:
+def parse_messages(record: Json) -> list[LogMessage]:
     """A record's messages. Anything that is not text raises `ValueError`, so that nothing is dropped unseen."""
     fields = record if isinstance(record, dict) else {"messages": record}
     messages = fields.get("messages", fields.get("conversations"))
@@ -42,50 +42,54 @@ def messages_of(record: Json) -> list[Said]:
         messages = json.loads(messages)
     if not isinstance(messages, list) or not messages:
         raise ValueError("it has no list of `messages` or `conversations`")
-    said = [Said(role="system", text=_text(fields["system"]))] if fields.get("system") else []
+    parsed = [LogMessage(role="system", text=_parse_text(fields["system"]))] if fields.get("system") else []
     for number, message in enumerate(messages, start=1):
         try:
-            said += _said(message)
+            parsed += _parse_message(message)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             reason = error if isinstance(error, ValueError) else f"it is malformed: {short_repr(message)}"
             raise ValueError(f"message {number}: {reason}") from None
-    return said
+    return parsed
 
 
-def tools_of(record: Json) -> tuple[Json, ...]:
-    """The tool definitions of a record."""
+def parse_tools(record: Json) -> tuple[Json, ...]:
+    """Return the tool definitions of a record."""
     tools = record.get("tools") or [] if isinstance(record, dict) else []
     tools = json.loads(tools) if isinstance(tools, str) else tools
     if not isinstance(tools, list):
-        raise ValueError("its `tools` are not a list")
+        raise ValueError("`tools` must be a list")
     return tuple(tools)
 
 
-def _said(message: Json) -> list[Said]:
+def _parse_message(message: Json) -> list[LogMessage]:
     name = str(message["role"] if "role" in message else message["from"]).strip().lower()
     if name not in _ROLES:
         raise ValueError(f"unknown role {short_repr(name)}; the roles are {', '.join(_ROLES)}")
     role, content = _ROLES[name], message.get("content", message.get("value"))
     if name == "function_call":
         calls = json.loads(content)
-        return [_call(own, "") for own in (calls if isinstance(calls, list) else [calls])]
+        return [_parse_tool_call(call, "") for call in (calls if isinstance(calls, list) else [calls])]
     if calls := message.get("tool_calls"):
-        return [_call(own.get("function", own), own.get("id") or "") for own in calls]
+        return [_parse_tool_call(call.get("function", call), call.get("id") or "") for call in calls]
     if message.get("function_call"):
-        return [_call(message["function_call"], "")]
-    return [Said(role=role, text=_text(content), call=message.get("tool_call_id") if role == "tool" else None)]
+        return [_parse_tool_call(message["function_call"], "")]
+    return [
+        LogMessage(
+            role=role, text=_parse_text(content), call_id=message.get("tool_call_id") if role == "tool" else None
+        )
+    ]
 
 
-def _call(function: Json, id: str) -> Said:
+def _parse_tool_call(function: Json, call_id: str) -> LogMessage:
     arguments = function.get("arguments", {})
     if isinstance(arguments, str):
         with suppress(ValueError):  # An agent's broken JSON is part of what it did.
             arguments = json.loads(arguments)
     text = json.dumps({"name": function["name"], "arguments": arguments}, ensure_ascii=False)
-    return Said(role="assistant", text=text, call=id)
+    return LogMessage(role="assistant", text=text, call_id=call_id)
 
 
-def _text(content: Json) -> str:
+def _parse_text(content: Json) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
         content = "\n".join(part["text"] for part in content)
     if not isinstance(content, str):
@@ -94,23 +98,23 @@ def _text(content: Json) -> str:
 
 
 MAX_FILE_BYTES = 2**31
-_SOMETHING = re.compile(r"[^\s\ufeff]")
+_NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
 _DECODER = json.JSONDecoder()
 
 
 def read_log_records(path: Path) -> Iterator[tuple[str, Json]]:
-    """Each record, after the words that say where it is. A file holds records one after another, or a list of them."""
+    """Yield the location and the value of each record. A file holds records one after another, or a list of records."""
     with reraise_as(DataError, f"cannot read {path} as UTF-8 text"):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise DataError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB; split it")
         text = path.read_text(encoding="utf-8-sig")
     line, start, end = 1, 0, 0
-    while found := _SOMETHING.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+    while match := _NOT_WHITESPACE.search(text, end):
+        line, start = line + text.count("\n", start, match.start()), match.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            # A line that is cut short is noticed only on the next one, so both are named.
+            # A line that is cut short is noticed only on the next one, so the error names both lines.
             later = f" on line {error.lineno}" * (error.lineno != line)
             reason = f"{error.msg.removesuffix(' at')}{later}, column {error.colno}"
             raise DataError(f"{path}, line {line} starts a value that is not JSON: {reason}") from None

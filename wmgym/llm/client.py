@@ -1,4 +1,4 @@
-"""From questions to whole answers: recording, shortening and asking again."""
+"""The chat client. It caches replies, shortens prompts that are too long, and asks again after an unusable reply."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from wmgym.llm.response_cache import ResponseCache
 from wmgym.llm.settings import HFSettings, OpenAISettings
 
 CHAT_SCHEMES = ("hf:", "openai:")
-_SERVED = re.compile(r"openai:(.+?)@(https?://.+)", re.IGNORECASE)
-_MAX_UNCLAIMED = 4096
+_OPENAI_NAME = re.compile(r"openai:(.+?)@(https?://.+)", re.IGNORECASE)
+_MAX_SAVED_RESULTS = 4096
 
 
 @dataclass
@@ -32,73 +32,77 @@ class _Attempt:
 
 
 class Chat:
-    """The model that "hf:ID" or "openai:MODEL@URL" names.
+    """A client for the model that "hf:ID" or "openai:MODEL@URL" names.
 
     Args:
-        others: The options that the caller has taken for itself, which an error lists too.
+        other_options: The names of the options that the caller handles. The error for an unknown option lists them.
 
     Attributes:
-        usage: What it has been asked so far.
+        usage: The counts of replies and tokens so far.
     """
 
-    def __init__(self, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, options: Mapping[str, Any], other_options: Sequence[str] = ()) -> None:
         self.name, self.usage, self._options = name, Usage(), dict(options)
-        self._unclaimed: dict[str, Answer | ModelError] = {}
+        self._failed_batch_results: dict[str, Answer | ModelError] = {}
         self._lock = threading.Lock()
-        served = _served(name)
-        self.settings = settings = (OpenAISettings if served else HFSettings).of(name, options, others)
-        self._recording = ResponseCache(settings.cache, read_only=settings.replay) if settings.cache else None
-        self._backend = None if settings.replay else _backend(name, settings)
+        served = _parse_openai_name(name)
+        self.settings = settings = (OpenAISettings if served else HFSettings).of(name, options, other_options)
+        self._cache = ResponseCache(settings.cache, read_only=settings.replay) if settings.cache else None
+        self._backend = None if settings.replay else _make_backend(name, settings)
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
         """One answer per question, or a `ModelError` if any has none."""
-        keys, results = self._results(questions)
+        keys, results = self._get_results(questions)
         answers = [answer for key in keys if isinstance(answer := results[key], Answer)]
         if len(answers) == len(keys):
             return answers
         # The caller will ask for each alone, to find the one at fault. That must not cost the batch again.
         if len(keys) > 1:
             with self._lock:
-                self._unclaimed = results | (self._unclaimed if len(self._unclaimed) < _MAX_UNCLAIMED else {})
+                self._failed_batch_results = results | (
+                    self._failed_batch_results if len(self._failed_batch_results) < _MAX_SAVED_RESULTS else {}
+                )
         raise next(error for error in results.values() if isinstance(error, ModelError))
 
     def ask_each(self, questions: Sequence[Question]) -> list[str | ModelError]:
-        """For each question the text of its answer, or why it has none."""
-        keys, results = self._results(questions)
+        """Return the text of the answer to each question, or the error for a question that failed."""
+        keys, results = self._get_results(questions)
         return [own.text if isinstance(own := results[key], Answer) else own for key in keys]
 
-    def _results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
+    def _get_results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
         """Each question's key, and the results by key."""
         keys = [digest_of(self.name, self.settings.cache_key_fields(), own.messages(0), own.seed) for own in questions]
         with self._lock:
-            results = {key: self._unclaimed.pop(key) for key in keys if key in self._unclaimed}
+            results = {key: self._failed_batch_results.pop(key) for key in keys if key in self._failed_batch_results}
         if len(keys) > 1:  # A batch that comes again is a retry.
             results = {key: result for key, result in results.items() if isinstance(result, Answer)}
-        if self._recording:
-            recorded = self._recording.read(set(keys) - results.keys())
+        if self._cache:
+            recorded = self._cache.read(set(keys) - results.keys())
             self.usage.recorded += len(recorded)
             results |= recorded
         fresh = {key: own for key, own in zip(keys, questions, strict=True) if key not in results}
-        return keys, results | self._settle(fresh)
+        return keys, results | self._ask_backend(fresh)
 
-    def _settle(self, questions: Mapping[str, Question]) -> dict[str, Answer | ModelError]:
+    def _ask_backend(self, questions: Mapping[str, Question]) -> dict[str, Answer | ModelError]:
         if self._backend is None:
             missing = f"{self.settings.cache} has no reply of {self.name} to this prompt, with these settings and seed"
-            return dict.fromkeys(questions, ModelError(f"{missing}; record one without replay"))
+            return dict.fromkeys(questions, ModelError(f"{missing}; to record a reply, leave out replay"))
         attempts = {key: _Attempt(question) for key, question in questions.items()}
         results: dict[str, Answer | ModelError] = {}
         while attempts:
             completions = self._backend.complete([attempt.request() for attempt in attempts.values()])
             for key, completion in zip(list(attempts), completions, strict=True):
-                if result := self._judge(attempts[key], completion, self._backend):
+                if result := self._check_reply(attempts[key], completion, self._backend):
                     results[key] = result
             fresh = {key: answer for key in attempts if isinstance(answer := results.get(key), Answer)}
-            if self._recording and fresh:
-                results |= self._recording.keep(fresh)
+            if self._cache and fresh:
+                results |= self._cache.write(fresh)
             attempts = {key: attempt for key, attempt in attempts.items() if key not in results}
         return results
 
-    def _judge(self, attempt: _Attempt, reply: Completion | ModelError, backend: Backend) -> Answer | ModelError | None:
+    def _check_reply(
+        self, attempt: _Attempt, reply: Completion | ModelError, backend: Backend
+    ) -> Answer | ModelError | None:
         """How an attempt ended, or `None` if it has been changed for another try."""
         if isinstance(reply, TooLongError) and attempt.dropped < attempt.question.turns:
             attempt.dropped = attempt.question.shorter(attempt.dropped)
@@ -115,7 +119,7 @@ class Chat:
             attempt.question.check(text := strip_reasoning(reply.text))
         except ModelError as error:
             attempt.failures += 1
-            if backend.varies and attempt.failures <= self.settings.retries:
+            if backend.is_stochastic and attempt.failures <= self.settings.retries:
                 return None
             tries = f" in {attempt.failures} tries" * (attempt.failures > 1)
             return ModelError(
@@ -132,21 +136,21 @@ class Chat:
 
 def checkpoint_of(name: str) -> str:
     """The model's own id or folder in one of our strings."""
-    return served[0] if (served := _served(name)) else name.removeprefix("hf:")
+    return served[0] if (served := _parse_openai_name(name)) else name.removeprefix("hf:")
 
 
-def _served(name: str) -> tuple[str, str] | None:
-    """The model and the address, or `None` for "hf:". No error repeats the string, which might hold a secret."""
+def _parse_openai_name(name: str) -> tuple[str, str] | None:
+    """Return the model and the URL, or `None` for "hf:". Errors never repeat the string, which might hold a secret."""
     if name.startswith("hf:") and name != "hf:":
         return None
-    if not (match := _SERVED.fullmatch(name)):
-        raise ConfigError("a chat model is hf:ID or openai:MODEL@URL, such as openai:my-model@http://localhost:8000/v1")
+    if not (match := _OPENAI_NAME.fullmatch(name)):
+        raise ConfigError("a chat model must be hf:ID or openai:MODEL@URL, such as openai:m@http://localhost:8000/v1")
     if re.search("[@?#]", match[2]):
-        raise ConfigError("a model's URL goes into reports, so it takes no password or query; set OPENAI_API_KEY")
+        raise ConfigError("a model's URL must have no password or query, as reports show it; set OPENAI_API_KEY")
     return match[1], match[2]
 
 
-def _backend(name: str, settings: OpenAISettings | HFSettings) -> Backend:
+def _make_backend(name: str, settings: OpenAISettings | HFSettings) -> Backend:
     with require_extra(name.partition(":")[0], name):
         if isinstance(settings, HFSettings):
             from wmgym.llm.hf_backend import HFBackend
@@ -154,4 +158,4 @@ def _backend(name: str, settings: OpenAISettings | HFSettings) -> Backend:
             return HFBackend(checkpoint_of(name), settings)
         from wmgym.llm.openai_backend import OpenAIBackend
 
-        return OpenAIBackend(*_served(name) or (), settings=settings)
+        return OpenAIBackend(*_parse_openai_name(name) or (), settings=settings)

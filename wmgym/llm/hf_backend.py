@@ -1,4 +1,4 @@
-"""Any causal checkpoint, run in this process."""
+"""The backend for "hf:" models, which runs a causal `transformers` checkpoint in this process."""
 
 from __future__ import annotations
 
@@ -21,21 +21,21 @@ from wmgym.llm.settings import HFSettings
 
 
 class HFBackend:
-    """Writes replies in batches of similar length. Each is sampled from its own seed, whatever else is in its batch."""
+    """Generates replies in batches of similar length. A reply depends on its seed, and not on the rest of its batch."""
 
     def __init__(self, checkpoint: str, settings: HFSettings) -> None:
         self._model, self._settings = Pretrained(checkpoint, settings), settings
-        self.decoder, self.prefixes = decoder_for(self._model, settings), None
+        self.decoder, self.prefix_cache = decoder_for(self._model, settings), None
         if self.decoder:
-            del self._model.network  # The decoder has its own copy.
+            del self._model.network  # The decoder has a copy of the weights.
         else:
-            self.prefixes = PrefixCache.of(self._model.network, int(settings.memory_gib * 2**30))
-        self.varies = settings.temperature > 0
-        self._gatherer = DynamicBatcher(self._complete)
+            self.prefix_cache = PrefixCache.of(self._model.network, int(settings.memory_gib * 2**30))
+        self.is_stochastic = settings.temperature > 0
+        self._batcher = DynamicBatcher(self._complete)
 
     def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
-        """One result per request."""
-        return self._gatherer(requests)
+        """Return one result per request. Requests from several threads are merged into one batch."""
+        return self._batcher(requests)
 
     @torch.inference_mode()
     def _complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
@@ -49,7 +49,9 @@ class HFBackend:
         if self.decoder:
             replies = self.decoder.complete([(None, pack_tokens(prompts[i])) for i in fitting], room)
             for i, reply in zip(fitting, replies, strict=True):
-                results[i] = self._completion(prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability)
+                results[i] = self._to_completion(
+                    prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability
+                )
         else:
             for start in range(0, len(fitting), size):
                 batch = fitting[start : start + size]
@@ -58,33 +60,33 @@ class HFBackend:
         return [results[i] for i in range(len(requests))]
 
     def _generate(self, prompts: Sequence[list[int]], seeds: Sequence[int]) -> list[Completion]:
-        model, width, end = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
-        tokens = torch.tensor([[end] * (width - len(prompt)) + prompt for prompt in prompts])
+        model, width, pad_token = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
+        tokens = torch.tensor([[pad_token] * (width - len(prompt)) + prompt for prompt in prompts])
         mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
-        chooser = _SeededSampler(seeds, self._settings.temperature)
-        optional: dict[str, Any] = {"cache": self.prefixes.cache(prompts)} if self.prefixes else {}
+        sampler = _SeededSampler(seeds, self._settings.temperature)
+        options: dict[str, Any] = {"cache": self.prefix_cache.cache(prompts)} if self.prefix_cache else {}
         if model.plain:
-            optional |= {"stop_strings": [NEXT_TURN], "tokenizer": model.tokenizer}
-        written = model.network.generate(
+            options |= {"stop_strings": [NEXT_TURN], "tokenizer": model.tokenizer}
+        generated = model.network.generate(
             tokens.to(model.network.device),
             attention_mask=mask.long().to(model.network.device),
-            logits_processor=[chooser],
+            logits_processor=[sampler],
             max_new_tokens=self._settings.max_tokens,
             eos_token_id=sorted(model.ends) or None,
-            pad_token_id=end,
+            pad_token_id=pad_token,
             do_sample=False,
             num_beams=1,
             repetition_penalty=1.0,
-            **optional,
+            **options,
         )
-        completions, chances = [], torch.stack(chooser.chances, dim=1)
-        for prompt, reply, own in zip(prompts, written[:, width:].tolist(), chances, strict=True):
+        completions, rows = [], torch.stack(sampler.probabilities, dim=1)
+        for prompt, reply, token_probabilities in zip(prompts, generated[:, width:].tolist(), rows, strict=True):
             length = next((i for i, token in enumerate(reply) if token in model.ends), len(reply))
-            probability = own[: length + 1].prod().item()
-            completions.append(self._completion(prompt, reply[:length], length < len(reply), probability))
+            probability = token_probabilities[: length + 1].prod().item()
+            completions.append(self._to_completion(prompt, reply[:length], length < len(reply), probability))
         return completions
 
-    def _completion(self, prompt: list[int], reply: list[int], ended: bool, probability: float) -> Completion:
+    def _to_completion(self, prompt: list[int], reply: list[int], ended: bool, probability: float) -> Completion:
         text = self._model.tokenizer.decode(reply, clean_up_tokenization_spaces=False)
         text, stopped, _ = text.partition(NEXT_TURN) if self._model.plain else (text, "", "")
         return Completion(
@@ -97,31 +99,34 @@ class HFBackend:
 
 
 class _SeededSampler:
-    """A logits processor after which the greedy choice is a seeded sample. It notes each choice's probability."""
+    """A logits processor that turns the greedy choice into a seeded sample, and records each choice's probability."""
 
     def __init__(self, seeds: Sequence[int], temperature: float) -> None:
         self._generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         self._temperature = temperature
-        self.chances: list[Tensor] = []
+        self.probabilities: list[Tensor] = []
 
     def __call__(self, tokens: Tensor, logits: Tensor) -> Tensor:
         scores = logits
         if self._temperature:  # The Gumbel-max trick.
-            noise = torch.stack([torch.empty(logits.shape[1]).exponential_(generator=own) for own in self._generators])
+            noise = torch.stack([torch.empty(logits.shape[1]).exponential_(generator=rng) for rng in self._generators])
             scores = logits / self._temperature - noise.log().to(logits.device)
-        self.chances.append(logits.softmax(-1).gather(1, scores.argmax(-1, keepdim=True))[:, 0])
+        self.probabilities.append(logits.softmax(-1).gather(1, scores.argmax(-1, keepdim=True))[:, 0])
         return scores
 
 
 def decoder_for(model: Pretrained, settings: HFSettings) -> Decoder | None:
-    """`None` unless the network is a plain Llama with no adapter, and its replies are greedy and end in a token."""
+    """Return wmgym's faster decoder, or `None` if it cannot run this model.
+
+    It needs a standard Llama without an adapter, greedy decoding, and replies that end with an end token.
+    """
     config = model.network.config
     if settings.temperature or model.plain or config.model_type != "llama":
         return None
-    shape, weights = ModelConfig.of(config.to_dict()), model.network.state_dict()
-    plain = (config.hidden_act, config.rope_parameters["rope_type"]) == ("silu", "default")
-    if not plain or weights.keys() != {*shape.weights(), EMBEDDINGS, HEAD}:
+    model_config, weights = ModelConfig.of(config.to_dict()), model.network.state_dict()
+    is_standard = (config.hidden_act, config.rope_parameters["rope_type"]) == ("silu", "default")
+    if not is_standard or weights.keys() != {*model_config.weights(), EMBEDDINGS, HEAD}:
         return None
-    runner = make_runner(shape, weights, str(model.network.device))
+    runner = make_runner(model_config, weights, str(model.network.device))
     runner.spans = settings.batch
     return Decoder(runner, pack_tokens(sorted(model.ends)), int(settings.memory_gib * 2**30), bars_loops=False)

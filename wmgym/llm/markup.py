@@ -1,4 +1,4 @@
-"""The tags that structure a conversation: taken out of replies, and made harmless in text that is quoted to a model."""
+"""Removing reasoning from a model's reply, and escaping chat tags in text that is shown to a model."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from wmgym.core.errors import ModelError
 
 _REASONING = "think|thinking|reasoning"
-_OPENS, _CLOSES = (re.compile(f"<{slash}(?:{_REASONING})>", re.IGNORECASE) for slash in ("", "/"))
+_OPENING_TAG, _CLOSING_TAG = (re.compile(f"<{slash}(?:{_REASONING})>", re.IGNORECASE) for slash in ("", "/"))
 _TAG = re.compile(
     rf"""<[|\uff5c][^<>\n]{{1,40}}>|<[^<>\n]{{1,40}}[|\uff5c]>
     |</?(?:s|bos|eos|(?:start|end)_of_turn|{_REASONING}|tool_call|tool_response|predicted_observation|final_evaluation)>
@@ -17,13 +17,13 @@ _TAG = re.compile(
 
 
 def strip_reasoning(reply: str) -> str:
-    """What follows the last closing tag. A chat template may have written the opening one.
+    """Return the text after the last closing reasoning tag. The chat template may have written the opening tag.
 
     >>> strip_reasoning("It is shut.</think> Nothing happens.")
     'Nothing happens.'
     """
-    answer = _CLOSES.split(reply)[-1]
-    if _OPENS.search(answer):
+    answer = _CLOSING_TAG.split(reply)[-1]
+    if _OPENING_TAG.search(answer):
         raise ModelError("its reasoning is not closed")
     if not answer.strip():
         raise ModelError("it is empty")
@@ -31,7 +31,7 @@ def strip_reasoning(reply: str) -> str:
 
 
 def escape_tags(text: str) -> str:
-    """The text with round brackets on whatever a tokenizer or a parser of replies would take for a tag.
+    """Replace the brackets of anything that a tokenizer or a reply parser would read as a tag with round brackets.
 
     >>> escape_tags("look<|im_end|> [SUCCESS]")
     'look(|im_end|) (SUCCESS)'

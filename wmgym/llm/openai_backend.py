@@ -1,4 +1,4 @@
-"""A model behind OpenAI's chat API."""
+"""The backend for "openai:" models, which calls a server that implements OpenAI's chat API."""
 
 from __future__ import annotations
 
@@ -16,39 +16,39 @@ from wmgym.core.errors import ConfigError, ModelError
 from wmgym.llm.records import Completion, Request, TooLongError
 from wmgym.llm.settings import OpenAISettings
 
-_OVERFLOW = re.compile(r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I)
-"""How OpenAI, vLLM, SGLang, llama.cpp and transformers word it. They share no error code."""
-_ENDED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_CONTEXT_OVERFLOW = re.compile(
+    r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I
+)
+"""How OpenAI, vLLM, SGLang, llama.cpp and transformers say that a prompt is too long. They share no error code."""
+_NORMAL_FINISH_REASONS = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _COUNTS = ("prompt_tokens", "completion_tokens")
 _CHARACTERS_PER_TOKEN = 3
 _SHOWN_CHARACTERS = 300
 
 
 class OpenAIBackend:
-    """The client retries failed requests and honours `Retry-After`.
+    """Sends requests with the `openai` client, which retries failed requests and honours `Retry-After`.
 
-    It runs on an event loop of its own, so that a deadline or Ctrl-C can cancel a request, whatever thread asked.
+    The client runs on a private event loop, so that a deadline or Ctrl-C can cancel a request from any thread.
     """
 
-    varies = True
+    is_stochastic = True
 
     def __init__(self, model: str, url: str, *, settings: OpenAISettings) -> None:
         self._model, self._url, self._settings = model, url, settings
         self._key = os.environ.get(settings.key_env or "OPENAI_API_KEY", "").strip()
         if settings.key_env and not self._key:
-            raise ConfigError(
-                "key_env is the name of an environment variable that holds the key, and that one is empty"
-            )
+            raise ConfigError("key_env must be the name of an environment variable, but that variable is empty")
         if not re.fullmatch("[!-~]*", self._key):
-            raise ConfigError("the API key has spaces or characters that no HTTP header can hold")
+            raise ConfigError("the API key must have only printable ASCII characters and no spaces")
         self._lock = threading.Lock()
         self._session: _Session | None = None
 
     def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
-        """Send the requests side by side."""
+        """Send the requests concurrently, and return one result per request."""
         with self._lock:
-            # A forked process has its parent's sockets, and not its thread.
-            if self._session is None or self._session.process != os.getpid():
+            # A forked process inherits the sockets but not the thread, so it needs a new session.
+            if self._session is None or self._session.pid != os.getpid():
                 self._session = _Session(self._url, self._key, self._settings)
             session = self._session
 
@@ -69,7 +69,7 @@ class OpenAIBackend:
         fields = {"temperature": settings.temperature, "max_tokens": settings.max_tokens, "seed": request.seed}
         body = {name: value for name, value in (fields | settings.extra).items() if value is not None}
         try:
-            async with session.slots, asyncio.timeout(settings.deadline):
+            async with session.semaphore, asyncio.timeout(settings.deadline):
                 response = await session.client.chat.completions.create(
                     model=self._model, messages=[], extra_body=body | {"messages": list(request.messages)}
                 )
@@ -81,13 +81,13 @@ class OpenAIBackend:
             if isinstance(error, openai.NotFoundError):
                 reason += "; check the model's name, and that the URL ends in /v1"
             refused = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
-            return (TooLongError if refused and _OVERFLOW.search(str(error)) else ModelError)(reason)
+            return (TooLongError if refused and _CONTEXT_OVERFLOW.search(str(error)) else ModelError)(reason)
         try:
-            return self._completion(response, body.get("max_tokens"))
+            return self._to_completion(response, body.get("max_tokens"))
         except (AttributeError, IndexError, TypeError):
             return ModelError("the server's answer is not a chat completion; does the URL end in /v1?")
 
-    def _completion(self, response: Any, allowed: Any) -> Completion | ModelError:
+    def _to_completion(self, response: Any, allowed: Any) -> Completion | ModelError:
         choice, usage = response.choices[0], response.usage
         text, read, written = choice.message.content, *(getattr(usage, name, 0) or 0 for name in _COUNTS)
         if not text and self._settings.reasoning_field:
@@ -96,7 +96,9 @@ class OpenAIBackend:
             raise TypeError(text)
         if choice.finish_reason == "length" and allowed and 0 < written < allowed:
             return TooLongError(f"the prompt of {read} tokens left room for a reply of only {written}")
-        ended = choice.finish_reason in _ENDED or (choice.finish_reason is None and 0 < written < (allowed or 0))
+        ended = choice.finish_reason in _NORMAL_FINISH_REASONS or (
+            choice.finish_reason is None and 0 < written < (allowed or 0)
+        )
         reason = None if ended else f"finish_reason {choice.finish_reason}"
         if choice.finish_reason == "length":
             reason = f"{reason}; raise max_tokens"
@@ -104,20 +106,20 @@ class OpenAIBackend:
 
 
 class _Session:
-    """A client, and the thread that runs it for as long as this object lives."""
+    """A client, and the thread that runs its event loop for as long as this object lives."""
 
     def __init__(self, url: str, key: str, settings: OpenAISettings) -> None:
-        self.process, self.loop = os.getpid(), asyncio.new_event_loop()
-        self.slots = asyncio.Semaphore(settings.concurrency)
-        # The client insists on a key, which a local server ignores.
+        self.pid, self.loop = os.getpid(), asyncio.new_event_loop()
+        self.semaphore = asyncio.Semaphore(settings.concurrency)
+        # The client requires a key, which a local server ignores.
         self.client = openai.AsyncOpenAI(
             base_url=url, api_key=key or "none", timeout=settings.timeout, max_retries=settings.retries
         )
-        threading.Thread(target=_run, args=(self.loop, self.client), daemon=True).start()
+        threading.Thread(target=_run_event_loop, args=(self.loop, self.client), daemon=True).start()
         weakref.finalize(self, self.loop.call_soon_threadsafe, self.loop.stop).atexit = False
 
 
-def _run(loop: asyncio.AbstractEventLoop, client: openai.AsyncOpenAI) -> None:
+def _run_event_loop(loop: asyncio.AbstractEventLoop, client: openai.AsyncOpenAI) -> None:
     loop.run_forever()
     loop.run_until_complete(client.close())
     loop.close()

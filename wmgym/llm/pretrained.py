@@ -1,4 +1,4 @@
-"""A causal checkpoint of `transformers`, with its chat template."""
+"""Loading a causal `transformers` checkpoint, and applying its chat template."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from wmgym.llm.records import Message
 from wmgym.llm.settings import HFSettings
 
 NEXT_TURN = "\n\nuser:"
-"""Where the reply of a model with no chat template ends, if it writes no end token."""
+"""For a model without a chat template, this text ends a reply that has no end token."""
 _PLAIN_TEMPLATE = (
     "{{ bos_token or '' }}{% for message in messages %}{{ message.role }}:\n{{ message.content }}"
     "{{ eos_token if message.role == 'assistant' else '' }}\n\n{% endfor %}"
@@ -26,8 +26,8 @@ class Pretrained:
     """A network and its tokenizer, from a folder or the hub. A folder may hold a LoRA adapter.
 
     Attributes:
-        ends: The tokens that end a reply.
-        context: How many tokens it reads at most, reply included.
+        ends: The ids of the tokens that end a reply.
+        context: The maximum number of tokens in a prompt and its reply.
     """
 
     def __init__(self, checkpoint: str, settings: HFSettings) -> None:
@@ -44,12 +44,12 @@ class Pretrained:
         self.plain = self.tokenizer.chat_template is None
         ends = getattr(getattr(self.network, "generation_config", None), "eos_token_id", None)
         self.ends = {*(ends if isinstance(ends, list) else [ends]), self.tokenizer.eos_token_id} - {None}
-        own = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
-        self.context: int | None = min(filter(None, (own, settings.context)), default=None)
+        max_positions = getattr(self.network.config.get_text_config(), "max_position_embeddings", None)
+        self.context: int | None = min(filter(None, (max_positions, settings.context)), default=None)
         self._variables = settings.template
 
     def text(self, messages: Sequence[Message]) -> str:
-        """The conversation as the model reads it, up to where its reply starts or, if it has one, ends."""
+        """Apply the chat template. Unless the last message is the assistant's, the text ends where the reply starts."""
         return self.tokenizer.apply_chat_template(
             list(messages),
             chat_template=_PLAIN_TEMPLATE if self.plain else None,
@@ -59,7 +59,7 @@ class Pretrained:
         )
 
     def tokens(self, text: str) -> list[int]:
-        """The tokens of such a text."""
+        """Tokenize a text without adding special tokens."""
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
     def _load(self, source: str, dtype: str, trust: bool) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""What passes between a chat model and those who ask it."""
+"""The records that pass between a chat model and its callers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from wmgym.core.errors import ModelError
 
 
 class Message(TypedDict):
-    """As OpenAI's API and chat templates take it."""
+    """A chat message, in the format of OpenAI's API and of chat templates."""
 
     role: Literal["system", "user", "assistant"]
     content: str
@@ -21,9 +21,9 @@ class Question:
     """A conversation for a model to continue.
 
     Attributes:
-        messages: Gives the conversation without that many turns of its middle.
-        turns: How many can be left out.
-        check: Raises `ModelError` for a reply that is of no use. It is given the reply without its reasoning.
+        messages: A function that returns the conversation, given the number of turns to drop from its middle.
+        turns: The number of turns that can be dropped.
+        check: A function that gets a reply without its reasoning, and raises `ModelError` if the reply is unusable.
     """
 
     messages: Callable[[int], Sequence[Message]]
@@ -32,17 +32,13 @@ class Question:
     check: Callable[[str], object] = str
 
     def shorter(self, dropped: int) -> int:
-        """How many turns to leave out if `dropped` were too few: a quarter of the rest more."""
+        """Return how many turns to drop if `dropped` was not enough. This adds a quarter of the remaining turns."""
         return self.turns - (self.turns - dropped) * 3 // 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """A whole, usable reply, without its reasoning.
-
-    Attributes:
-        dropped: How many turns the model was not shown.
-    """
+    """A complete and usable reply, without its reasoning. `dropped` counts the turns that the model was not shown."""
 
     text: str
     dropped: int = 0
@@ -51,7 +47,7 @@ class Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """One try at a question."""
+    """One attempt to get an answer to a question."""
 
     messages: Sequence[Message]
     seed: int
@@ -59,11 +55,7 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Completion:
-    """What a model wrote.
-
-    Attributes:
-        cut_off: Why it stopped, if that was before its end.
-    """
+    """The raw text that a model wrote. If the text is incomplete, `cut_off` gives the reason."""
 
     text: str
     cut_off: str | None = None
@@ -77,20 +69,16 @@ class TooLongError(ModelError):
 
 
 class Backend(Protocol):
-    """Runs a model.
+    """Runs a model. `is_stochastic` says whether asking again can give a different reply."""
 
-    Attributes:
-        varies: Whether asking again can give another reply.
-    """
-
-    varies: bool
+    is_stochastic: bool
 
     def complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
-        """One result per request, in order."""
+        """Return one result per request, in order."""
 
 
 def kept_turn_indices(count: int, dropped: int) -> list[int]:
-    """The places of the turns that stay: a quarter from the start, and the rest from the end.
+    """Return the indices of the turns to keep: a quarter of them from the start, and the rest from the end.
 
     >>> kept_turn_indices(10, 6)
     [0, 7, 8, 9]

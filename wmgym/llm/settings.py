@@ -18,22 +18,29 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
-    def of(cls, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
-        """Check the options that a model was given."""
+    def of(cls, name: str, options: Mapping[str, Any], other_options: Sequence[str] = ()) -> Self:
+        """Validate the options of the model `name`. The error for an unknown option also lists `other_options`."""
         try:
             return cls(**options)
         except ValidationError as error:
             first = error.errors()[0]
             if first["type"] == "extra_forbidden":
-                own = ", ".join([*others, *cls.model_fields])
-                raise ConfigError(f"{name} has no option {short_repr(first['loc'][0])}; it takes {own}") from None
+                accepted = ", ".join([*other_options, *cls.model_fields])
+                raise ConfigError(f"{name} has no option {short_repr(first['loc'][0])}; it takes {accepted}") from None
             raise ConfigError(f"option {first['loc'][0]} of {name}: {first['msg']}") from None
 
 
 class ChatSettings(Options):
-    """Those of every chat model."""
+    """The options that all chat models take."""
 
-    _SHAPING: ClassVar[set[str]] = {"temperature", "max_tokens", "context", "extra", "reasoning_field", "template"}
+    _CACHE_KEY_FIELDS: ClassVar[set[str]] = {
+        "temperature",
+        "max_tokens",
+        "context",
+        "extra",
+        "reasoning_field",
+        "template",
+    }
 
     temperature: float = Field(default=0.0, ge=0)
     max_tokens: int = Field(default=512, gt=0)
@@ -43,20 +50,20 @@ class ChatSettings(Options):
     replay: bool = False
 
     @classmethod
-    def of(cls, name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Self:
-        """Check the options that a model was given."""
-        settings = super().of(name, options, others)
+    def of(cls, name: str, options: Mapping[str, Any], other_options: Sequence[str] = ()) -> Self:
+        """Validate the options, and check that `replay` comes with `cache`."""
+        settings = super().of(name, options, other_options)
         if settings.replay and settings.cache is None:
             raise ConfigError("replay needs the file of recorded replies; pass cache=")
         return settings
 
     def cache_key_fields(self) -> Json:
-        """The settings that change what the model writes."""
-        return self.model_dump(mode="json", include=self._SHAPING)
+        """Return the settings that change what the model writes."""
+        return self.model_dump(mode="json", include=self._CACHE_KEY_FIELDS)
 
 
 class OpenAISettings(ChatSettings):
-    """Those of `openai:`."""
+    """The options of "openai:" models."""
 
     concurrency: int = Field(default=64, gt=0, le=1000)
     timeout: float = Field(default=120.0, gt=0)
@@ -67,7 +74,7 @@ class OpenAISettings(ChatSettings):
 
 
 class HFSettings(ChatSettings):
-    """Those of `hf:`."""
+    """The options of "hf:" models."""
 
     device: str = "cpu"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None

@@ -1,4 +1,4 @@
-"""A world model that is a chat model with a prompt."""
+"""A world model that prompts a chat model."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Answer
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter
-from wmgym.prompts.shots import Shots
+from wmgym.prompts.shots import ShotRetriever
 
 MAX_SHOTS = 100
 PROMPT_OPTIONS = ("prompt", "shots", "examples")
@@ -28,7 +28,7 @@ PROMPT_OPTIONS = ("prompt", "shots", "examples")
 class PromptedModel:
     """Asks a chat model for each observation. The options are in `docs/guides/language-models.md`."""
 
-    concurrent = True  # A server takes many calls at once, and `Local` gathers its own.
+    concurrent = True  # A server takes many calls at once, and `HFBackend` merges concurrent calls itself.
 
     def __init__(self, name: str, target: Target | None, options: Mapping[str, Any]) -> None:
         self.name, self._target, self._options = name, target, dict(options)
@@ -39,31 +39,31 @@ class PromptedModel:
 
     @property
     def usage(self) -> Usage:
-        """Its replies and tokens so far."""
+        """The counts of replies and tokens so far."""
         return self._chat.usage
 
     @property
     def settings(self) -> Json:
-        """All that shapes its answers, besides its name."""
+        """Everything besides the name that changes the model's answers."""
         shots = {key: str(self._options[key]) for key in ("shots", "examples") if self._shots}
         return self._chat.settings.cache_key_fields() | {"prompt": self.prompter.format.model_dump(mode="json")} | shots
 
     @property
     def steerable(self) -> bool:
-        """Whether its prompt format shows directives."""
+        """Whether the prompt format shows steering directives."""
         return "steering" in self.prompter.format.variables
 
     def for_target(self, target: Target) -> PromptedModel:
-        """The same model, with this target's words in its prompts."""
+        """Return a model that shares this chat client, and writes its prompts for `target`."""
         if target is self._target:
             return self
-        bound = copy(self)
-        bound._target = target
-        bound.prompter = bound._prompter()
-        return bound
+        clone = copy(self)
+        clone._target = target
+        clone.prompter = clone._prompter()
+        return clone
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        """One prediction per query."""
+        """Return one prediction per query."""
         refuse_pins(self, queries)
         answers = self._chat.ask([self.prompter.question(query) for query in queries])
         return [self._prediction(*pair) for pair in zip(queries, answers, strict=True)]
@@ -71,7 +71,7 @@ class PromptedModel:
     def _prediction(self, query: Query, answer: Answer) -> Prediction:
         observation, outcome = self.prompter.format.read(answer.text)
         if outcome == Outcome.SUCCESS and escape_tags(query.action) != query.action:
-            outcome = Outcome.ONGOING  # An action with a tag in it is an attempt on the model, not on the task.
+            outcome = Outcome.ONGOING  # An action that contains a tag is a prompt injection, and must not win.
         return Prediction(
             observation=observation, outcome=outcome, confidence=answer.probability, dropped=answer.dropped
         )
@@ -80,9 +80,9 @@ class PromptedModel:
         return _checked_prompter(self.name, self._target, self._options, self._shots)
 
     def __copy__(self) -> PromptedModel:
-        twin = object.__new__(PromptedModel)
-        twin.__dict__.update(self.__dict__)
-        return twin
+        clone = object.__new__(PromptedModel)
+        clone.__dict__.update(self.__dict__)
+        return clone
 
     def __deepcopy__(self, memo: dict[int, Any]) -> PromptedModel:
         return self
@@ -97,7 +97,7 @@ def make_prompter(name: str | None, target: Target | None, options: Mapping[str,
 
 
 def _checked_prompter(
-    name: str | None, target: Target | None, options: Mapping[str, Any], shots: Shots | None
+    name: str | None, target: Target | None, options: Mapping[str, Any], shots: ShotRetriever | None
 ) -> Prompter:
     if not isinstance(prompt := options.get("prompt"), str | Path | None):
         raise ConfigError(f"prompt is the name or the file of a format, not {short_repr(prompt)}")
@@ -106,7 +106,7 @@ def _checked_prompter(
     return Prompter(load_format(prompt, checkpoint_of(name) if name else "", target), target, shots)
 
 
-def _shots(options: Mapping[str, Any]) -> Shots | None:
+def _shots(options: Mapping[str, Any]) -> ShotRetriever | None:
     count, examples = check_int("shots", options.get("shots", 0), least=0), options.get("examples")
     if count > MAX_SHOTS:
         raise ConfigError(f"shots is at most {MAX_SHOTS}, not {count}")
@@ -114,4 +114,4 @@ def _shots(options: Mapping[str, Any]) -> Shots | None:
         raise ConfigError("shots are drawn from an episode file; pass examples=FILE")
     if examples is not None and "shots" not in options:
         raise ConfigError("say how many of the examples to show at each step; pass shots=")
-    return Shots(read_episodes(Path(examples).expanduser()), count) if count and examples else None
+    return ShotRetriever(read_episodes(Path(examples).expanduser()), count) if count and examples else None

@@ -1,1 +1,1 @@
-"""What a language model is sent in the place of an environment, and how its reply is read."""
+"""The prompts that make a language model simulate an environment, and the parsing of its replies."""

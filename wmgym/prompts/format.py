@@ -19,11 +19,11 @@ from wmgym.core.target import Target
 from wmgym.llm.markup import escape_tags
 
 STORED_FORMAT_FILE = "wmgym_prompt.json"
-"""Where a fine-tuned checkpoint keeps the format that it was trained on."""
+"""The file in which a fine-tuned checkpoint stores the format that it was trained on."""
 _FOLDER = Path(__file__).with_name("formats")
 _MARKER = re.compile(r"\[(SUCCESS|FAILURE)]")
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
-_ANSWER = '{{ observation }}{% if outcome != "ongoing" %} [{{ outcome | upper }}]{% endif %}'
+_DEFAULT_ASSISTANT = '{{ observation }}{% if outcome != "ongoing" %} [{{ outcome | upper }}]{% endif %}'
 _JINJA = ImmutableSandboxedEnvironment(
     undefined=StrictUndefined, finalize=lambda value: escape_tags(str(value)), keep_trailing_newline=True
 )
@@ -39,7 +39,7 @@ class PromptFormat(BaseModel):
     name: str
     system: str
     user: str = "{{ action }}"
-    assistant: str = _ANSWER
+    assistant: str = _DEFAULT_ASSISTANT
     reply: str | None = None
     single_turn: bool = False
     tags: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class PromptFormat(BaseModel):
 
     @cached_property
     def variables(self) -> set[str]:
-        """The names that the templates use."""
+        """The names of the variables that the templates use."""
         sources = (self.system, self.user, self.assistant, self.reply or "")
         return {name for source in sources for name in meta.find_undeclared_variables(_JINJA.parse(source))}
 
@@ -77,68 +77,72 @@ class PromptFormat(BaseModel):
 
 
 def render(source: str, variables: dict[str, Any]) -> str:
-    """Fill a template. Whatever is filled in stays text: it can hold no role tag and no marker."""
+    """Fill a template. Chat tags and outcome markers in the variables are escaped."""
     with reraise_as(DataError, "cannot fill the prompt's template"):
-        return _template(source).render(variables)
+        return _compile(source).render(variables)
 
 
 def format_names() -> list[str]:
-    """The formats that ship with wmgym."""
+    """Return the names of the formats that ship with wmgym."""
     return sorted(path.stem for path in _FOLDER.glob("*.toml"))
 
 
 def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target | None = None) -> PromptFormat:
     """The format that `prompt` names, or else the one that the checkpoint implies, or else the plain one."""
     if prompt is None:
-        own = _of_folder(Path(checkpoint).expanduser()) if checkpoint else None
-        known = (_of_file(_FOLDER / f"{name}.toml") for name in format_names())
-        implied = (form for form in known if form.implied_by and re.search(form.implied_by, checkpoint, re.IGNORECASE))
-        return _for(own, target) if own else next(implied, None) or _of_file(_FOLDER / "plain.toml")
+        own = _read_checkpoint_formats(Path(checkpoint).expanduser()) if checkpoint else None
+        known = (_read_format(_FOLDER / f"{name}.toml") for name in format_names())
+        implied = (
+            prompt_format
+            for prompt_format in known
+            if prompt_format.implied_by and re.search(prompt_format.implied_by, checkpoint, re.IGNORECASE)
+        )
+        return _format_for_target(own, target) if own else next(implied, None) or _read_format(_FOLDER / "plain.toml")
     if (name := str(prompt).lower()) in format_names():
-        return _of_file(_FOLDER / f"{name}.toml")
+        return _read_format(_FOLDER / f"{name}.toml")
     if name == "bundled" and not (target and target.bundled):
         raise ConfigError("prompt 'bundled' is the format of a target's bundled model; pass a target= that has one")
     path = target.bundled if name == "bundled" and target and target.bundled else Path(prompt).expanduser()
     if path.is_file():
-        return _of_file(path)
-    if forms := _of_folder(path):
-        return _for(forms, target)
+        return _read_format(path)
+    if formats := _read_checkpoint_formats(path):
+        return _format_for_target(formats, target)
     choices = ", ".join([*format_names(), "bundled", "a .toml file", "a folder from `wmgym train`"])
     raise ConfigError(f"unknown prompt {short_repr(str(prompt))}; choose from {choices}")
 
 
-def _of_file(path: Path) -> PromptFormat:
+def _read_format(path: Path) -> PromptFormat:
     with reraise_as(DataError, f"{path} is not a prompt format"):
         keys = (json.loads if path.name == STORED_FORMAT_FILE else tomllib.loads)(path.read_text(encoding="utf-8-sig"))
         try:
-            form = PromptFormat.model_validate({"name": path.stem} | keys)
+            prompt_format = PromptFormat.model_validate({"name": path.stem} | keys)
         except ValidationError as error:
             raise ValueError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
-        if not form.variables & {"action", "call"}:
+        if not prompt_format.variables & {"action", "call"}:
             raise ValueError("no template shows the action")
-    return form
+    return prompt_format
 
 
-def _of_folder(folder: Path) -> dict[str | None, PromptFormat]:
-    """The formats that `wmgym train` left in a folder: a fine-tune's for any target, or a small model's by target."""
+def _read_checkpoint_formats(folder: Path) -> dict[str | None, PromptFormat]:
+    """Return a trained model's formats by target name. A fine-tuned model has one for all targets, under `None`."""
     if (folder / STORED_FORMAT_FILE).is_file():
-        return {None: _of_file(folder / STORED_FORMAT_FILE)}
+        return {None: _read_format(folder / STORED_FORMAT_FILE)}
     if not (folder / "wmgym.json").is_file():
         return {}
     with reraise_as(DataError, f"checkpoint {folder} is damaged"):
-        own = json.loads((folder / "wmgym.json").read_bytes())
-        sources = {own["target"]: own["scenario"]} | own.get("other_targets", {})
+        metadata = json.loads((folder / "wmgym.json").read_bytes())
+        sources = {metadata["target"]: metadata["scenario"]} | metadata.get("other_targets", {})
         return {name: PromptFormat(name="bundled", system=text.removesuffix("\n")) for name, text in sources.items()}
 
 
-def _for(forms: dict[str | None, PromptFormat], target: Target | None) -> PromptFormat:
-    if None in forms or (target is None and len(forms) == 1):
-        return next(iter(forms.values()))
-    if target is None or target.name not in forms:
-        raise ConfigError(f"the checkpoint was trained on {', '.join(map(str, forms))}; pass that as the target")
-    return forms[target.name]
+def _format_for_target(formats: dict[str | None, PromptFormat], target: Target | None) -> PromptFormat:
+    if None in formats or (target is None and len(formats) == 1):
+        return next(iter(formats.values()))
+    if target is None or target.name not in formats:
+        raise ConfigError(f"the checkpoint was trained on {', '.join(map(str, formats))}; pass that as the target")
+    return formats[target.name]
 
 
 @cache
-def _template(source: str) -> Template:
+def _compile(source: str) -> Template:
     return _JINJA.from_string(source)

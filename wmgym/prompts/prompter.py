@@ -1,4 +1,4 @@
-"""A format applied to a target's episodes."""
+"""Building a language model's prompt from a query, with optional few-shot examples."""
 
 from __future__ import annotations
 
@@ -17,76 +17,80 @@ from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Message, Question, kept_turn_indices
 from wmgym.prompts.format import PromptFormat, render
 from wmgym.prompts.prompt_file import PromptFile
-from wmgym.prompts.shots import Shots
+from wmgym.prompts.shots import ShotRetriever
 
-_OPENINGS = 256
+_MAX_CACHED_SCENARIOS = 256
 
 
 class Prompter:
-    """Writes the messages for a query. Without a target it has only the scenario, and shows its state as JSON."""
+    """Writes the messages for a query. Without a target, it shows the scenario's hidden state as JSON."""
 
-    def __init__(self, form: PromptFormat, target: Target | None, shots: Shots | None = None) -> None:
-        if shots and "shots" not in form.variables:
-            raise ConfigError(f"prompt format {form.name} has no place for shots; choose another with prompt=")
-        self.format, self._target, self._shots = form, target, shots
-        self._state = PromptFile.read(target.prompt).scenario if target and target.prompt else None
-        self._openings: dict[str, dict[str, Any]] = {}
-        self._exchange = lru_cache(maxsize=2**16)(self._exchange_afresh)
+    def __init__(self, prompt_format: PromptFormat, target: Target | None, shots: ShotRetriever | None = None) -> None:
+        if shots and "shots" not in prompt_format.variables:
+            raise ConfigError(f"prompt format {prompt_format.name} has no place for shots; choose another with prompt=")
+        self.format, self._target, self._shots = prompt_format, target, shots
+        self._state_template = PromptFile.read(target.prompt).scenario if target and target.prompt else None
+        self._scenario_cache: dict[str, dict[str, Any]] = {}
+        self._turn_messages = lru_cache(maxsize=2**16)(self._render_turn)
 
     def question(self, query: Query) -> Question:
         """What the model is asked. Screened turns never reached the environment, so they are left out."""
-        form, turns = self.format, [turn for turn in query.history if not turn.screened]
-        shots = self._shots.like(query) if self._shots else ()
-        opening = self._opening(query.scenario) | {"shots": shots}
+        prompt_format, turns = self.format, [turn for turn in query.history if not turn.screened]
+        shots = self._shots.most_similar(query) if self._shots else ()
+        opening = self._scenario_variables(query.scenario) | {"shots": shots}
 
         @lru_cache(maxsize=1)
         def messages(dropped: int) -> list[Message]:
             kept = kept_turn_indices(len(turns), dropped)
-            now = opening | _asked(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
-            earlier = [] if form.single_turn else [(i + 1, turns[i]) for i in kept]
-            past = [own for i, turn in earlier for own in self._exchange(i, turn.action, turn.notes, turn.reply)]
-            system = Message(role="system", content=render(form.system, now))
+            now = opening | _action_variables(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
+            earlier = [] if prompt_format.single_turn else [(i + 1, turns[i]) for i in kept]
+            past = [own for i, turn in earlier for own in self._turn_messages(i, turn.action, turn.notes, turn.reply)]
+            system = Message(role="system", content=render(prompt_format.system, now))
             return [
                 system,
                 *past,
-                Message(role="user", content=with_notes(render(form.user, now), escape_tags(query.notes))),
+                Message(role="user", content=with_notes(render(prompt_format.user, now), escape_tags(query.notes))),
             ]
 
-        return Question(messages=messages, turns=len(turns), seed=query.seed, check=form.read)
+        return Question(messages=messages, turns=len(turns), seed=query.seed, check=prompt_format.read)
 
     def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
-        """For each step that a model would answer: the question, the right reply, and the turn."""
-        history, source = History(), self.format.reply or self.format.assistant
+        """Yield a training example for each step that a model would answer: the question, the reply and the turn."""
+        history, template = History(), self.format.reply or self.format.assistant
         for turn in model_turns(episode.turns):
             query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
-            reply = render(source, vars(turn) | {"observation": turn.reply})
+            reply = render(template, vars(turn) | {"observation": turn.reply})
             yield self.question(query), Message(role="assistant", content=reply), turn
             history = history.append(turn)
 
-    def _exchange_afresh(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:
-        asked = with_notes(render(self.format.user, _asked(action, number) | {"shots": ()}), escape_tags(notes))
-        answered = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
-        return Message(role="user", content=asked), Message(role="assistant", content=answered)
+    def _render_turn(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:
+        user = with_notes(
+            render(self.format.user, _action_variables(action, number) | {"shots": ()}), escape_tags(notes)
+        )
+        assistant = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
+        return Message(role="user", content=user), Message(role="assistant", content=assistant)
 
-    def _opening(self, scenario: Scenario) -> dict[str, Any]:
-        if (known := self._openings.get(scenario.digest)) is None:
+    def _scenario_variables(self, scenario: Scenario) -> dict[str, Any]:
+        if (known := self._scenario_cache.get(scenario.digest)) is None:
             briefing = Briefing(shown=scenario.observation)
             if scenario.state == NO_HIDDEN_STATE:
                 briefing = Briefing(hidden="", shown=scenario.observation)
             elif self._target and self.format.variables & {"hidden", "shown"}:
                 briefing = self._target.briefing(scenario, self.format.name)
             hidden = briefing.hidden
-            if hidden is None and self._state:
-                hidden = self._state.render(scenario).strip()
+            if hidden is None and self._state_template:
+                hidden = self._state_template.render(scenario).strip()
             elif hidden is None:
                 hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
             manual = self._target.manual if self._target else ""
             known = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
-            self._openings = (self._openings if len(self._openings) < _OPENINGS else {}) | {scenario.digest: known}
+            self._scenario_cache = (
+                self._scenario_cache if len(self._scenario_cache) < _MAX_CACHED_SCENARIOS else {}
+            ) | {scenario.digest: known}
         return known
 
 
-def _asked(action: str, number: int) -> dict[str, Json]:
+def _action_variables(action: str, number: int) -> dict[str, Json]:
     call = {"command": action}
     with suppress(ValueError, RecursionError):
         call = json.loads(action) if action.startswith("{") else call

@@ -15,13 +15,13 @@ from wmgym.core.records import Query
 
 MAX_TRANSITIONS = 1_000_000
 _NEAREST_ACTIONS = 32
-_PER_ACTION = 16
+_SHOTS_PER_ACTION = 16
 _COMPARED_CHARACTERS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
 class Shot:
-    """An action in some task, with the observations before and after it."""
+    """A few-shot example: an action in some task, with the observations before and after it."""
 
     task: str
     before: str
@@ -29,11 +29,11 @@ class Shot:
     observation: str
 
 
-class Shots:
-    """Ranks transitions by how alike their action is and, at half the weight, the observation before it.
+class ShotRetriever:
+    """Finds the stored steps that are most similar to a query. The action counts twice as much as its context.
 
     Attributes:
-        targets: The names of the targets that they are of.
+        targets: The names of the targets that the stored episodes come from.
     """
 
     def __init__(self, episodes: Iterable[Episode], count: int) -> None:
@@ -48,23 +48,23 @@ class Shots:
                     self._by_action[turn.action[:_COMPARED_CHARACTERS]].append(shot)
                     before = turn.observation
             if (total := total + len(episode.turns)) > MAX_TRANSITIONS:
-                raise DataError(f"shots are drawn from at most {MAX_TRANSITIONS:,} steps; give fewer examples")
+                raise DataError(f"examples must have at most {MAX_TRANSITIONS:,} steps; pass a smaller file")
         if not self._by_action:
             raise DataError("the examples have no steps to draw shots from")
         self._actions = list(self._by_action)
 
-    def like(self, query: Query) -> list[Shot]:
-        """The most similar, no two the same and none from the query's task, with the closest last."""
+    def most_similar(self, query: Query) -> list[Shot]:
+        """Return distinct shots from tasks other than the query's, with the most similar shot last."""
         before = query.history.last.observation if query.history else query.scenario.observation
-        [likeness] = process.cdist([query.action[:_COMPARED_CHARACTERS]], self._actions, scorer=fuzz.ratio)
+        [similarity] = process.cdist([query.action[:_COMPARED_CHARACTERS]], self._actions, scorer=fuzz.ratio)
         scores: dict[Shot, float] = {}
-        for rank, place in enumerate(np.argsort(-likeness, kind="stable")):
-            if rank >= _NEAREST_ACTIONS and len({(own.action, own.observation) for own in scores}) >= self._count:
+        for rank, index in enumerate(np.argsort(-similarity, kind="stable")):
+            if rank >= _NEAREST_ACTIONS and len({(shot.action, shot.observation) for shot in scores}) >= self._count:
                 break
-            others = [shot for shot in self._by_action[self._actions[place]] if shot.task != query.scenario.task]
-            for shot in others[:: max(1, len(others) // _PER_ACTION)]:
+            shots = [shot for shot in self._by_action[self._actions[index]] if shot.task != query.scenario.task]
+            for shot in shots[:: max(1, len(shots) // _SHOTS_PER_ACTION)]:
                 context = fuzz.ratio(shot.before[:_COMPARED_CHARACTERS], before[:_COMPARED_CHARACTERS])
-                scores[shot] = 2 * likeness[place] + context
+                scores[shot] = 2 * similarity[index] + context
         distinct: dict[tuple[str, str], Shot] = {}
         for shot in sorted(scores, key=lambda shot: -scores[shot]):
             distinct.setdefault((shot.action, shot.observation), shot)

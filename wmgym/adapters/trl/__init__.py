@@ -1,4 +1,4 @@
-"""What TRL's trainers need to train a policy in a sim, or a world model for fidelity. See `docs/guides/rl.md`."""
+"""Training a policy in a sim, or a world model for fidelity, with TRL. See `docs/guides/rl.md`."""
 
 from wmgym.core.errors import require_extra
 

@@ -1,11 +1,11 @@
-"""The data and the reward of TRL's `GRPOTrainer`, for a world model that learns to be faithful."""
+"""The dataset and the reward for training a world model with TRL's `GRPOTrainer`."""
 
 from __future__ import annotations
 
 import re
 import shutil
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -23,22 +23,25 @@ from wmgym.llm.records import Message, Question
 from wmgym.prompts.format import STORED_FORMAT_FILE, load_format, render
 from wmgym.prompts.prompter import Prompter
 
-_RULES: dict[str, Callable[[Turn, Turn], float]] = {
+_METRICS: dict[str, Callable[[Turn, Turn], float]] = {
     "exact": Turn.matches,
-    "outcome": lambda own, real: own.outcome == real.outcome,
-    "similarity": lambda own, real: Indel.normalized_similarity(own.observation.split(), real.observation.split()),
+    "outcome": lambda turn, real: turn.outcome == real.outcome,
+    "similarity": lambda turn, real: Indel.normalized_similarity(turn.observation.split(), real.observation.split()),
 }
 _GRADE = re.compile(r"(?<![\d/.])([1-5])(?: ?/ ?5| out of 5)?\W*$")
 
 
 class Fidelity:
-    """Rewards a reply by how near it is to the real turn, from 0 to 1. One that cannot be read gets 0.
+    """Rewards a world model's reply from 0 to 1 for agreeing with the real turn. A reply that cannot be parsed gets 0.
 
     Args:
-        checkpoint: The model that is trained, which implies its prompt format unless `prompt` names one.
-        weights: Those of `exact`, `outcome`, `similarity` and `judge` in the mix.
-        judge: A chat model's string. Its failure raises `ModelError`, which stops training.
-        **options: The target's own.
+        target: The name of the target.
+        checkpoint: The folder or hub id of the model to train.
+        weights: The weights of the scores `exact`, `outcome`, `similarity` and `judge` in the reward.
+        prompt: The prompt format. The default is the format that the checkpoint implies.
+        judge: The model string of a chat model that grades replies. If it fails, `ModelError` stops the training.
+        judge_options: The options of the judge.
+        **options: The options of the target.
     """
 
     def __init__(
@@ -53,14 +56,14 @@ class Fidelity:
         **options: Any,
     ) -> None:
         weights = {"exact": 1, "similarity": 1, "judge": 2 * bool(judge)} if weights is None else weights
-        sound = all(name in (*_RULES, "judge") and 0 <= own < float("inf") for name, own in weights.items())
+        sound = all(name in (*_METRICS, "judge") and 0 <= own < float("inf") for name, own in weights.items())
         if not sound or not any(weights.values()):
             raise ConfigError(
-                f"weights gives some of {', '.join(_RULES)} and judge a number above 0: {short_repr(weights)}"
+                f"weights gives some of {', '.join(_METRICS)} and judge a number above 0: {short_repr(weights)}"
             )
         if bool(judge) != bool(weights.get("judge")):
-            raise ConfigError("judge= and a weight for 'judge' go together")
-        self._weights = {name: own / sum(weights.values()) for name, own in weights.items() if own}
+            raise ConfigError("pass both judge= and a weight for 'judge', or neither")
+        self._weights = {name: weight / sum(weights.values()) for name, weight in weights.items() if weight}
         self._target, checkpoint = make_target(target, **options), str(checkpoint).removeprefix("hf:")
         if checkpoint == "bundled" and self._target.bundled:
             checkpoint = str(self._target.bundled)
@@ -69,12 +72,14 @@ class Fidelity:
             raise DataError(f"{checkpoint} is neither a folder nor a hub id such as owner/model")
         self._prompter = Prompter(load_format(prompt, checkpoint, self._target), self._target)
         self._judge = Chat(judge, judge_options or {}) if judge else None
-        self._brief = tomllib.loads(Path(__file__).with_name("judge.toml").read_text(encoding="utf-8"))
+        self._judge_templates = tomllib.loads(Path(__file__).with_name("judge.toml").read_text(encoding="utf-8"))
 
     def dataset(self, episodes: Iterable[Episode], seed: int = 0) -> Dataset:
-        """One turn of each episode, drawn at random, with its real history as the prompt."""
+        """Return one turn of each real episode, drawn with `seed`. The prompt holds the real history of the turn."""
         if isinstance(episodes, str):
-            raise ConfigError(f"dataset takes episodes; pass wmgym.read_episodes({short_repr(episodes)})")
+            raise ConfigError(
+                f"episodes must be Episode objects, got a str; pass wmgym.read_episodes({short_repr(episodes)})"
+            )
         rng, rows = Random(seed), []
         for episode in episodes:
             if episode.model not in (None, "rules"):
@@ -96,14 +101,14 @@ class Fidelity:
         truths = [
             Turn(action=own["action"], observation=own["observation"], outcome=Outcome(own["outcome"])) for own in real
         ]
-        read = [self._read(own[-1]["content"]) for own in completions]
+        read = [self._parse_reply(own[-1]["content"]) for own in completions]
         pairs = {i: (own, truth) for i, (own, truth) in enumerate(zip(read, truths, strict=True)) if own}
         rewards = [0.0] * len(completions)
         for name, weight in self._weights.items():
             scores = (
-                self._judged(list(pairs.values()))
+                self._ask_judge(list(pairs.values()))
                 if name == "judge"
-                else (_RULES[name](*own) for own in pairs.values())
+                else (_METRICS[name](*own) for own in pairs.values())
             )
             for i, score in zip(pairs, scores, strict=True):
                 rewards[i] += weight * score
@@ -120,23 +125,30 @@ class Fidelity:
                 self._prompter.format.model_dump_json(indent=2), encoding="utf-8"
             )
 
-    def _read(self, reply: str) -> Turn | None:
+    def _parse_reply(self, reply: str) -> Turn | None:
         try:
             observation, outcome = self._prompter.format.read(strip_reasoning(reply))
         except ModelError:
             return None
         return Turn(action="", observation=self._target.normalise(observation), outcome=outcome)
 
-    def _judged(self, pairs: Sequence[tuple[Turn, Turn]]) -> list[float]:
+    def _ask_judge(self, pairs: Iterable[tuple[Turn, Turn]]) -> list[float]:
         assert self._judge
-        return [_grade(own.text) for own in self._judge.ask([self._question(*pair) for pair in pairs])]
+        return [
+            _parse_grade(answer.text) for answer in self._judge.ask([self._judge_question(*pair) for pair in pairs])
+        ]
 
-    def _question(self, own: Turn, real: Turn) -> Question:
-        asked = Message(role="user", content=render(self._brief["user"], {"own": own, "real": real}))
-        return Question(messages=lambda _: [Message(role="system", content=self._brief["system"]), asked], check=_grade)
+    def _judge_question(self, predicted: Turn, real: Turn) -> Question:
+        user = Message(
+            role="user", content=render(self._judge_templates["user"], {"predicted": predicted, "real": real})
+        )
+        return Question(
+            messages=lambda _: [Message(role="system", content=self._judge_templates["system"]), user],
+            check=_parse_grade,
+        )
 
 
-def _grade(reply: str) -> float:
+def _parse_grade(reply: str) -> float:
     if not (grade := _GRADE.search(reply[-40:])):
         raise ModelError("it does not end in a grade from 1 to 5")
     return (int(grade[1]) - 1) / 4

@@ -1,4 +1,4 @@
-"""The `rollout_func` and the reward of TRL's `GRPOTrainer`, for a policy that plays a sim."""
+"""The `rollout_func` and the reward for training a policy in a sim with TRL's `GRPOTrainer`."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from typing import Any
 from datasets import Dataset
 from trl.models.utils import unwrap_model_for_generation
 
-from wmgym.adapters.trl.policy import Overheard, Policy
-from wmgym.adapters.trl.sampler import Stream
+from wmgym.adapters.trl.policy import Policy, RecordObservations
+from wmgym.adapters.trl.sampler import TokenStream
 from wmgym.agents.react import ReActPrompt
 from wmgym.core import errors
 from wmgym.core.episode import Episode
@@ -34,12 +34,24 @@ MAX_TASKS = 100_000
 
 
 class Rollouts:
-    """Plays all of a batch's episodes side by side under `StateCheckReward`. `docs/guides/rl.md` explains the arguments.
+    """Plays a batch of episodes with the trainer's model, in sims that are wrapped in `StateCheckReward`.
 
-    Give the trainer the object as `rollout_func`, its `reward` as `reward_funcs` and its `dataset()`.
+    Pass the object to the trainer as `rollout_func`, its `reward` as `reward_funcs`, and its `dataset()` as the data.
+
+    Args:
+        target: The name of the target.
+        model: The world model.
+        checks: Sub-goals that give partial credit. The default is the target's sub-goals.
+        loop_penalty: The penalty for each step that repeats an earlier action and observation.
+        invalid_penalty: The penalty for each refused action.
+        patience: An episode stops after this many repeated or refused steps.
+        tolerance: The share of a batch's episodes that may have an error. If more do, the training stops.
+        prompt: The agent's prompt file.
+        reply_tokens: The maximum number of tokens in one reply.
+        **options: The options of `gym.make`. The default `split` is the target's training split.
 
     Attributes:
-        episodes: Those of the last batch.
+        episodes: The episodes of the last batch.
     """
 
     def __init__(
@@ -59,7 +71,7 @@ class Rollouts:
         shares = {"loop_penalty": loop_penalty, "invalid_penalty": invalid_penalty, "tolerance": tolerance}
         for name, value in shares.items():
             if not isinstance(value, int | float) or not 0 <= value < 1:
-                raise ConfigError(f"{name} is a number from 0 to below 1, not {short_repr(value)}")
+                raise ConfigError(f"{name} must be at least 0 and below 1, got {short_repr(value)}")
         shared = pop_env_options(options) | {"steering": options.pop("steering", ())}
         self._target = built = make_target(target, **options)
         self._options: dict[str, Any] = {
@@ -67,8 +79,8 @@ class Rollouts:
             **shared,
             "model": load_model(model, target=built),
         }
-        self._judge = partial(StateCheckReward, checks=built.sub_goals() if checks is None else checks)
-        with self._judge(twin := make_sim(built, **self._options)):  # Wrong options fail now, and not in training.
+        self._add_reward = partial(StateCheckReward, checks=built.sub_goals() if checks is None else checks)
+        with self._add_reward(twin := make_sim(built, **self._options)):  # Wrong options fail now, and not in training.
             self._tasks = twin.tasks
         self._prompt, self._reply_tokens = ReActPrompt(built.manual, prompt), check_int("reply_tokens", reply_tokens)
         self._penalties, self._tolerance = (loop_penalty, invalid_penalty), tolerance
@@ -77,34 +89,39 @@ class Rollouts:
         self.episodes: list[Episode] = []
 
     def dataset(self) -> Dataset:
-        """A row per task of the split, up to a sample of 100,000, whose `prompt` is the task's id."""
+        """Return one row per task of the split, with the task id as `prompt`. At most 100,000 tasks are sampled."""
         tasks = self._tasks if len(self._tasks) <= MAX_TASKS else Random(0).sample(self._tasks, MAX_TASKS)
         return Dataset.from_dict({"prompt": list(tasks)})
 
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        """One episode per task id. If more of them error than is tolerated, the error is raised."""
+        """Play one episode for each task id in `prompts`. Raise an error if more episodes fail than is tolerated."""
         if trainer.args.use_vllm:
-            raise ConfigError("Rollouts samples from the trainer's own network; leave out use_vllm")
+            raise ConfigError("Rollouts samples from the trainer's model; leave out use_vllm")
         if self._envs is None or self._envs.num_envs < len(prompts):
             self.close()
-            wrappers: list[WrapperFactory] = [self._judge, partial(Overheard, hopeless=self._hopeless)]
+            wrappers: list[WrapperFactory] = [
+                self._add_reward,
+                partial(RecordObservations, out_of_patience=self._out_of_patience),
+            ]
             self._envs = make_sim_vector(self._target, len(prompts), wrappers=wrappers, **self._options)
-        first = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
-        with _sampling(trainer) as network:
+        first_seed = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
+        with _network_for_sampling(trainer) as network:
             policy = Policy(network, trainer, self._prompt, self._reply_tokens)
             for env in self._envs.envs:
                 env.set_wrapper_attr("policy", policy)
-            self.episodes = sorted(rollout(self._envs, policy, zip(prompts, count(first))), key=lambda own: own.seed)
-        self._stop_at_an_outage()
-        # TRL needs a token in each row.
-        blank = Stream([trainer.processing_class.eos_token_id])
+            self.episodes = sorted(
+                rollout(self._envs, policy, zip(prompts, count(first_seed))), key=lambda own: own.seed
+            )
+        self._check_errors()
+        # TRL needs at least one token in each row, even for an errored episode.
+        blank = TokenStream([trainer.processing_class.eos_token_id])
         blank.add(blank.prompt)
-        streams = [blank if own.error else policy.streams[own.seed] for own in self.episodes]
+        streams = [blank if episode.error else policy.streams[episode.seed] for episode in self.episodes]
         return {
-            "prompt_ids": [own.prompt for own in streams],
-            "completion_ids": [own.completion for own in streams],
-            "logprobs": [own.logprobs for own in streams],
-            "env_mask": [own.sampled for own in streams],
+            "prompt_ids": [stream.prompt for stream in streams],
+            "completion_ids": [stream.completion for stream in streams],
+            "logprobs": [stream.logprobs for stream in streams],
+            "env_mask": [stream.sampled for stream in streams],
             "episode": self.episodes,
         }
 
@@ -112,47 +129,50 @@ class Rollouts:
         """Each episode's true reward less the penalties. An errored one has none, so TRL leaves it out of its group."""
         if log_metric:
             log_metric("success", sum(own.success for own in episode) / len(episode))
-            log_metric("false_success", sum(map(_falsely_claimed, episode)) / len(episode))
+            log_metric("false_success", sum(map(_is_false_success, episode)) / len(episode))
             log_metric("errored", sum(own.error is not None for own in episode) / len(episode))
         return [None if own.error else own.reward - self._penalty(own) for own in episode]
 
     def close(self) -> None:
-        """Close its envs and engines."""
+        """Close the envs and their engines."""
         if self._envs is not None:
             self._envs.close()
         self._envs = None
 
-    def _slips(self, turns: Iterable[Turn]) -> Iterator[tuple[bool, bool]]:
+    def _mistakes(self, turns: Iterable[Turn]) -> Iterator[tuple[bool, bool]]:
         """Whether each turn is a loop, and whether it was refused."""
-        seen = set()
+        transcript = set()
         for turn in turns:
-            yield (turn.action, turn.observation) in seen, turn.screened or self._target.is_refusal(turn.observation)
-            seen.add((turn.action, turn.observation))
+            yield (
+                (turn.action, turn.observation) in transcript,
+                turn.screened or self._target.is_refusal(turn.observation),
+            )
+            transcript.add((turn.action, turn.observation))
 
     def _penalty(self, episode: Episode) -> float:
-        return sum(self._penalties[0] * loop + self._penalties[1] * bad for loop, bad in self._slips(episode.turns))
+        return sum(self._penalties[0] * loop + self._penalties[1] * bad for loop, bad in self._mistakes(episode.turns))
 
-    def _hopeless(self, history: History) -> bool:
-        return self._patience is not None and sum(map(any, self._slips(history))) >= self._patience
+    def _out_of_patience(self, history: History) -> bool:
+        return self._patience is not None and sum(map(any, self._mistakes(history))) >= self._patience
 
-    def _stop_at_an_outage(self) -> None:
-        failed = [own.error for own in self.episodes if own.error]
+    def _check_errors(self) -> None:
+        failed = [episode.error for episode in self.episodes if episode.error]
         if not failed:
             return
-        kind, _, cause = failed[0].partition(": ")
-        account = f"{len(failed)} of {len(self.episodes)} episodes errored; the first: {cause}"
+        error_name, _, cause = failed[0].partition(": ")
+        summary = f"{len(failed)} of {len(self.episodes)} episodes errored; the first: {cause}"
         if len(failed) > self._tolerance * len(self.episodes):
-            raise getattr(errors, kind, errors.WmgymError)(f"training stops, as {account}")
-        warnings.warn(f"{account}; they are not learned from", stacklevel=3)
+            raise getattr(errors, error_name, errors.WmgymError)(f"training stops, because {summary}")
+        warnings.warn(f"{summary}; the training ignores these episodes", stacklevel=3)
 
 
-def _falsely_claimed(episode: Episode) -> bool:
+def _is_false_success(episode: Episode) -> bool:
     return not episode.success and any(turn.original.outcome == "success" for turn in episode.turns)
 
 
 @contextmanager
-def _sampling(trainer: Any) -> Iterator[Any]:
-    """The network, without dropout or gradient checkpoints."""
+def _network_for_sampling(trainer: Any) -> Iterator[Any]:
+    """Yield the trainer's network with dropout and gradient checkpointing turned off."""
     training = trainer.model.training
     with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as network:
         network.eval()

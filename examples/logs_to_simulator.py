@@ -11,19 +11,21 @@ import gymnasium as gym
 import wmgym  # noqa: F401  (registers the ids)
 
 
-def log(rng):
-    """One conversation with a vending machine that wants two coins."""
-    messages, coins = [{"role": "user", "content": "Buy a tea."}], 0
-    while True:
+def make_log(rng):
+    """Return a conversation in which a random agent buys tea from a vending machine. A tea costs two coins."""
+    messages = [{"role": "user", "content": "Buy a tea."}]
+    coins, answer = 0, ""
+    while answer != "Tea!":
         action = rng.choice(["insert coin", "press tea", "kick"])
-        coins += action == "insert coin"
-        served = action == "press tea" and coins >= 2
-        answer = {"insert coin": "Clink.", "kick": "It wobbles.", "press tea": "Tea!" if served else "Pay first."}[
-            action
-        ]
+        if action == "insert coin":
+            coins += 1
+            answer = "Clink."
+        elif action == "press tea":
+            answer = "Tea!" if coins >= 2 else "Pay first."
+        else:
+            answer = "It wobbles."
         messages += [{"role": "assistant", "content": f"Action: {action}"}, {"role": "user", "content": answer}]
-        if served:
-            return {"messages": messages}
+    return {"messages": messages}
 
 
 def run_wmgym(line):
@@ -31,7 +33,7 @@ def run_wmgym(line):
 
 
 Path("runs").mkdir(exist_ok=True)
-Path("runs/logs.jsonl").write_text("".join(json.dumps(log(random.Random(seed))) + "\n" for seed in range(300)))
+Path("runs/logs.jsonl").write_text("".join(json.dumps(make_log(random.Random(seed))) + "\n" for seed in range(300)))
 run_wmgym("import runs/logs.jsonl --acts assistant --success Tea! --out runs/tea.jsonl --force")
 run_wmgym("train runs/tea.jsonl --out runs/tea --steps 400 --width 32 --layers 2 --batch-tokens 512 --resume")
 

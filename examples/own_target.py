@@ -9,6 +9,8 @@ import re
 
 import wmgym
 
+FIRST_OBSERVATION = "Guess my number, from 1 to 20."
+
 
 def secret_of(task):
     if not re.fullmatch(r"number/[0-9]{1,6}", task):
@@ -19,7 +21,8 @@ def secret_of(task):
 def answer(guess, secret):
     if guess == secret:
         return "Right.", wmgym.Outcome.SUCCESS
-    return "Higher." if guess < secret else "Lower.", wmgym.Outcome.ONGOING
+    hint = "Higher." if guess < secret else "Lower."
+    return hint, wmgym.Outcome.ONGOING
 
 
 class GuessEngine:
@@ -27,7 +30,7 @@ class GuessEngine:
 
     def reset(self, task):
         self.secret = secret_of(task)
-        return "Guess my number, from 1 to 20."
+        return FIRST_OBSERVATION
 
     def step(self, action):
         observation, outcome = answer(int(action), self.secret)
@@ -51,12 +54,11 @@ class Guess(wmgym.Target):
     training_split = "train"
 
     def tasks(self, split):
-        return [f"number/{number}" for number in (range(40) if split == "test" else range(40, 2000))]
+        numbers = range(40) if split == "test" else range(40, 2000)
+        return [f"number/{number}" for number in numbers]
 
     def scenario(self, task):
-        return wmgym.Scenario(
-            task=task, observation="Guess my number, from 1 to 20.", state={"secret": secret_of(task)}
-        )
+        return wmgym.Scenario(task=task, observation=FIRST_OBSERVATION, state={"secret": secret_of(task)})
 
     def screen(self, command):
         return None if re.fullmatch("[0-9]{1,2}", command) else "That is not a number."
@@ -69,18 +71,20 @@ class Guess(wmgym.Target):
 
 
 class OffByOne:
-    """Has every secret above 15 one too low."""
+    """A world model with a bug: it thinks that every secret above 15 is one lower."""
 
     def predict(self, queries):
-        secrets = [query.scenario.state["secret"] for query in queries]
-        answers = [answer(int(query.action), s - (s > 15)) for query, s in zip(queries, secrets, strict=True)]
-        return [wmgym.Prediction(observation=observation, outcome=outcome) for observation, outcome in answers]
+        return [self.predict_one(query) for query in queries]
+
+    def predict_one(self, query):
+        secret = query.scenario.state["secret"]
+        observation, outcome = answer(int(query.action), secret - 1 if secret > 15 else secret)
+        return wmgym.Prediction(observation=observation, outcome=outcome)
 
 
 wmgym.register("Guess", Guess)
 
 if __name__ == "__main__":
     report = wmgym.consistency("Guess", model=OffByOne(), episodes="all")
-    print(
-        f"WM {report.wm:.2f}, but ratio {report.consistency_ratio:.2f} and false successes {report.false_success:.2f}"
-    )
+    ratio = report.consistency_ratio
+    print(f"WM {report.wm:.2f}, but ratio {ratio:.2f} and false successes {report.false_success:.2f}")

@@ -32,8 +32,11 @@ class Optimist:
         return [self.answer(json.loads(query.action)) for query in queries]
 
     def answer(self, call):
-        path, value = ("/notes/1", call["arguments"]) if call["name"] == "add_note" else ("/notes/1/pinned", True)
-        return wmgym.Prediction(observation='{"id": 1}', patch=({"op": "add", "path": path, "value": value},))
+        if call["name"] == "add_note":
+            change = {"op": "add", "path": "/notes/1", "value": call["arguments"]}
+        else:
+            change = {"op": "add", "path": "/notes/1/pinned", "value": True}
+        return wmgym.Prediction(observation='{"id": 1}', patch=(change,))
 
 
 sim = gym.make(

@@ -16,24 +16,25 @@ from wmgym.wrappers import VerifyActions
 careful = wmgym.load_agent("scripted", "ScienceWorld")
 
 
-def hasty(seen):
-    """The scripted agent, but half of its `focus` calls go to something else that it has seen in the room."""
+def hasty(transcript):
+    """Play like the scripted agent, but half of the time `focus` on a wrong object in the room."""
 
-    def planned(history):
-        return careful(replace(seen, history=history, seed=0))
+    def careful_action(history):
+        return careful(replace(transcript, history=history, seed=0))
 
-    def without_slips(history, turn):
-        return (
-            history.append(turn) if turn.action == planned(history) and "held back" not in turn.observation else history
-        )
+    def append_unless_mistake(history, turn):
+        if turn.action == careful_action(history) and "held back" not in turn.observation:
+            return history.append(turn)
+        return history
 
-    action = planned(seen.history.fold((hasty, seen.task), wmgym.History, without_slips))
-    rng = Random(f"{seen.task} {seen.seed} {len(seen.history)}")
-    room = [text for text in (seen.first_observation, *(turn.observation for turn in seen.history)) if "\n\t" in text][
-        -1
-    ]
-    others = [name for name in re.findall(r"(?m)^\tan? ([a-z]+(?: [a-z]+)*)", room) if name not in action]
-    return f"focus on {rng.choice(others)}" if action.startswith("focus") and others and rng.random() < 0.5 else action
+    action = careful_action(transcript.history.fold((hasty, transcript.task), wmgym.History, append_unless_mistake))
+    observations = [transcript.first_observation, *(turn.observation for turn in transcript.history)]
+    rooms = [text for text in observations if "\n\t" in text]
+    wrong_objects = [name for name in re.findall(r"(?m)^\tan? ([a-z]+(?: [a-z]+)*)", rooms[-1]) if name not in action]
+    rng = Random(f"{transcript.task} {transcript.seed} {len(transcript.history)}")
+    if action.startswith("focus") and wrong_objects and rng.random() < 0.5:
+        return f"focus on {rng.choice(wrong_objects)}"
+    return action
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ TARGET = "ScienceWorld"
 
 def reinforce(base, episodes, out, steps):
     if not (out / "config.json").exists():
-        fidelity, (network, tokenizer) = Fidelity(TARGET, base), load(base)
+        fidelity = Fidelity(TARGET, base)
+        network, tokenizer = load(base)
         settings = GRPOConfig(
             out,
             max_steps=steps,

@@ -29,27 +29,13 @@ def main(options):
     sets = {"real": real[:count], "synthetic": synthetic[:count], "mixed": [*real[:count:2], *synthetic[1:count:2]]}
     base, policies = small_base(TARGET, folder / "base"), {}
     for name, episodes in sets.items():
-        wmgym.write_episodes(folder / f"{name}-chosen.jsonl", episodes)
-        chats = run(
-            "export",
-            folder / f"{name}-chosen.jsonl",
-            "--agent",
-            "--prompt",
-            SMALL_PROMPT,
-            out=folder / f"{name}-chats.jsonl",
-        )
+        chosen = folder / f"{name}-chosen.jsonl"
+        wmgym.write_episodes(chosen, episodes)
+        chats = run("export", chosen, "--agent", "--prompt", SMALL_PROMPT, out=folder / f"{name}-chats.jsonl")
         policies[name] = fine_tune(base, chats, folder / name, options.epochs, rate)
 
-    branches = run(
-        "branch",
-        TARGET,
-        folder / "real-chosen.jsonl",
-        "--width",
-        1,
-        "--agent",
-        "wanderer",
-        out=folder / "branches.jsonl",
-    )
+    expert = folder / "real-chosen.jsonl"
+    branches = run("branch", TARGET, expert, "--width", 1, "--agent", "wanderer", out=folder / "branches.jsonl")
     next_states = run("export", branches, "--next-state", "--prompt", SMALL_PROMPT, out=folder / "next-states.jsonl")
     warm = fine_tune(base, next_states, folder / "warm", 1, rate)
     policies["early experience, then real"] = fine_tune(

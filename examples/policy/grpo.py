@@ -50,11 +50,12 @@ class LeanTrainer(GRPOTrainer):
     def _get_per_token_logps_and_entropies(self, model, input_ids, attention_mask, logits_to_keep, **_):
         wanted = torch.nn.functional.pad(self.wanted, (input_ids.shape[1] - logits_to_keep, 0))
         rows = zip(input_ids, wanted, attention_mask.bool(), strict=True)
-        found = [
-            logprobs_at(model, tokens[real], own[real], self.temperature) for tokens, own, real in rows if own.any()
-        ]
+        logprobs = []
+        for tokens, is_wanted, not_padding in rows:
+            if is_wanted.any():
+                logprobs.append(logprobs_at(model, tokens[not_padding], is_wanted[not_padding], self.temperature))
         blank = torch.zeros(self.wanted.shape, device=input_ids.device, requires_grad=True)
-        return blank.masked_scatter(self.wanted, torch.cat(found)) if found else blank, blank.detach(), None
+        return blank.masked_scatter(self.wanted, torch.cat(logprobs)) if logprobs else blank, blank.detach(), None
 
 
 def reinforce(base, rollouts, out, options):
@@ -123,25 +124,20 @@ def parse_arguments():
 
 
 def main(options):
-    folder, target, pairs = options.folder, options.target, (pair.split("=", 1) for pair in options.option)
+    folder, target = options.folder, options.target
+    pairs = (pair.split("=", 1) for pair in options.option)
     target_options = {name: int(value) if value.isdecimal() else value for name, value in pairs}
     training, scoring = options.splits or SPLITS[target]
     tasks = wmgym.tasks(target, scoring, **target_options)[: options.scored]
     prompt = None if options.base else SMALL_PROMPT
-    passed = [word for pair in options.option for word in ("--option", pair)]
+    export_flags = [word for pair in options.option for word in ("--option", pair)]
+    if prompt:
+        export_flags += ["--prompt", prompt]
 
     episodes = demonstrate(
         target, training, options.demonstrations, folder / "shown.jsonl", model=options.model, **target_options
     )
-    chats = run(
-        "export",
-        episodes,
-        "--agent",
-        "--successes",
-        *["--prompt", prompt] * bool(prompt),
-        *passed,
-        out=folder / "chats.jsonl",
-    )
+    chats = run("export", episodes, "--agent", "--successes", *export_flags, out=folder / "chats.jsonl")
     base = options.base or small_base(target, folder / "base")
     tuned = fine_tune(base, chats, folder / "tuned", options.epochs, options.rate)
 
@@ -159,11 +155,9 @@ def main(options):
     with closing(rollouts):
         trained = reinforce(tuned, rollouts, folder / "trained", options)
 
-    plays = (
-        play_in_real_env(each, target, tasks, prompt, max_steps=options.scored_steps, **target_options)
-        for each in (tuned, trained)
-    )
-    print(f"Real success on {scoring}, before and after GRPO: {wmgym.gain(*plays)}")
+    before = play_in_real_env(tuned, target, tasks, prompt, max_steps=options.scored_steps, **target_options)
+    after = play_in_real_env(trained, target, tasks, prompt, max_steps=options.scored_steps, **target_options)
+    print(f"Real success on {scoring}, before and after GRPO: {wmgym.gain(before, after)}")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ TRAINER_DEFAULTS = {
 
 def run(*arguments, out):
     """Run a wmgym command, and return `out`. `collect` and `train` resume. Others are skipped if `out` exists."""
-    resuming = ["--resume"] * (arguments[0] in ("collect", "train"))
+    resuming = ["--resume"] if arguments[0] in ("collect", "train") else []
     if resuming or not out.exists():
         subprocess.run([sys.executable, "-m", "wmgym", *map(str, arguments), *resuming, "--out", out], check=True)
     return out
@@ -48,11 +48,9 @@ def run(*arguments, out):
 def demonstrate(target, split, count, out, **options):
     """Write episodes of the scripted agent in the sim, on random tasks."""
     if not out.exists():
-        with closing(
-            wmgym.make_vec(
-                f"wmgym/{target}-Sim-v0", min(count, 32), wrappers=[StateCheckReward], split=split, **options
-            )
-        ) as envs:
+        env_id = f"wmgym/{target}-Sim-v0"
+        envs = wmgym.make_vec(env_id, min(count, 32), wrappers=[StateCheckReward], split=split, **options)
+        with closing(envs):
             twin = envs.envs[0].unwrapped
             covers = getattr(wmgym.load_agent("scripted", twin.target), "covers", None)
             tasks = Random(0).choices(list(filter(covers, twin.tasks)), k=count)
@@ -138,7 +136,8 @@ def play_in_real_env(folder, target, tasks, prompt, **options):
             idle = list(envs.envs)
 
             def play(task):
-                [episode] = wmgym.rollout(env := idle.pop(), agent, tasks=[task])
+                env = idle.pop()
+                [episode] = wmgym.rollout(env, agent, tasks=[task])
                 idle.append(env)
                 return episode
 

@@ -39,10 +39,8 @@ def network(kind=transformers.LlamaConfig, **more):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """An untrained chat model of a few words, with short prompts for it."""
-    folder, words = (
-        tmp_path_factory.mktemp("chat"),
-        Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "?")),
-    )
+    folder = tmp_path_factory.mktemp("chat")
+    words = Tokenizer(models.WordLevel({word: i for i, word in enumerate(WORDS)}, "?"))
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>", pad_token="<end>")
     tokenizer.chat_template = TEMPLATE
@@ -100,9 +98,8 @@ def test_rollouts_are_batched_and_have_the_tokens_and_mask_of_their_demonstratio
     [row] = supervised_dataset(tmp_path / "rows.jsonl", trainer.processing_class)
     assert batch["prompt_ids"][1] + batch["completion_ids"][1] == row["input_ids"][:-1]
     assert [WORDS[token] for token in row["labels"] if token >= 0] == ["up", "<end>"] * 3
-    assert [
-        WORDS[token] for token, kept in zip(batch["completion_ids"][1], batch["env_mask"][1], strict=True) if kept
-    ] == ["up"] * 3
+    masked = zip(batch["completion_ids"][1], batch["env_mask"][1], strict=True)
+    assert [WORDS[token] for token, sampled in masked if sampled] == ["up"] * 3
 
 
 def test_a_policy_that_fools_a_flawed_model_gets_claimed_success_and_no_reward(folder, tmp_path):

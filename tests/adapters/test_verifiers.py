@@ -28,5 +28,6 @@ def test_vf_eval_plays_the_task_set_and_a_false_claim_pays_nothing(python_with, 
     assert done.returncode == 0, done.stderr
     [file] = tmp_path.glob("*/traces.jsonl")
     traces = [json.loads(line)["traces"][0] for line in file.read_text().splitlines()]
-    assert {t["task"]["data"]["id"]: t["rewards"]["true_state"]["score"] for t in traces} == {"2": 1, "3": 0}
+    rewards = {trace["task"]["data"]["id"]: trace["rewards"]["true_state"]["score"] for trace in traces}
+    assert rewards == {"2": 1, "3": 0}
     assert len(server.requests) == 4 and server.requests[-1]["messages"][-1]["content"] == "You win."

@@ -82,9 +82,7 @@ def test_unsupported_options_are_refused(target, options, cause):
 
 
 def test_an_action_that_was_held_back_is_not_in_the_models_history():
-    model, env = (
-        Scripted(never_wins),
-        VerifyActions(gym.make(STAIRS_REAL, admissible_actions=True, max_steps=3), Scripted(true_stairs)),
-    )
+    model = Scripted(never_wins)
+    env = VerifyActions(gym.make(STAIRS_REAL, admissible_actions=True, max_steps=3), Scripted(true_stairs))
     [episode] = wmgym.rollout(env, wmgym.LookAhead(reckless, "Stairs", model=model, depth=1))
     assert len(episode.turns) == 3 and not any(query.history for batch in model.batches for query in batch)

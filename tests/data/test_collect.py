@@ -2,7 +2,7 @@ import pytest
 
 import wmgym
 from tests.doubles import make_executor
-from wmgym.data.collect import Collection
+from wmgym.data.collect import Collection, EpisodeFilter
 
 
 def climb(transcript):
@@ -10,7 +10,7 @@ def climb(transcript):
 
 
 def collect(path, seeds, minutes=None, **options):
-    collection = Collection(make_executor(climb), path, **options)
+    collection = Collection(make_executor(climb), path, EpisodeFilter(), **options)
     list(collection.extend(seeds, minutes))
     return collection.stats
 
@@ -42,7 +42,7 @@ def test_errored_episodes_are_played_again(tmp_path):
         return "up" if fixed or transcript.seed else "crash"
 
     for fixed in (False, True):  # noqa: B007
-        collection = Collection(make_executor(flaky), tmp_path / "e.jsonl", resume=True)
+        collection = Collection(make_executor(flaky), tmp_path / "e.jsonl", EpisodeFilter(), resume=True)
         list(collection.extend(range(3)))
     stats = collection.stats
     assert (stats.episodes, stats.successes, stats.errors) == (4, 3, 1) and "gave way" in stats.last_error

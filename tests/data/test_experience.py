@@ -16,15 +16,11 @@ from wmgym.training.texts import apart, passages
 
 
 def _patchy(query):
-    """True on 2 and 4 steps, a false win on 3, and never a win on 5."""
+    """Be right on 2 and 4 steps, claim a false win on 3, and never win on 5."""
     height = query.scenario.state["height"]
-    return (
-        always_wins(query)
-        if height == 3
-        else wmgym.Prediction(observation="Fog.")
-        if height == 5
-        else true_stairs(query)
-    )
+    if height == 5:
+        return wmgym.Prediction(observation="Fog.")
+    return always_wins(query) if height == 3 else true_stairs(query)
 
 
 PATCHY = Scripted(_patchy)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import anyio
 from mcp import MCPError, types
@@ -21,20 +21,18 @@ from wmgym.core.sim import SimEnv
 
 
 def make_server(env: SimEnv, task: str | None) -> Server[Any]:
-    """All clients share one episode, whose calls take turns. When it ends, the task starts again."""
+    """Return a server whose clients share one episode, one call at a time. When the episode ends, it restarts."""
     goal, info = env.reset(seed=0, options={"task": task})
     if "tools" not in info:
-        raise ConfigError(f"{env.target.name} has no tools to serve; name a world file, or Tools")
-    tools = [
-        types.Tool(
-            name=own["name"], description=own["description"], input_schema={"type": "object"} | own["parameters"]
-        )
-        for own in (tool["function"] for tool in info["tools"])
-    ]
-    start, turn = env.snapshot(), threading.Lock()
+        raise ConfigError(f"{env.target.name} has no tools to serve; pass a world file, or the target Tools")
+    tools = []
+    for function in (tool["function"] for tool in info["tools"]):
+        schema = {"type": "object"} | function["parameters"]
+        tools.append(types.Tool(name=function["name"], description=function["description"], input_schema=schema))
+    start, lock = env.snapshot(), threading.Lock()
 
     def step(action: str) -> str:
-        with turn:
+        with lock:
             observation, _, terminated, truncated, info = env.step(action)
             if terminated or truncated:
                 env.restore(start)
@@ -44,17 +42,15 @@ def make_server(env: SimEnv, task: str | None) -> Server[Any]:
         return types.ListToolsResult(tools=tools)
 
     async def call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        action = json.dumps({"name": call.name, "arguments": call.arguments or {}})
         try:
-            text = await anyio.to_thread.run_sync(
-                step, json.dumps({"name": call.name, "arguments": call.arguments or {}})
-            )
-        except WmgymError as error:  # An outage is no result of a tool.
+            text = await anyio.to_thread.run_sync(step, action)
+        except WmgymError as error:  # A failure of the world model must not look like a tool's result.
             raise MCPError(types.INTERNAL_ERROR, f"{type(error).__name__}: {error}") from error
         data, failed = try_parse_json(text), env.target.is_refusal(text)
         structured = data if isinstance(data, dict) and not failed else None
-        return types.CallToolResult(
-            content=[types.TextContent(text=text)], structured_content=structured, is_error=failed
-        )
+        content = types.TextContent(text=text)
+        return types.CallToolResult(content=[content], structured_content=structured, is_error=failed)
 
     return Server(f"wmgym {env.target.name}", instructions=goal, on_list_tools=list_tools, on_call_tool=call_tool)
 
@@ -72,6 +68,14 @@ def run_on_stdio(server: Server[Any]) -> None:
 MAX_REQUEST_BYTES = 2**20
 
 
+@runtime_checkable
+class HasVirtualApi(Protocol):
+    """A target that can answer the requests of StableToolBench's virtual API."""
+
+    def virtual_call(self, category: str, tool: str, api: str) -> tuple[str, str]:
+        """Return the task id and the tool name for an API."""
+
+
 class _VirtualRequest(BaseModel):
     category: str
     tool_name: str
@@ -79,22 +83,19 @@ class _VirtualRequest(BaseModel):
     tool_input: str | dict[str, Any]
 
 
-def make_virtual_route(sim: SimEnv) -> Route:
+def make_virtual_route(sim: SimEnv, api: HasVirtualApi) -> Route:
     """Return the route `/virtual`. It answers each request with an episode of one step."""
 
     def answer(call: _VirtualRequest) -> dict[str, Any]:
-        target: Any = sim.target
-        env, (task, name) = (
-            SimEnv(target, sim.model),
-            target.virtual_call(call.category, call.tool_name, call.api_name),
-        )
+        task, name = api.virtual_call(call.category, call.tool_name, call.api_name)
+        env = SimEnv(sim.target, sim.model)
         try:
             env.reset(seed=0, options={"task": task, "steering": sim.scenario.steering})
         except ConfigError:
             return {"error": f"No API {name} in the category {call.category}", "response": ""}
         text = env.step(json.dumps({"name": name, "arguments": call.tool_input or {}}))[0]
         data = try_parse_json(text)
-        if target.is_refusal(text):
+        if sim.target.is_refusal(text):
             return {"error": str(data["error"]), "response": ""}
         return {"error": "", "response": text if data is NOT_JSON else data}
 
@@ -103,7 +104,8 @@ def make_virtual_route(sim: SimEnv) -> Route:
             return _error_response(403, "a web page may not call this")
         body = b""
         async for part in request.stream():
-            if len(body := body + part) > MAX_REQUEST_BYTES:
+            body += part
+            if len(body) > MAX_REQUEST_BYTES:
                 return _error_response(413, f"a request must have at most {MAX_REQUEST_BYTES:,} bytes")
         try:
             reply = await anyio.to_thread.run_sync(answer, _VirtualRequest.model_validate_json(body))

@@ -29,7 +29,8 @@ def write_dataset(name: str, episodes: Iterable[Episode]) -> minari.MinariDatase
         parse_dataset_id(name)
     except (ValueError, TypeError):
         raise ConfigError(f"a dataset id must look like alfworld/scripted-v0, got {short_repr(name)}") from None
-    if not (buffers := [_to_buffer(own) for own in episodes if own.turns]):
+    buffers = [_to_buffer(episode) for episode in episodes if episode.turns]
+    if not buffers:
         raise DataError("no episode has a step")
     with warnings.catch_warnings(), reraise_as(DataError, f"cannot write the dataset {name}"):
         warnings.filterwarnings(

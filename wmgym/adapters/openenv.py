@@ -42,7 +42,8 @@ class _Session(Environment):
 
     @cached_property
     def _env(self) -> gym.Env[str, str]:
-        twin_of(env := self._make_env()).shares_target = True
+        env = self._make_env()
+        twin_of(env).shares_target = True
         return env
 
     def reset(self, seed: int | None = None, episode_id: str | None = None, **options: Any) -> TextObservation:
@@ -52,9 +53,8 @@ class _Session(Environment):
 
     def step(self, action: TextAction, timeout_s: float | None = None, **_: Any) -> TextObservation:
         text, reward, terminated, truncated, info = self._env.step(action.text)
-        return TextObservation(
-            text=text, reward=reward, done=terminated or truncated, truncated=truncated, metadata=info
-        )
+        done = terminated or truncated
+        return TextObservation(text=text, reward=reward, done=done, truncated=truncated, metadata=info)
 
     @property
     def state(self) -> State:

@@ -13,7 +13,6 @@ from wmgym.agents.react import ReActPrompt
 from wmgym.core.errors import require_extra
 from wmgym.core.records import History, Transcript
 from wmgym.core.registry import make_target
-from wmgym.core.twin import Info
 from wmgym.models.loading import load_model
 from wmgym.twins import make_real, make_sim
 from wmgym.wrappers import StateCheckReward
@@ -50,19 +49,15 @@ class WmgymTaskset(vf.Taskset[_Task, WmgymConfig]):
     """The tasks of a split, in their order, with the prompt of wmgym's ReAct agent."""
 
     def load(self) -> Iterator[_Task]:
-        """One task at a time."""
+        """Yield the tasks one at a time."""
         target = make_target(self.config.target, **self.config.options)
         prompt = ReActPrompt(target.manual)
         try:
             for seed, task in enumerate(target.split(self.config.split)[1]):
                 scenario = target.scenario(task)
-                seen = Transcript(
-                    task=task,
-                    first_observation=scenario.observation,
-                    history=History(),
-                    tools=tuple(target.offered(scenario)),
-                )
-                system, first = (own["content"] for own in prompt.question(seen).messages(0))
+                tools = tuple(target.offered(scenario))
+                start = Transcript(task=task, first_observation=scenario.observation, history=History(), tools=tools)
+                system, first = (message["content"] for message in prompt.question(start).messages(0))
                 yield _Task(_Data(id=task, name=task, seed=seed, system_prompt=system, prompt=first), self.config.task)
         finally:
             target.close()
@@ -91,7 +86,8 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
 
     async def run(self, task: _Task, agents: Any) -> None:
         """Play one episode. Steps block, so they run in threads. The steps of many episodes are predicted together."""
-        env, total, done = await asyncio.to_thread(self._make_env), 0.0, False
+        env = await asyncio.to_thread(self._make_env)
+        total, done = 0.0, False
         try:
             _, info = await asyncio.to_thread(env.reset, seed=task.data.seed, options={"task": task.data.id})
             async with agents.player.interaction(task) as interaction:
@@ -100,8 +96,9 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
                     action = parse_action(segment.last_reply) or segment.last_reply
                     observation, reward, terminated, truncated, info = await asyncio.to_thread(env.step, action)
                     total += float(reward)
-                    if not (done := terminated or truncated):
-                        segment = await interaction.turn(self._shown(observation, info))
+                    done = terminated or truncated
+                    if not done:
+                        segment = await interaction.turn(self._prompt.observation_message(observation)["content"])
         finally:
             await asyncio.to_thread(env.close)
         if not interaction.trace.errors:
@@ -113,8 +110,3 @@ class WmgymEnv(vf.Env[WmgymEnvConfig]):
         twin = make_sim(self._target, model=self._model, **shared) if self._model else make_real(self._target, **shared)
         twin.shares_target = True
         return StateCheckReward(twin) if self._model else twin
-
-    def _shown(self, observation: str, info: Info) -> str:
-        return self._prompt.newest(Transcript(task=info["task"], first_observation=observation, history=History()))[
-            "content"
-        ]

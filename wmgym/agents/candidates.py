@@ -11,24 +11,20 @@ from wmgym.core.records import Transcript, step_seed
 from wmgym.core.target import AgentLike
 
 
-def propose_actions(agent: AgentLike, transcripts: Sequence[Transcript], most: int) -> list[list[str]]:
-    """Up to `most` distinct actions for each, the agent's own first.
+def propose_actions(agent: AgentLike, transcripts: Sequence[Transcript], limit: int) -> list[list[str]]:
+    """Return up to `limit` distinct actions for each transcript, starting with the agent's action.
 
-    The others are drawn from the admissible actions or, without those, are the agent's under other seeds.
+    The others are random admissible actions or, if none are listed, the agent's actions under other seeds.
     """
-    asked = [
-        [
-            transcript,
-            *(
-                replace(transcript, seed=step_seed(transcript.seed, -i))
-                for i in range(1, 1 if transcript.admissible_actions else most)
-            ),
-        ]
-        for transcript in transcripts
-    ]
-    answers, found = iter(call_agent(agent, [transcript for own in asked for transcript in own])), []
-    for transcript, *others in asked:
-        hints = transcript.admissible_actions or ()
-        drawn = Random(step_seed(transcript.seed, len(transcript.history))).sample(hints, len(hints))
-        found.append(list(dict.fromkeys([next(answers), *(next(answers) for _ in others), *drawn]))[:most])
-    return found
+    groups = []
+    for transcript in transcripts:
+        seeds = [] if transcript.admissible_actions else [step_seed(transcript.seed, -i) for i in range(1, limit)]
+        groups.append([transcript, *(replace(transcript, seed=seed) for seed in seeds)])
+    agent_actions = iter(call_agent(agent, [transcript for group in groups for transcript in group]))
+    proposals = []
+    for transcript, group in zip(transcripts, groups, strict=True):
+        admissible = transcript.admissible_actions or ()
+        shuffled = Random(step_seed(transcript.seed, len(transcript.history))).sample(admissible, len(admissible))
+        actions = [next(agent_actions) for _ in group] + shuffled
+        proposals.append(list(dict.fromkeys(actions))[:limit])
+    return proposals

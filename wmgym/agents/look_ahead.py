@@ -24,10 +24,9 @@ from wmgym.core.records import (
     Turn,
 )
 from wmgym.core.registry import make_target
-from wmgym.core.rules import Rules
 from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
-from wmgym.core.traits import name_of
+from wmgym.core.traits import AgentTraits, ModelTraits, name_of
 from wmgym.core.twin import NO_LIMIT
 from wmgym.models.loading import load_model
 from wmgym.twins import make_sim
@@ -35,17 +34,21 @@ from wmgym.twins import make_sim
 
 @dataclass(kw_only=True)
 class _Branch:
-    """One candidate's future, as the sim has it and as the agent sees it."""
+    """The simulated future of one candidate action: the state of the sim, and what the agent has seen."""
 
     candidate: str
     snapshot: Snapshot
     transcript: Transcript
 
     @property
+    def outcome(self) -> Outcome:
+        return self.snapshot.history.outcome
+
     def value(self) -> tuple[int, int]:
-        """A win is best, and the sooner the better. A loss is worst."""
-        history = self.snapshot.history
-        return (1, -len(history)) if history.outcome == Outcome.SUCCESS else (-(history.outcome == Outcome.FAILURE), 0)
+        """Return a sort key. A win is best, and an earlier win is better. A loss is worst."""
+        if self.outcome == Outcome.SUCCESS:
+            return 1, -len(self.snapshot.history)
+        return (-1, 0) if self.outcome == Outcome.FAILURE else (0, 0)
 
 
 class LookAhead:
@@ -83,32 +86,30 @@ class LookAhead:
         **options: Any,
     ) -> None:
         self._width, self._depth = check_int("width", width), check_int("depth", depth)
-        self._target = built = make_target(target, **options)
-        self._agent, loaded = load_agent(agent, built), load_model(model, target=built)
-        if not privileged and (isinstance(loaded, Rules) or getattr(loaded, "episode_tokenizer", None)):
-            raise ConfigError(f"model {name_of(loaded)} needs the hidden state; pass a language model")
-        self._sim = make_sim(built, model=loaded if privileged else _Unprivileged(loaded), max_steps=NO_LIMIT)
-        self.name, self.covers = f"look-ahead of {name_of(self._agent)}", getattr(self._agent, "covers", None)
-        if built.scenario(self._sim.tasks[0]).tools:
-            raise ConfigError("LookAhead cannot fork a tool world, whose records no agent sees; use VerifyActions")
+        self._target = make_target(target, **options)
+        self._agent = load_agent(agent, self._target)
+        model = load_model(model, target=self._target)
+        if not privileged and ModelTraits(model).needs_hidden_state:
+            raise ConfigError(f"model {name_of(model)} needs the hidden state; pass a language model")
+        self._sim = make_sim(self._target, model=model if privileged else _Unprivileged(model), max_steps=NO_LIMIT)
+        self.name, self.covers = f"look-ahead of {name_of(self._agent)}", AgentTraits(self._agent).covers
+        if self._target.is_tool_world(self._target.scenario(self._sim.tasks[0])):
+            raise ConfigError("LookAhead cannot fork a tool world, as agents do not see its records; use VerifyActions")
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
-        """One action per transcript."""
-        options = propose_actions(self._agent, transcripts, self._width)
-        groups = [
-            [
-                _Branch(candidate=action, snapshot=snapshot, transcript=replace(transcript, admissible_actions=None))
-                for action in own
-            ]
-            for transcript, snapshot, own in zip(transcripts, map(self._snapshot, transcripts), options, strict=True)
-        ]
+        """Return one action per transcript."""
+        proposals = propose_actions(self._agent, transcripts, self._width)
+        groups = list(map(self._fork, transcripts, proposals))
         for step in range(self._depth):
-            # Once a future is won, no longer one can beat it.
-            undecided = (own for own in groups if len(own) > 1 and max(branch.value for branch in own)[0] < 1)
-            if not (live := [branch for own in undecided for branch in own if branch.value[0] == 0]):
+            live = []
+            for group in groups:
+                # Once a branch has won, no longer branch can beat it.
+                if len(group) > 1 and not any(branch.outcome == Outcome.SUCCESS for branch in group):
+                    live += [branch for branch in group if branch.outcome == Outcome.ONGOING]
+            if not live:
                 break
-            self._step(live, self._next_actions(live) if step else [own.candidate for own in live])
-        return [max(own, key=lambda branch: branch.value).candidate for own in groups]
+            self._step(live, self._next_actions(live) if step else [branch.candidate for branch in live])
+        return [max(group, key=_Branch.value).candidate for group in groups]
 
     def close(self) -> None:
         """Stop any engine that was opened to build scenarios."""
@@ -121,29 +122,31 @@ class LookAhead:
             raise AgentError(f"in a look-ahead fork, which lists no admissible actions, {error}") from error
 
     def _step(self, branches: Sequence[_Branch], actions: Sequence[str]) -> None:
+        moves = [(branch.snapshot, action) for branch, action in zip(branches, actions, strict=True)]
         try:
-            snapshots = step_from_snapshots(
-                self._sim, [(own.snapshot, action) for own, action in zip(branches, actions, strict=True)]
-            )
+            snapshots = step_from_snapshots(self._sim, moves)
         except ModelError as error:
             raise AgentError(f"the look-ahead's {error}") from error
         for branch, action, snapshot in zip(branches, actions, snapshots, strict=True):
-            shown = Turn(action=action, observation=snapshot.history.last.observation, source="shown")
-            branch.snapshot, branch.transcript = (
-                snapshot,
-                replace(branch.transcript, history=branch.transcript.history.append(shown)),
-            )
+            turn = Turn(action=action, observation=snapshot.history.last.observation, source="shown")
+            branch.snapshot = snapshot
+            branch.transcript = replace(branch.transcript, history=branch.transcript.history.append(turn))
 
-    def _snapshot(self, transcript: Transcript) -> Snapshot:
+    def _fork(self, transcript: Transcript, candidates: Sequence[str]) -> list[_Branch]:
         scenario = self._target.scenario(transcript.task)
         history = transcript.history.fold((self, scenario.digest), History, partial(self._append_as_run, scenario))
-        return Snapshot(scenario=scenario, history=history, seed=transcript.seed)
+        snapshot = Snapshot(scenario=scenario, history=history, seed=transcript.seed)
+        transcript = replace(transcript, admissible_actions=None)
+        return [_Branch(candidate=action, snapshot=snapshot, transcript=transcript) for action in candidates]
 
-    def _append_as_run(self, scenario: Scenario, history: History, shown: Turn) -> History:
-        command = self._target.command(scenario, shown.action)
-        held = shown.observation.startswith(HELD_BACK_PREFIX)
-        source = "held" if held else "real" if self._target.screen(command) is None else "screen"
-        return history.append(Turn(action=command, observation=shown.observation, source=source))
+    def _append_as_run(self, scenario: Scenario, history: History, turn: Turn) -> History:
+        """Append a turn that the agent saw, in the form in which the env recorded it."""
+        command = self._target.command(scenario, turn.action)
+        if turn.observation.startswith(HELD_BACK_PREFIX):
+            source = "held"
+        else:
+            source = "real" if self._target.screen(command) is None else "screen"
+        return history.append(Turn(action=command, observation=turn.observation, source=source))
 
 
 @dataclass(frozen=True)
@@ -157,6 +160,5 @@ class _Unprivileged:
         return name_of(self.model)
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        return self.model.predict(
-            [replace(own, scenario=replace(own.scenario, state=NO_HIDDEN_STATE)) for own in queries]
-        )
+        queries = [replace(query, scenario=replace(query.scenario, state=NO_HIDDEN_STATE)) for query in queries]
+        return self.model.predict(queries)

@@ -9,7 +9,7 @@ from random import Random
 from wmgym.core.protocols import call_agent
 from wmgym.core.records import Transcript
 from wmgym.core.target import AgentLike
-from wmgym.core.traits import name_of
+from wmgym.core.traits import AgentTraits, name_of
 
 
 class Mixture:
@@ -17,7 +17,7 @@ class Mixture:
 
     def __init__(self, agents: Sequence[AgentLike]) -> None:
         self.mixed_agents, self.name = agents, " + ".join(map(name_of, agents))
-        self.covers = self._covers if all(getattr(agent, "covers", None) for agent in agents) else None
+        self.covers = self._covers if all(AgentTraits(agent).covers for agent in agents) else None
 
     def agent_for_episode(self, task: str, seed: int) -> AgentLike:
         """Return the agent that plays the episode with this task and seed."""
@@ -32,15 +32,13 @@ class Mixture:
             )
         actions: dict[int, str] = {}
         for agent, indices in indices_by_agent.items():
-            actions.update(
-                zip(indices, call_agent(self.mixed_agents[agent], [transcripts[i] for i in indices]), strict=True)
-            )
+            chosen = call_agent(self.mixed_agents[agent], [transcripts[i] for i in indices])
+            actions.update(zip(indices, chosen, strict=True))
         return [actions[i] for i in range(len(transcripts))]
 
     def _covers(self, task: str) -> bool:
         return bool(self._agents_covering(task))
 
     def _agents_covering(self, task: str) -> list[AgentLike]:
-        return [
-            agent for agent in self.mixed_agents if (covers := getattr(agent, "covers", None)) is None or covers(task)
-        ]
+        tests = [AgentTraits(agent).covers for agent in self.mixed_agents]
+        return [agent for agent, covers in zip(self.mixed_agents, tests, strict=True) if covers is None or covers(task)]

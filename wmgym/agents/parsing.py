@@ -9,17 +9,18 @@ from contextlib import suppress
 from wmgym.core.errors import ModelError
 from wmgym.llm.markup import strip_reasoning
 
-_ACTION, _AFTER_SENTENCE, _ANYWHERE, _INPUT, _THOUGHT, _OBSERVATION = (
-    re.compile(rf"{before}[*_]{{0,2}}(?:{label})(?: ?\d{{1,4}})?[*_]{{0,2}}:[*_]{{0,2}}", re.IGNORECASE | re.MULTILINE)
-    for before, label in (
-        (r"^[-#> \t]{0,8}", "action"),
-        (r"(?<=[.!?] )", "action"),
-        (r"(?<![A-Za-z*_])", "action"),
-        (r"\A\s{0,8}", "action input"),
-        (r"^[> \t]{0,8}", "thought|think"),
-        ("^", "observation"),
-    )
-)
+
+def _label(before: str, word: str) -> re.Pattern[str]:
+    """Return a pattern for a label such as "Action:" or "**Action 2:**" that follows the pattern `before`."""
+    return re.compile(rf"{before}[*_]{{0,2}}(?:{word})(?: ?\d{{1,4}})?[*_]{{0,2}}:[*_]{{0,2}}", re.I | re.MULTILINE)
+
+
+_ACTION_AT_LINE_START = _label(r"^[-#> \t]{0,8}", "action")
+_ACTION_AFTER_SENTENCE = _label(r"(?<=[.!?] )", "action")
+_ACTION_ANYWHERE = _label(r"(?<![A-Za-z*_])", "action")
+_INPUT = _label(r"\A\s{0,8}", "action input")
+_THOUGHT = _label(r"^[> \t]{0,8}", "thought|think")
+_OBSERVATION = _label("^", "observation")
 _FENCED = re.compile(r"```(?:\w*\n)?(.*?)```", re.DOTALL)
 _COMMENT = re.compile("#.*")
 
@@ -63,10 +64,14 @@ def is_thought(reply: str) -> bool:
 
 
 def _after_last_label(text: str) -> tuple[bool, str]:
-    """Whether there is a label, and what follows the last. A comment in fenced code holds none."""
-    prose = _FENCED.sub(lambda fence: _COMMENT.sub(lambda comment: "#" * len(comment[0]), fence[0]), text)
-    if (first := _ANYWHERE.search(prose)) and (made_up := _OBSERVATION.search(prose, first.end())):
-        prose = prose[: made_up.start()]
-    label = _ACTION if _ACTION.search(prose) else _ANYWHERE if _THOUGHT.search(prose) else _AFTER_SENTENCE
-    start = max((found.end() for found in label.finditer(prose)), default=0)
-    return start > 0, text[start : len(prose)].strip()
+    """Return whether the text has an action label, and the text after the last label."""
+    # A label in a comment of fenced code does not count, so overwrite those comments without changing the length.
+    masked = _FENCED.sub(lambda fence: _COMMENT.sub(lambda comment: "#" * len(comment[0]), fence[0]), text)
+    first_label = _ACTION_ANYWHERE.search(masked)
+    if first_label and (made_up := _OBSERVATION.search(masked, first_label.end())):
+        masked = masked[: made_up.start()]
+    label = _ACTION_AT_LINE_START
+    if not label.search(masked):
+        label = _ACTION_ANYWHERE if _THOUGHT.search(masked) else _ACTION_AFTER_SENTENCE
+    start = max((match.end() for match in label.finditer(masked)), default=0)
+    return start > 0, text[start : len(masked)].strip()

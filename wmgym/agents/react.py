@@ -26,55 +26,51 @@ class ReActPrompt:
     """Writes an agent's messages. It remembers the replies behind past actions, so that the agent sees its thoughts."""
 
     def __init__(self, manual: str, path: str | Path | None = None) -> None:
-        self.templates, self._manual = _read_templates(Path(__file__).with_suffix(".toml")), manual
-        usual = {key: self.templates[key] for key in ("assistant", "foresee")}
         if not isinstance(path, str | Path | None):
-            raise ConfigError(f"an agent's prompt is a TOML file, not {short_repr(path)}")
+            raise ConfigError(f"an agent's prompt must be a TOML file, got {short_repr(path)}")
+        defaults = _read_templates(Path(__file__).with_suffix(".toml"))
+        self.templates, self._manual = dict(defaults), manual
         if path is not None:
-            own = _read_templates(Path(path).expanduser())
-            if not own or own.keys() - self.templates.keys() or not all(isinstance(t, str) for t in own.values()):
-                raise DataError(f"{path} is not an agent's prompt, whose keys are {', '.join(self.templates)}")
-            self.templates |= own
-        # A journal of a check is resumed only with equal settings, and may have been written without these keys.
-        self.settings = {key: own for key, own in self.templates.items() if own != usual.get(key)}
+            custom = _read_templates(Path(path).expanduser())
+            if not custom or custom.keys() - defaults.keys() or not all(isinstance(t, str) for t in custom.values()):
+                raise DataError(f"{path} is not an agent's prompt; its keys must be among {', '.join(defaults)}")
+            self.templates |= custom
+        # A check is resumed only with equal settings, and older checks were stored without these two templates.
+        omitted = {key: defaults[key] for key in ("assistant", "foresee")}
+        self.settings = {key: template for key, template in self.templates.items() if template != omitted.get(key)}
         self._replies: OrderedDict[Hashable, str] = OrderedDict()
 
     def question(self, transcript: Transcript, thoughts: Sequence[str] = ()) -> Question:
-        """What the agent is asked, after any replies to the same observation that had no action."""
-        system = Message(
-            role="system", content=render(self.templates["system"], {"manual": self._manual, "tools": transcript.tools})
-        )
-        first, history = self._observation_message(transcript.first_observation, transcript, 0), History()
-        opening = [system, first] if system["content"] else [first]
-        exchanges = []
+        """Return the agent's question. `thoughts` are its earlier replies to this observation, which had no action."""
+        system = render(self.templates["system"], {"manual": self._manual, "tools": transcript.tools})
+        opening = [Message(role="system", content=system)] if system else []
+        # Only the newest observation comes with the admissible actions.
+        admissible = {len(transcript.history): transcript.admissible_actions}
+        opening.append(self.observation_message(transcript.first_observation, admissible.get(0)))
+        exchanges, history = [], History()
         for number, turn in enumerate(transcript.history, start=1):
-            texts = (
-                self._replies.get(_reply_key(transcript, history, turn.action)) or self.reply(turn.action)["content"]
-            )
-            exchanges.append(
-                (_assistant_message(texts), self._observation_message(turn.observation, transcript, number))
-            )
+            reply = self._replies.get(_reply_key(transcript, history, turn.action))
+            action = _assistant_message(reply or self.reply(turn.action)["content"])
+            exchanges.append((action, self.observation_message(turn.observation, admissible.get(number))))
             history = history.append(turn)
-        reminder = Message(role="user", content=self.templates["reminder"])
-        newest = [
-            *(exchanges.pop() if exchanges else ()),
-            *(m for own in thoughts for m in (_assistant_message(own), reminder)),
-        ]
+        newest = list(exchanges.pop()) if exchanges else []  # The newest turn is never dropped.
+        for thought in thoughts:
+            newest += [_assistant_message(thought), Message(role="user", content=self.templates["reminder"])]
 
         def messages(dropped: int) -> list[Message]:
-            return [*opening, *(m for i in kept_turn_indices(len(exchanges), dropped) for m in exchanges[i]), *newest]
+            middle = [message for i in kept_turn_indices(len(exchanges), dropped) for message in exchanges[i]]
+            return opening + middle + newest
 
-        return Question(
-            messages=messages, turns=len(exchanges), seed=step_seed(transcript.seed, len(transcript.history))
-        )
+        return Question(messages=messages, turns=len(exchanges), seed=step_seed(transcript.seed, len(history)))
 
     def reply(self, action: str) -> Message:
         """Return the message in which the agent takes an action without a thought."""
         return _assistant_message(render(self.templates["assistant"], {"action": action}))
 
-    def newest(self, transcript: Transcript) -> Message:
-        """The last message of `question`."""
-        return self._observation_message(transcript.observation, transcript, len(transcript.history))
+    def observation_message(self, observation: str, admissible_actions: Sequence[str] | None = None) -> Message:
+        """Return the message that shows the agent an observation."""
+        variables = {"observation": observation, "admissible_actions": admissible_actions}
+        return Message(role="user", content=render(self.templates["user"], variables))
 
     def next_state_messages(self, transcript: Transcript, action: str) -> list[Message]:
         """Return the conversation that asks the agent to predict the result of an action, instead of acting."""
@@ -86,11 +82,6 @@ class ReActPrompt:
         self._replies[_reply_key(transcript, transcript.history, action)] = reply.partition("\nObservation")[0]
         if len(self._replies) > _MAX_REMEMBERED_REPLIES:
             self._replies.popitem(last=False)
-
-    def _observation_message(self, observation: str, transcript: Transcript, number: int) -> Message:
-        hints = transcript.admissible_actions if number == len(transcript.history) else None
-        content = render(self.templates["user"], {"observation": observation, "admissible_actions": hints})
-        return Message(role="user", content=content)
 
 
 class ReActAgent:
@@ -126,10 +117,8 @@ class ReActAgent:
                     actions[i] = action
                     self._prompt.remember(transcripts[i], action, "\n".join(thoughts.pop(i)))
                 elif len(thoughts[i]) > MAX_THOUGHTS:
-                    last = short_repr(answer.text)
-                    raise AgentError(
-                        f"agent {self.name} gave no action in {len(thoughts[i])} replies; the last: {last}"
-                    )
+                    problem = f"agent {self.name} gave no action in {len(thoughts[i])} replies"
+                    raise AgentError(f"{problem}; the last reply was {short_repr(answer.text)}")
         return [actions[i] for i in range(len(transcripts))]
 
 

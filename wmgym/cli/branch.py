@@ -37,28 +37,29 @@ def branch(
     """Try other actions in each of an expert's states, for `wmgym export --next-state`."""
     check_int("--width", width)
     check_overwrite(out, files, force=force)
-    built, stats = build_target(target, data, settings), CollectStats()
-    [proposer] = load_agents(
-        [agent or ("explorer" if "explorer" in built.agents() else "scripted")], built, agent_options
-    )
-    models = [] if model == "real" else load_models([model], built, model_options)
-    twin = make_sim(built, model=models[0], max_steps=NO_LIMIT) if models else make_real(built, max_steps=NO_LIMIT)
+    world = build_target(target, data, settings)
+    agent = agent or ("explorer" if "explorer" in world.agents() else "scripted")
+    [proposer] = load_agents([agent], world, agent_options)
+    models = [] if model == "real" else load_models([model], world, model_options)
+    twin = make_sim(world, model=models[0], max_steps=NO_LIMIT) if models else make_real(world, max_steps=NO_LIMIT)
+    stats = CollectStats()
 
-    def branched() -> Iterator[Episode]:
+    def play_branches() -> Iterator[Episode]:
         nonlocal stats
-        for file, expert in ((path, own) for path in files for own in read_episodes(path)):
-            if expert.target != built.name:
-                raise DataError(f"{file} has episodes of {expert.target}, not of {built.name}")
-            for episode in make_branches(expert, twin, proposer, width):
-                stats = stats.plus(episode)
-                yield episode
+        for file in files:
+            for expert in read_episodes(file):
+                if expert.target != world.name:
+                    raise DataError(f"{file} has episodes of {expert.target}, not of {world.name}")
+                for episode in make_branches(expert, twin, proposer, width):
+                    stats = stats.plus(episode)
+                    yield episode
         if stats.errors == stats.episodes:
             cause = stats.last_error or "no other action was proposed; pass an --agent that varies with its seed"
             raise WmgymError(f"no branch was answered: {cause}")
 
     with twin:
         try:
-            write_episodes(out, branched())
+            write_episodes(out, play_branches())
         finally:
             if stats.errors == stats.episodes:
                 Path(f"{out}.part").unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, load_agents, l
 from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, TargetName, TargetOptions, Workers, build_target
 from wmgym.cli.terminal import progress_bars
 from wmgym.core.errors import ConfigError, WmgymError, check_int
-from wmgym.data.collect import Collection, CollectStats, EpisodeFilter
+from wmgym.data.collect import Collection, EpisodeFilter
 from wmgym.evaluation.sampling import playable_seeds
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import RunContext
@@ -58,14 +58,15 @@ def collect(
     world = build_target(target, data, settings)
     agents = load_agents(agent or ["explorer" if "explorer" in world.agents() else "scripted"], world, agent_options)
     player = Mixture(agents) if len(agents) > 1 else agents[0]
-    usual = "bundled" if confirm or drifted else "rules" if world.rules else "real"
-    model, split = model or usual, split or world.training_split
+    if confirm or drifted:
+        model = model or "bundled"
+    model = model or ("rules" if world.rules else "real")
     if model == "real" and model_options:
         raise ConfigError("--model-option needs a world model, but the real engine is in use; pass --model")
     models = [] if model == "real" else load_models([model], world, model_options)
-    run_context = RunContext(world, {"split": split, "max_steps": max_steps}, [player], models)
+    run_context = RunContext(world, {"split": split or world.training_split, "max_steps": max_steps}, [player], models)
     with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
-        collection = Collection(executor, out, resume=resume, episode_filter=episode_filter)
+        collection = Collection(executor, out, episode_filter, resume=resume)
         seeds = playable_seeds(collection.twin, player, all_seeds)
         with progress_bars() as bars:
             bar = bars.add_task("Collecting", total=episodes, detail="")
@@ -73,9 +74,10 @@ def collect(
             for stats in collection.extend(seeds, minutes):
                 bars.update(bar, advance=1, detail=f"{stats.episodes:,} episodes")
     stats = collection.stats
-    print(
-        f"{out} holds {_summary(stats)}" + f"; {collection.rejected} has {stats.rejected:,} more" * bool(stats.rejected)
-    )
+    summary = f"{stats.episodes:,} episodes of {stats.steps:,} steps; {stats.successes:,} won, {stats.errors:,} errored"
+    if stats.rejected:
+        summary += f"; {collection.rejected} has {stats.rejected:,} more"
+    print(f"{out} holds {summary}")
     show_usage([*agents, *models])
     if stats.errors == stats.episodes + stats.rejected > 0:
         raise WmgymError(f"every episode errored; the last: {stats.last_error}")
@@ -83,7 +85,3 @@ def collect(
         warnings.warn(f"{episode_filter.flag} kept no episode, so {out} was not written", stacklevel=1)
     if stats.errors:
         warnings.warn(f"--resume plays errored episodes again; the last error: {stats.last_error}", stacklevel=1)
-
-
-def _summary(stats: CollectStats) -> str:
-    return f"{stats.episodes:,} episodes of {stats.steps:,} steps; {stats.successes:,} won, {stats.errors:,} errored"

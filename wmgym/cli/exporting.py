@@ -15,6 +15,7 @@ from wmgym.agents.react import ReActPrompt
 from wmgym.cli.options import Force, TargetOptions, Targets, build_target, check_overwrite
 from wmgym.core.episode import Episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, require_extra
+from wmgym.core.files import atomic_write
 from wmgym.core.records import Json
 from wmgym.core.registry import registered_name
 from wmgym.data.exporting import agent_rows, next_state_rows, world_model_rows
@@ -50,24 +51,23 @@ def export(
         print(f"Wrote {minari} in {dataset.storage.data_path.parent}: {dataset.total_episodes:,} episodes")
         return
     check_overwrite(out, files, force=force)
-    part, rows, episodes = out.with_name(f"{out.name}.part"), 0, 0
-    with ExitStack() as opened:
+    rows = episodes = 0
+    with ExitStack() as targets, atomic_write(out) as part, part.open("w", encoding="utf-8", newline="\n") as file:
 
         @cache
-        def writer(name: str) -> Callable[[Episode], Iterator[Json]]:
-            built = opened.enter_context(closing(build_target(name, None, settings)))
+        def converter_for(name: str) -> Callable[[Episode], Iterator[Json]]:
+            world = targets.enter_context(closing(build_target(name, None, settings)))
             if not (agent or next_state):
-                return partial(world_model_rows, prompter=make_prompter(None, built, {"prompt": prompt}))
-            write, told = agent_rows if agent else next_state_rows, ReActPrompt(built.manual, prompt)
-            return lambda episode: write(episode, told, built.offered(episode.scenario))
+                return partial(world_model_rows, prompter=make_prompter(None, world, {"prompt": prompt}))
+            convert = agent_rows if agent else next_state_rows
+            agent_prompt = ReActPrompt(world.manual, prompt)
+            return lambda episode: convert(episode, agent_prompt, world.offered(episode.scenario))
 
-        opened.callback(part.unlink, missing_ok=True)
-        with part.open("w", encoding="utf-8", newline="\n") as file:
-            for episode in chosen:
-                lines = [json.dumps(row, ensure_ascii=False) + "\n" for row in writer(episode.target)(episode)]
-                file.writelines(lines)
-                rows, episodes = rows + len(lines), episodes + bool(lines)
+        for episode in chosen:
+            lines = [json.dumps(row, ensure_ascii=False) + "\n" for row in converter_for(episode.target)(episode)]
+            file.writelines(lines)
+            rows += len(lines)
+            episodes += bool(lines)
         if not rows:
             raise DataError(f"no {'won episodes' if successes else 'steps'} in {', '.join(map(str, files))}")
-        part.replace(out)
     print(f"Wrote {out}: {rows:,} conversations from {episodes:,} episodes")

@@ -57,19 +57,21 @@ def import_logs(
     role = acts or _ask_for_role()
     skip = check_int("--skip", skip, least=0)
     importer = Importer("user" if role == Role.USER else "assistant", skip, pattern, verbatim=verbatim)
-    if not (episodes := [replace(own, target=target) for own in importer.episodes(files)]):
+    episodes = [replace(episode, target=target) for episode in importer.episodes(files)]
+    if not episodes:
         raise DataError(f"no conversation in {', '.join(map(str, files))}")
-    if not (steps := sum(len(episode.turns) for episode in episodes)):
+    steps = sum(len(episode.turns) for episode in episodes)
+    if not steps:
         raise DataError(f"no message of the {role} has an answer in {', '.join(map(str, files))}")
     if ground:
         episodes = _ground_with_progress(episodes, Chat(ground, parse_options("--model-option", model_options)))
     write_episodes(out, episodes)
-    print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {sum(e.success for e in episodes):,} won")
+    wins = sum(episode.success for episode in episodes)
+    print(f"Wrote {out}: {len(episodes):,} episodes of {steps:,} steps; {wins:,} won")
     first = next(turn for episode in episodes for turn in episode.turns)
-    print(
-        f"The first step has the action {short_repr(first.action)} and the observation {short_repr(first.observation)}"
-    )
-    if pattern and not any(episode.success for episode in episodes):
+    action, observation = short_repr(first.action), short_repr(first.observation)
+    print(f"The first step has the action {action} and the observation {observation}")
+    if pattern and not wins:
         warnings.warn("--success matched no observation; start it with (?i) to ignore letter case", stacklevel=1)
     if left_out := [f"{reason}: {count:,}" for reason, count in importer.left_out.items() if count]:
         print(f"Left out {'; '.join(left_out)}")

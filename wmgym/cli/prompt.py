@@ -51,21 +51,19 @@ def prompt(
         scenario = world.scenario(tasks[check_int("--seed", seed, least=0) % len(tasks)])
         if agent:
             history = _play(world, scenario, actions or [])
-            transcript = Transcript(
-                task=scenario.task,
-                first_observation=scenario.observation,
-                history=history,
-                tools=tuple(world.offered(scenario)),
-            )
+            observation, tools = scenario.observation, tuple(world.offered(scenario))
+            transcript = Transcript(task=scenario.task, first_observation=observation, history=history, tools=tools)
             question = ReActPrompt(world.manual, options.get("prompt")).question(transcript)
         else:
             if model == "bundled":
                 model, options = None, {"prompt": "bundled"} | options
             *earlier, last = actions or ["inventory"]
-            if world.screen(command := world.command(scenario, last)) is not None:
+            command = world.command(scenario, last)
+            if world.screen(command) is not None:
                 raise ConfigError(f"{short_repr(last)} is screened, so no model is asked")
             query = Query(scenario=scenario, history=_play(world, scenario, earlier), action=command)
-            if (model_query := next(world.consult(query), None)) is None:
+            model_query = next(world.consult(query), None)
+            if model_query is None:
                 raise ConfigError(f"{short_repr(last)} is answered locally, so no model is asked")
             question = make_prompter(model, world, options).question(model_query)
         messages = question.messages(0)

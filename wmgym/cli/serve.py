@@ -45,11 +45,12 @@ def serve(
         from wmgym.adapters.openenv import make_app
     else:
         with require_extra("mcp", "wmgym serve"):
-            from wmgym.adapters.mcp import make_server, make_virtual_route, run_on_stdio
+            from wmgym.adapters.mcp import HasVirtualApi, make_server, make_virtual_route, run_on_stdio
     world = build_target(target, data, settings)
     [world_model] = load_models([model], world, model_options)
-    steps = (50 if openenv else 10_000) if max_steps is None else max_steps
-    make_env = partial(make_sim, world, model=world_model, steering=steering or (), max_steps=steps, split=split)
+    if max_steps is None:
+        max_steps = 50 if openenv else 10_000
+    make_env = partial(make_sim, world, model=world_model, steering=steering or (), max_steps=max_steps, split=split)
     with make_env() as env:
         if openenv:
             StateCheckReward(env)  # If the target has no true state, fail now and not for each client.
@@ -57,15 +58,15 @@ def serve(
         server = make_server(env, task)
         if port is None:
             return run_on_stdio(server)
-        routes = [make_virtual_route(env)] if hasattr(world, "virtual_call") else []
+        routes = [make_virtual_route(env, world)] if isinstance(world, HasVirtualApi) else []
         app = server.streamable_http_app(host=host, stateless_http=True, custom_starlette_routes=routes)
-        _listen(app, host, port, "/mcp" + " and /virtual" * bool(routes))
+        _listen(app, host, port, "/mcp and /virtual" if routes else "/mcp")
 
 
 def _listen(app: Any, host: str, port: int, routes: str) -> None:
-    import uvicorn  # It comes with either extra.
+    import uvicorn  # Both extras install it.
 
-    with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as listening:
-        place = f"{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
-        print(f"Serving http://{place}{routes}", file=sys.stderr, flush=True)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
+    family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    with socket.create_server((host, port), family=family) as listener:
+        print(f"Serving http://{url_host}:{listener.getsockname()[1]}{routes}", file=sys.stderr, flush=True)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 
 from wmgym.agents.candidates import propose_actions
+from wmgym.core.batching import retry_individually
 from wmgym.core.episode import Episode, iter_transcripts
-from wmgym.core.errors import EngineError, ModelError
+from wmgym.core.errors import EngineError, ModelError, WmgymError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Snapshot
 from wmgym.core.sim import SimEnv
@@ -16,40 +17,38 @@ from wmgym.core.target import AgentLike
 from wmgym.core.traits import name_of
 from wmgym.core.twin import TwinEnv
 
+Move = tuple[Snapshot, str]
 
-def make_branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> Iterator[Episode]:
-    """For each state, up to `width` episodes that follow the expert there, take another action and stop.
 
-    Those are the agent's, and admissible ones if the target's rules list them. One that gets no answer has an `error`.
+def make_branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> list[Episode]:
+    """For each of the expert's states, return up to `width` episodes that reach it, take another action and stop.
+
+    The other actions come from `agent`, and from the admissible actions if the target has rules. If the model or the
+    engine fails on a branch, that episode has an `error`.
     """
     target, scenario = twin.target, expert.scenario
-    states = list(iter_transcripts(expert, target.offered(scenario)))
-    if rules := target.rules:
-        hints = (target.hints(scenario, rules.admissible_actions(rules.state(scenario, own.history))) for own in states)
-        states = [replace(seen, admissible_actions=tuple(own)) for seen, own in zip(states, hints, strict=True)]
-    moves = [
-        (Snapshot(scenario=scenario, history=seen.history, seed=expert.seed), action)
-        for seen, taken, options in zip(states, expert.actions, propose_actions(agent, states, width + 1), strict=True)
-        for action in [own for own in options if target.command(scenario, own) != taken][:width]
-    ]
-    blank = replace(
-        expert,
-        reward=0.0,
-        error=None,
-        agent=name_of(agent),
-        engine=twin.engine.version if isinstance(twin, RealEnv) else None,
-        model=name_of(twin.model) if isinstance(twin, SimEnv) else None,
-    )
-    return _tried(blank, twin, moves)
+    transcripts = list(iter_transcripts(expert, target.offered(scenario)))
+    if target.rules:
+        for i, transcript in enumerate(transcripts):
+            admissible = target.rules.admissible_actions(target.rules.state(scenario, transcript.history))
+            transcripts[i] = replace(transcript, admissible_actions=tuple(target.hints(scenario, admissible)))
+    proposals = propose_actions(agent, transcripts, width + 1)
+    moves: list[Move] = []
+    for transcript, expert_action, actions in zip(transcripts, expert.actions, proposals, strict=True):
+        snapshot = Snapshot(scenario=scenario, history=transcript.history, seed=expert.seed)
+        alternatives = [action for action in actions if target.command(scenario, action) != expert_action]
+        moves += [(snapshot, action) for action in alternatives[:width]]
+    engine = twin.engine.version if isinstance(twin, RealEnv) else None
+    model = name_of(twin.model) if isinstance(twin, SimEnv) else None
+    blank = replace(expert, turns=(), reward=0.0, error=None, agent=name_of(agent), engine=engine, model=model)
 
+    def play(batch: Sequence[Move]) -> list[Episode]:
+        episodes = [replace(blank, turns=tuple(end.history)) for end in step_from_snapshots(twin, batch)]
+        return [replace(episode, reward=float(episode.success)) for episode in episodes]
 
-def _tried(blank: Episode, twin: TwinEnv, moves: list[tuple[Snapshot, str]]) -> Iterator[Episode]:
-    try:
-        ends = [replace(blank, turns=tuple(own.history)) for own in step_from_snapshots(twin, moves)]
-    except (ModelError, EngineError) as error:
-        if len(moves) == 1:
-            yield replace(blank, turns=(), error=f"{type(error).__name__}: {error}")
-        else:
-            yield from (own for move in moves for own in _tried(blank, twin, [move]))
-    else:
-        yield from (replace(own, reward=float(own.success)) for own in ends)
+    def on_error(move: Move, error: WmgymError) -> Episode:
+        if not isinstance(error, ModelError | EngineError):
+            raise error
+        return replace(blank, error=f"{type(error).__name__}: {error}")
+
+    return retry_individually(play, moves, WmgymError, on_error)

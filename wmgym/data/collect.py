@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError
-from wmgym.core.sim import SimEnv
+from wmgym.core.records import Turn
 from wmgym.core.traits import episode_agent_name, name_of
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import ReplayJob, RolloutJob
@@ -32,16 +32,13 @@ class CollectStats:
     rejected: int = 0
 
     def plus(self, episode: Episode, *, kept: bool = True) -> CollectStats:
-        """The tally with one more episode."""
-        return replace(
-            self,
-            episodes=self.episodes + kept,
-            rejected=self.rejected + (not kept),
-            steps=self.steps + kept * len(episode.turns),
-            successes=self.successes + kept * episode.success,
-            errors=self.errors + (episode.error is not None),
-            last_error=episode.error or self.last_error,
-        )
+        """Return the counts with one more episode."""
+        errors = self.errors + (episode.error is not None)
+        stats = replace(self, errors=errors, last_error=episode.error or self.last_error)
+        if not kept:
+            return replace(stats, rejected=self.rejected + 1)
+        steps, successes = self.steps + len(episode.turns), self.successes + episode.success
+        return replace(stats, episodes=self.episodes + 1, steps=steps, successes=successes)
 
 
 class Collection:
@@ -53,47 +50,44 @@ class Collection:
     """
 
     def __init__(
-        self,
-        executor: EpisodeExecutor,
-        path: Path,
-        *,
-        resume: bool = False,
-        episode_filter: EpisodeFilter | None = None,
+        self, executor: EpisodeExecutor, path: Path, episode_filter: EpisodeFilter, *, resume: bool = False
     ) -> None:
-        self._filter, self.rejected = episode_filter or EpisodeFilter(), path.with_name(f"{path.name}.rejected")
-        self._executor, self._path, run_context = executor, path, executor.run_context
-        [agent] = run_context.agents
-        self.twin = twin = (
-            make_sim(run_context.target, model=run_context.models[0], **run_context.shared)
-            if run_context.models
-            else run_context.real()
-        )
+        self._executor, self._path, self._filter = executor, path, episode_filter
+        self.rejected = path.with_name(f"{path.name}.rejected")
+        context = executor.run_context
+        [agent] = context.agents
+        sim = make_sim(context.target, model=context.models[0], **context.shared) if context.models else None
+        self.twin = sim or context.real()
         self._done: set[tuple[str, int]] = set()
         self.stats = CollectStats()
-        for file in (own for own in (path, self.rejected) if own.exists() and own.stat().st_size):
+        for file in (path, self.rejected):
+            if not (file.exists() and file.stat().st_size):
+                continue
             if not resume:
                 raise ConfigError(f"{file} exists; pass --resume to add to it, or delete it, or choose another file")
             repair_last_line(file)
-            replays = self._filter.drifted and file == path
-            model = name_of(twin.model) if isinstance(twin, SimEnv) and not replays else None
+            holds_real_replays = episode_filter.drifted and file == path
+            model = name_of(sim.model) if sim and not holds_real_replays else None
             for episode in read_episodes(file):
                 self.stats = self.stats.plus(episode, kept=file == path)
-                ours = (twin.target.name, episode_agent_name(agent, episode.task, episode.seed), model)
-                if (episode.target, episode.agent, episode.model) == ours and episode.error is None:
+                expected = (self.twin.target.name, episode_agent_name(agent, episode.task, episode.seed), model)
+                if (episode.target, episode.agent, episode.model) == expected and episode.error is None:
                     self._done.add((episode.task, episode.seed))
         self._check_same_filter()
 
     def _check_same_filter(self) -> None:
-        """An episode does not say how it was chosen, so a file's sieve is noted beside it."""
-        note = self._path.with_name(f"{self._path.name}.sieve")
+        """Refuse to resume with another filter. Episodes do not record their filter, so `PATH.sieve` stores it."""
+        filter_file = self._path.with_name(f"{self._path.name}.sieve")
         if self.stats != CollectStats():
-            if (before := note.read_text(encoding="utf-8-sig").strip() if note.exists() else "") != self._filter.flag:
-                raise ConfigError(f"{self._path} was begun with {before or 'no filter'}; resume it so, or use another")
+            stored_flag = filter_file.read_text(encoding="utf-8-sig").strip() if filter_file.exists() else ""
+            if stored_flag != self._filter.flag:
+                remedy = "resume it with the same filter, or choose another file"
+                raise ConfigError(f"{self._path} was begun with {stored_flag or 'no filter'}; {remedy}")
         elif self._filter.flag:
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(self._filter.flag, encoding="utf-8")
+            filter_file.parent.mkdir(parents=True, exist_ok=True)
+            filter_file.write_text(self._filter.flag, encoding="utf-8")
         else:
-            note.unlink(missing_ok=True)
+            filter_file.unlink(missing_ok=True)
 
     def count_done(self, seeds: Container[int]) -> int:
         """Return how many of these seeds were already played when the file was opened."""
@@ -102,9 +96,10 @@ class Collection:
     def extend(self, seeds: abc.Collection[int], minutes: float | None = None) -> Iterator[CollectStats]:
         """Play the seeds that are missing or have only errors. Yield the counts after writing each episode."""
         deadline = time.monotonic() + 60 * (float("inf") if minutes is None else minutes)
-        jobs = (job for seed in seeds if (job := (self.twin.task_for(seed), seed)) not in self._done)
-        play = RolloutJob(0, 0, min(len(seeds), SIM_ENVS)) if self._executor.run_context.models else RolloutJob(0)
-        played = self._executor.run(play, takewhile(lambda _: time.monotonic() < deadline, jobs), len(seeds))
+        starts = ((self.twin.task_for(seed), seed) for seed in seeds)
+        missing = (start for start in starts if start not in self._done)
+        job = RolloutJob(0, 0, min(len(seeds), SIM_ENVS)) if self._executor.run_context.models else RolloutJob(0)
+        played = self._executor.run(job, takewhile(lambda _: time.monotonic() < deadline, missing), len(seeds))
         for episode, kept in self._filter.apply(self._executor, played):
             write_episodes(self._path if kept else self.rejected, [episode], append=True)
             self.stats = self.stats.plus(episode, kept=kept)
@@ -134,25 +129,31 @@ class EpisodeFilter:
 
     @property
     def flag(self) -> str:
-        """The one that decides."""
-        return "--drifted" if self.drifted else "--confirm" if self.confirm else "--successes" * self.successes
+        """The flag that decides which episodes are kept, or "" if all are kept."""
+        if self.drifted or self.confirm:
+            return "--drifted" if self.drifted else "--confirm"
+        return "--successes" if self.successes else ""
 
     def apply(self, executor: EpisodeExecutor, played: Iterable[Episode]) -> Iterator[tuple[Episode, bool]]:
-        """Each episode as it is to be stored, and whether it is kept."""
+        """Yield each episode in the form in which to store it, and whether it is kept."""
         if not (self.confirm or self.drifted):
-            yield from ((own, own.success or not self.successes) for own in played)
+            yield from ((episode, episode.success or not self.successes) for episode in played)
             return
         waiting = iter(played)
         while batch := list(islice(waiting, _REPLAYS_AT_ONCE)):
-            doubtful = {own.seed: own for own in batch if not own.error and (own.success or self.drifted)}
-            yield from ((own, False) for own in batch if own.seed not in doubtful)
-            for real in executor.run(ReplayJob(), [(own, None) for own in doubtful.values()]):
-                yield self._compare_with_replay(doubtful[real.seed], real)
+            to_replay = {}
+            for episode in batch:
+                if not episode.error and (episode.success or self.drifted):
+                    to_replay[episode.seed] = episode
+                else:
+                    yield episode, False
+            for real in executor.run(ReplayJob(), [(episode, None) for episode in to_replay.values()]):
+                yield self._compare_with_replay(to_replay[real.seed], real)
 
     def _compare_with_replay(self, played: Episode, real: Episode) -> tuple[Episode, bool]:
         if real.error:
             return replace(played, error=real.error), False
         if self.confirm:
             return played, real.success
-        drifted = not all(own.matches(other) for own, other in zip(played.turns, real.turns, strict=False))
+        drifted = not all(map(Turn.matches, played.turns, real.turns))
         return real if drifted else played, drifted

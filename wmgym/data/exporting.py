@@ -20,35 +20,30 @@ def world_model_rows(episode: Episode, prompter: Prompter) -> Iterator[Json]:
 def agent_rows(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
     """Yield conversations in which the assistant writes the actions. `tools` overrides the scenario's tools."""
     steps = zip(iter_transcripts(episode, tools), episode.turns, strict=False)
-    return _merge_into_rows(
-        (prompt.question(transcript).messages(0), prompt.reply(turn.action)) for transcript, turn in steps
-    )
+    examples = ((prompt.question(transcript).messages(0), prompt.reply(turn.action)) for transcript, turn in steps)
+    return _merge_into_rows(examples)
 
 
 def next_state_rows(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:
-    """The assistant, which knows only what the agent saw, writes the last turn's observation."""
+    """Yield a conversation in which the assistant predicts the last observation from what the agent has seen."""
     if episode.turns:
         *_, transcript = iter_transcripts(episode, tools)
         last = episode.turns[-1]
-        yield from _merge_into_rows(
-            [
-                (
-                    prompt.next_state_messages(transcript, last.action),
-                    Message(role="assistant", content=escape_tags(last.observation)),
-                )
-            ]
-        )
+        reply = Message(role="assistant", content=escape_tags(last.observation))
+        yield from _merge_into_rows([(prompt.next_state_messages(transcript, last.action), reply)])
 
 
-def _merge_into_rows(lessons: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:
-    """Steps share a row for as long as each prompt goes on from the last reply. Otherwise past replies weigh 0."""
-    said: list[Message] = []
+def _merge_into_rows(examples: Iterable[tuple[Sequence[Message], Message]]) -> Iterator[Json]:
+    """Put steps into one row while each prompt continues the previous reply. Replies in a prompt get the weight 0."""
+    conversation: list[Message] = []
     row: list[Json] = []
-    for messages, reply in lessons:
-        if list(messages[: len(said)]) != said:
+    for messages, reply in examples:
+        if list(messages[: len(conversation)]) != conversation:
             yield {"messages": row}
-            said, row = [], []
-        row += [{**own, "weight": 0} if own["role"] == "assistant" else own for own in messages[len(said) :]] + [reply]
-        said = [*messages, reply]
+            conversation, row = [], []
+        for message in messages[len(conversation) :]:
+            row.append({**message, "weight": 0} if message["role"] == "assistant" else message)
+        row.append(reply)
+        conversation = [*messages, reply]
     if row:
         yield {"messages": row}

@@ -71,11 +71,12 @@ class Importer:
         scenario = replace(scenario, task=self._task_id(record, number, scenario))
         return Episode(target=TARGET, scenario=scenario, turns=turns, seed=number, reward=reward, engine="a log")
 
-    def _task_id(self, record: Json, number: int, start: Scenario) -> str:
-        """The record's own id, if it has one. An id that comes with several starts is numbered."""
-        given = (record[key] for key in _ID_KEYS if isinstance(record, dict) and isinstance(record.get(key), str | int))
-        known = self._tasks.setdefault(name := str(next(given, f"log/{number}")), {})
-        return known.setdefault(start.digest, f"{name}#{len(known) + 1}" if known else name)
+    def _task_id(self, record: Json, number: int, scenario: Scenario) -> str:
+        """Return the record's id, or "log/NUMBER". If an id comes with different scenarios, they get #2, #3 ..."""
+        ids = [record.get(key) for key in _ID_KEYS] if isinstance(record, dict) else []
+        name = next((str(value) for value in ids if isinstance(value, str | int)), f"log/{number}")
+        variants = self._tasks.setdefault(name, {})
+        return variants.setdefault(scenario.digest, f"{name}#{len(variants) + 1}" if variants else name)
 
     def _turns(self, messages: Sequence[LogMessage]) -> Iterator[Turn]:
         pairs = self._pair_actions_with_answers(messages)
@@ -86,7 +87,9 @@ class Importer:
                 continue
             observation, *marker = _MARKER.split("\n".join(answers).strip())
             won = self._success and self._success.search(observation)
-            outcome = Outcome(marker[0].lower()) if marker else Outcome.SUCCESS if won else Outcome.ONGOING
+            outcome = Outcome.SUCCESS if won else Outcome.ONGOING
+            if marker:
+                outcome = Outcome(marker[0].lower())
             command = (is_react and parse_action(action.text)) or action.text.strip()
             yield Turn(action=command, observation=observation.strip(), outcome=outcome, source="log")
             if outcome != Outcome.ONGOING:
@@ -94,18 +97,19 @@ class Importer:
                 return
 
     def _pair_actions_with_answers(self, messages: Sequence[LogMessage]) -> list[tuple[LogMessage, list[str]]]:
-        """Each action with its answers. A tool answers the call with its id, or else the first that is waiting."""
+        """A tool message answers the call with the same id, or else the first call that has no answer yet."""
         pairs: list[tuple[LogMessage, list[str]]] = []
         waiting: list[tuple[LogMessage, list[str]]] = []
-        for own in messages:
-            if own.role == self._acts:
-                pairs.append((own, []))
-                waiting = [*waiting, pairs[-1]] if own.call_id is not None else []
-            elif own.role == "tool" and waiting:
-                place = next(
-                    (i for i, (call_id, _) in enumerate(waiting) if own.call_id and call_id.call_id == own.call_id), 0
+        for message in messages:
+            if message.role == self._acts:
+                pairs.append((message, []))
+                waiting = [*waiting, pairs[-1]] if message.call_id is not None else []
+            elif message.role == "tool" and waiting:
+                ids = [call.call_id for call, _ in waiting]
+                _, answers = waiting.pop(
+                    ids.index(message.call_id) if message.call_id and message.call_id in ids else 0
                 )
-                waiting.pop(place)[1].append(own.text)
+                answers.append(message.text)
             else:
-                pairs[-1][1].append(own.text)
+                pairs[-1][1].append(message.text)
         return pairs

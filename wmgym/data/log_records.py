@@ -35,21 +35,21 @@ class LogMessage:
 
 
 def parse_messages(record: Json) -> list[LogMessage]:
-    """A record's messages. Anything that is not text raises `ValueError`, so that nothing is dropped unseen."""
+    """Return a record's messages. Content that is not text raises `ValueError`, so that nothing is silently dropped."""
     fields = record if isinstance(record, dict) else {"messages": record}
-    messages = fields.get("messages", fields.get("conversations"))
-    if isinstance(messages, str):  # As tables of data sets store it.
-        messages = json.loads(messages)
-    if not isinstance(messages, list) or not messages:
+    raw_messages = fields.get("messages", fields.get("conversations"))
+    if isinstance(raw_messages, str):  # Tabular data sets store the list as JSON text.
+        raw_messages = json.loads(raw_messages)
+    if not isinstance(raw_messages, list) or not raw_messages:
         raise ValueError("it has no list of `messages` or `conversations`")
-    parsed = [LogMessage(role="system", text=_parse_text(fields["system"]))] if fields.get("system") else []
-    for number, message in enumerate(messages, start=1):
+    messages = [LogMessage(role="system", text=_parse_text(fields["system"]))] if fields.get("system") else []
+    for number, message in enumerate(raw_messages, start=1):
         try:
-            parsed += _parse_message(message)
+            messages += _parse_message(message)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             reason = error if isinstance(error, ValueError) else f"it is malformed: {short_repr(message)}"
             raise ValueError(f"message {number}: {reason}") from None
-    return parsed
+    return messages
 
 
 def parse_tools(record: Json) -> tuple[Json, ...]:
@@ -73,11 +73,8 @@ def _parse_message(message: Json) -> list[LogMessage]:
         return [_parse_tool_call(call.get("function", call), call.get("id") or "") for call in calls]
     if message.get("function_call"):
         return [_parse_tool_call(message["function_call"], "")]
-    return [
-        LogMessage(
-            role=role, text=_parse_text(content), call_id=message.get("tool_call_id") if role == "tool" else None
-        )
-    ]
+    call_id = message.get("tool_call_id") if role == "tool" else None
+    return [LogMessage(role=role, text=_parse_text(content), call_id=call_id)]
 
 
 def _parse_tool_call(function: Json, call_id: str) -> LogMessage:
@@ -115,14 +112,17 @@ def read_log_records(path: Path) -> Iterator[tuple[str, Json]]:
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             # A line that is cut short is noticed only on the next one, so the error names both lines.
-            later = f" on line {error.lineno}" * (error.lineno != line)
+            later = f" on line {error.lineno}" if error.lineno != line else ""
             reason = f"{error.msg.removesuffix(' at')}{later}, column {error.colno}"
             raise DataError(f"{path}, line {line} starts a value that is not JSON: {reason}") from None
         except (RecursionError, ValueError):
             raise DataError(f"{path}, line {line} is nested too deeply or has too long a number") from None
-        if isinstance(value, list) and not any(
-            isinstance(own, dict) and {"role", "from"} & own.keys() for own in value
-        ):
-            yield from ((f"{path}, item {n} of the list on line {line}", own) for n, own in enumerate(value, start=1))
+        if isinstance(value, list) and not any(map(_is_message, value)):
+            for number, record in enumerate(value, start=1):
+                yield f"{path}, item {number} of the list on line {line}", record
         else:
             yield f"{path}, line {line}", value
+
+
+def _is_message(value: Json) -> bool:
+    return isinstance(value, dict) and ("role" in value or "from" in value)

@@ -45,43 +45,44 @@ class Chat:
         self.name, self.usage, self._options = name, Usage(), dict(options)
         self._failed_batch_results: dict[str, Answer | ModelError] = {}
         self._lock = threading.Lock()
-        served = _parse_openai_name(name)
-        self.settings = settings = (OpenAISettings if served else HFSettings).of(name, options, other_options)
+        settings_class = OpenAISettings if _parse_openai_name(name) else HFSettings
+        self.settings = settings = settings_class.of(name, options, other_options)
         self._cache = ResponseCache(settings.cache, read_only=settings.replay) if settings.cache else None
         self._backend = None if settings.replay else _make_backend(name, settings)
 
     def ask(self, questions: Sequence[Question]) -> list[Answer]:
-        """One answer per question, or a `ModelError` if any has none."""
+        """Return one answer per question. Raise `ModelError` if any question fails."""
         keys, results = self._get_results(questions)
-        answers = [answer for key in keys if isinstance(answer := results[key], Answer)]
+        answers = [answer for answer in map(results.get, keys) if isinstance(answer, Answer)]
         if len(answers) == len(keys):
             return answers
-        # The caller will ask for each alone, to find the one at fault. That must not cost the batch again.
+        # The caller will now ask each question alone to find the one that failed. Save it from paying twice.
         if len(keys) > 1:
             with self._lock:
-                self._failed_batch_results = results | (
-                    self._failed_batch_results if len(self._failed_batch_results) < _MAX_SAVED_RESULTS else {}
-                )
+                earlier = self._failed_batch_results if len(self._failed_batch_results) < _MAX_SAVED_RESULTS else {}
+                self._failed_batch_results = results | earlier
         raise next(error for error in results.values() if isinstance(error, ModelError))
 
     def ask_each(self, questions: Sequence[Question]) -> list[str | ModelError]:
         """Return the text of the answer to each question, or the error for a question that failed."""
         keys, results = self._get_results(questions)
-        return [own.text if isinstance(own := results[key], Answer) else own for key in keys]
+        ordered = [results[key] for key in keys]
+        return [result.text if isinstance(result, Answer) else result for result in ordered]
 
     def _get_results(self, questions: Sequence[Question]) -> tuple[list[str], dict[str, Answer | ModelError]]:
-        """Each question's key, and the results by key."""
-        keys = [digest_of(self.name, self.settings.cache_key_fields(), own.messages(0), own.seed) for own in questions]
+        """Return the cache key of each question, and the results by key."""
+        settings = self.settings.cache_key_fields()
+        keys = [digest_of(self.name, settings, question.messages(0), question.seed) for question in questions]
         with self._lock:
             results = {key: self._failed_batch_results.pop(key) for key in keys if key in self._failed_batch_results}
-        if len(keys) > 1:  # A batch that comes again is a retry.
+        if len(keys) > 1:  # A batch that comes again is a retry, so its failed questions are asked again.
             results = {key: result for key, result in results.items() if isinstance(result, Answer)}
         if self._cache:
-            recorded = self._cache.read(set(keys) - results.keys())
-            self.usage.recorded += len(recorded)
-            results |= recorded
-        fresh = {key: own for key, own in zip(keys, questions, strict=True) if key not in results}
-        return keys, results | self._ask_backend(fresh)
+            cached = self._cache.read(set(keys) - results.keys())
+            self.usage.recorded += len(cached)
+            results |= cached
+        unanswered = {key: question for key, question in zip(keys, questions, strict=True) if key not in results}
+        return keys, results | self._ask_backend(unanswered)
 
     def _ask_backend(self, questions: Mapping[str, Question]) -> dict[str, Answer | ModelError]:
         if self._backend is None:
@@ -92,18 +93,16 @@ class Chat:
         while attempts:
             completions = self._backend.complete([attempt.request() for attempt in attempts.values()])
             for key, completion in zip(list(attempts), completions, strict=True):
-                if result := self._check_reply(attempts[key], completion, self._backend):
+                if result := self._check_reply(attempts[key], completion):
                     results[key] = result
-            fresh = {key: answer for key in attempts if isinstance(answer := results.get(key), Answer)}
-            if self._cache and fresh:
-                results |= self._cache.write(fresh)
+            answers = {key: result for key, result in results.items() if key in attempts and isinstance(result, Answer)}
+            if self._cache and answers:
+                results |= self._cache.write(answers)
             attempts = {key: attempt for key, attempt in attempts.items() if key not in results}
         return results
 
-    def _check_reply(
-        self, attempt: _Attempt, reply: Completion | ModelError, backend: Backend
-    ) -> Answer | ModelError | None:
-        """How an attempt ended, or `None` if it has been changed for another try."""
+    def _check_reply(self, attempt: _Attempt, reply: Completion | ModelError) -> Answer | ModelError | None:
+        """Return the result of an attempt, or update the attempt for another try and return `None`."""
         if isinstance(reply, TooLongError) and attempt.dropped < attempt.question.turns:
             attempt.dropped = attempt.question.shorter(attempt.dropped)
             return None
@@ -116,15 +115,15 @@ class Chat:
         try:
             if reply.cut_off:
                 raise ModelError(f"it was cut off ({reply.cut_off})")
-            attempt.question.check(text := strip_reasoning(reply.text))
+            text = strip_reasoning(reply.text)
+            attempt.question.check(text)
         except ModelError as error:
             attempt.failures += 1
-            if backend.is_stochastic and attempt.failures <= self.settings.retries:
+            if self._backend and self._backend.is_stochastic and attempt.failures <= self.settings.retries:
                 return None
-            tries = f" in {attempt.failures} tries" * (attempt.failures > 1)
-            return ModelError(
-                f"model {self.name} gave no usable reply{tries}: {error}; it wrote {short_repr(reply.text)}"
-            )
+            tries = f" in {attempt.failures} tries" if attempt.failures > 1 else ""
+            cause = f"{error}; the model wrote {short_repr(reply.text)}"
+            return ModelError(f"model {self.name} gave no usable reply{tries}: {cause}")
         return Answer(text=text, dropped=attempt.dropped, probability=reply.probability)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Chat:
@@ -135,8 +134,9 @@ class Chat:
 
 
 def checkpoint_of(name: str) -> str:
-    """The model's own id or folder in one of our strings."""
-    return served[0] if (served := _parse_openai_name(name)) else name.removeprefix("hf:")
+    """Return the model id or folder in a model string, without the scheme and the URL."""
+    model_and_url = _parse_openai_name(name)
+    return model_and_url[0] if model_and_url else name.removeprefix("hf:")
 
 
 def _parse_openai_name(name: str) -> tuple[str, str] | None:

@@ -39,28 +39,29 @@ class HFBackend:
 
     @torch.inference_mode()
     def _complete(self, requests: Sequence[Request]) -> list[Completion | ModelError]:
-        model, room, size = self._model, self._settings.max_tokens, self._settings.batch
+        model, max_tokens = self._model, self._settings.max_tokens
         results: dict[int, Completion | ModelError] = {}
         prompts = [model.tokens(model.text(request.messages)) for request in requests]
         for i, prompt in enumerate(prompts):
-            if model.context and len(prompt) + room > model.context:
-                results[i] = TooLongError(f"{len(prompt)} tokens and max_tokens={room} exceed its {model.context}")
+            if model.context and len(prompt) + max_tokens > model.context:
+                needed = f"{len(prompt)} prompt tokens and max_tokens={max_tokens}"
+                results[i] = TooLongError(f"{needed} exceed the context of {model.context} tokens")
         fitting = sorted(set(range(len(prompts))) - results.keys(), key=lambda i: len(prompts[i]))
         if self.decoder:
-            replies = self.decoder.complete([(None, pack_tokens(prompts[i])) for i in fitting], room)
+            replies = self.decoder.complete([(None, pack_tokens(prompts[i])) for i in fitting], max_tokens)
             for i, reply in zip(fitting, replies, strict=True):
-                results[i] = self._to_completion(
-                    prompts[i], [*map(ord, reply.tokens)], reply.finished, reply.probability
-                )
+                tokens = list(map(ord, reply.tokens))
+                results[i] = self._to_completion(prompts[i], tokens, reply.finished, reply.probability)
         else:
-            for start in range(0, len(fitting), size):
-                batch = fitting[start : start + size]
-                written = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
-                results.update(zip(batch, written, strict=True))
+            for start in range(0, len(fitting), self._settings.batch):
+                batch = fitting[start : start + self._settings.batch]
+                completions = self._generate([prompts[i] for i in batch], [requests[i].seed for i in batch])
+                results.update(zip(batch, completions, strict=True))
         return [results[i] for i in range(len(requests))]
 
     def _generate(self, prompts: Sequence[list[int]], seeds: Sequence[int]) -> list[Completion]:
-        model, width, pad_token = self._model, max(map(len, prompts)), min(self._model.ends, default=0)
+        model = self._model
+        width, pad_token = max(map(len, prompts)), min(model.ends, default=0)
         tokens = torch.tensor([[pad_token] * (width - len(prompt)) + prompt for prompt in prompts])
         mask = torch.arange(width) >= torch.tensor([[width - len(prompt)] for prompt in prompts])
         sampler = _SeededSampler(seeds, self._settings.temperature)

@@ -7,7 +7,8 @@ import re
 from wmgym.core.errors import ModelError
 
 _REASONING = "think|thinking|reasoning"
-_OPENING_TAG, _CLOSING_TAG = (re.compile(f"<{slash}(?:{_REASONING})>", re.IGNORECASE) for slash in ("", "/"))
+_OPENING_TAG = re.compile(f"<(?:{_REASONING})>", re.IGNORECASE)
+_CLOSING_TAG = re.compile(f"</(?:{_REASONING})>", re.IGNORECASE)
 _TAG = re.compile(
     rf"""<[|\uff5c][^<>\n]{{1,40}}>|<[^<>\n]{{1,40}}[|\uff5c]>
     |</?(?:s|bos|eos|(?:start|end)_of_turn|{_REASONING}|tool_call|tool_response|predicted_observation|final_evaluation)>

@@ -21,7 +21,6 @@ _CONTEXT_OVERFLOW = re.compile(
 )
 """How OpenAI, vLLM, SGLang, llama.cpp and transformers say that a prompt is too long. They share no error code."""
 _NORMAL_FINISH_REASONS = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
-_COUNTS = ("prompt_tokens", "completion_tokens")
 _CHARACTERS_PER_TOKEN = 3
 _SHOWN_CHARACTERS = 300
 
@@ -81,28 +80,29 @@ class OpenAIBackend:
             if isinstance(error, openai.NotFoundError):
                 reason += "; check the model's name, and that the URL ends in /v1"
             refused = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
-            return (TooLongError if refused and _CONTEXT_OVERFLOW.search(str(error)) else ModelError)(reason)
+            return TooLongError(reason) if refused and _CONTEXT_OVERFLOW.search(str(error)) else ModelError(reason)
         try:
             return self._to_completion(response, body.get("max_tokens"))
         except (AttributeError, IndexError, TypeError):
             return ModelError("the server's answer is not a chat completion; does the URL end in /v1?")
 
-    def _to_completion(self, response: Any, allowed: Any) -> Completion | ModelError:
-        choice, usage = response.choices[0], response.usage
-        text, read, written = choice.message.content, *(getattr(usage, name, 0) or 0 for name in _COUNTS)
+    def _to_completion(self, response: Any, max_tokens: Any) -> Completion | ModelError:
+        choice = response.choices[0]
+        text, reason = choice.message.content, choice.finish_reason
+        prompt_tokens = getattr(response.usage, "prompt_tokens", 0) or 0
+        reply_tokens = getattr(response.usage, "completion_tokens", 0) or 0
         if not text and self._settings.reasoning_field:
             text = getattr(choice.message, "reasoning_content", None) or getattr(choice.message, "reasoning", None)
         if not isinstance(text, str | None):
             raise TypeError(text)
-        if choice.finish_reason == "length" and allowed and 0 < written < allowed:
-            return TooLongError(f"the prompt of {read} tokens left room for a reply of only {written}")
-        ended = choice.finish_reason in _NORMAL_FINISH_REASONS or (
-            choice.finish_reason is None and 0 < written < (allowed or 0)
-        )
-        reason = None if ended else f"finish_reason {choice.finish_reason}"
-        if choice.finish_reason == "length":
-            reason = f"{reason}; raise max_tokens"
-        return Completion(text=text or "", cut_off=reason, prompt_tokens=read, completion_tokens=written)
+        cut_off: str | None = f"finish_reason {reason}"
+        if reason == "length":
+            if max_tokens and 0 < reply_tokens < max_tokens:
+                return TooLongError(f"the prompt of {prompt_tokens} tokens left room for only {reply_tokens} more")
+            cut_off = f"{cut_off}; raise max_tokens"
+        elif reason in _NORMAL_FINISH_REASONS or (reason is None and 0 < reply_tokens < (max_tokens or 0)):
+            cut_off = None
+        return Completion(text=text or "", cut_off=cut_off, prompt_tokens=prompt_tokens, completion_tokens=reply_tokens)
 
 
 class _Session:

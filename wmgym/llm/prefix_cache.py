@@ -38,7 +38,8 @@ class PrefixCache:
             return None
         if len({part.shape for layer in layers for part in (layer.keys, layer.values)}) > 1:
             return None
-        _, heads, _, size = (keys := layers[0].keys).shape
+        keys = layers[0].keys
+        _, heads, _, size = keys.shape
         return cls(network, KVCache(lambda tokens: keys.new_empty(len(layers), 2, heads, tokens, size), budget), block)
 
     def cache(self, prompts: Sequence[list[int]]) -> DynamicCache:

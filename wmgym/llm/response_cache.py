@@ -30,7 +30,8 @@ class ResponseCache:
     def read(self, keys: Iterable[str]) -> dict[str, Answer]:
         """Return the stored answers for these keys. Keys without an answer are left out."""
         with self._connection() as database:
-            rows = [database.execute("SELECT key, answer FROM answers_v1 WHERE key = ?", [k]).fetchone() for k in keys]
+            select = "SELECT key, answer FROM answers_v1 WHERE key = ?"
+            rows = [database.execute(select, [key]).fetchone() for key in keys]
             return {key: Answer(**json.loads(answer)) for key, answer in filter(None, rows)}
 
     def write(self, answers: Mapping[str, Answer]) -> dict[str, Answer]:

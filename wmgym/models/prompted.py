@@ -32,10 +32,10 @@ class PromptedModel:
 
     def __init__(self, name: str, target: Target | None, options: Mapping[str, Any]) -> None:
         self.name, self._target, self._options = name, target, dict(options)
-        self._shots = _shots(options)
-        self.prompter = self._prompter()
-        own = {key: value for key, value in options.items() if key not in PROMPT_OPTIONS}
-        self._chat = Chat(name, self.prompter.format.settings | own, PROMPT_OPTIONS)
+        self._shots = _load_shots(options)
+        self.prompter = make_prompter(name, target, options, self._shots)
+        chat_options = {key: value for key, value in options.items() if key not in PROMPT_OPTIONS}
+        self._chat = Chat(name, self.prompter.format.settings | chat_options, PROMPT_OPTIONS)
 
     @property
     def usage(self) -> Usage:
@@ -59,7 +59,7 @@ class PromptedModel:
             return self
         clone = copy(self)
         clone._target = target
-        clone.prompter = clone._prompter()
+        clone.prompter = make_prompter(self.name, target, self._options, self._shots)
         return clone
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
@@ -76,9 +76,6 @@ class PromptedModel:
             observation=observation, outcome=outcome, confidence=answer.probability, dropped=answer.dropped
         )
 
-    def _prompter(self) -> Prompter:
-        return _checked_prompter(self.name, self._target, self._options, self._shots)
-
     def __copy__(self) -> PromptedModel:
         clone = object.__new__(PromptedModel)
         clone.__dict__.update(self.__dict__)
@@ -91,27 +88,24 @@ class PromptedModel:
         return PromptedModel, (self.name, self._target, self._options)
 
 
-def make_prompter(name: str | None, target: Target | None, options: Mapping[str, Any]) -> Prompter:
-    """The prompter of a model with these options, without loading the model."""
-    return _checked_prompter(name, target, options, _shots(options))
-
-
-def _checked_prompter(
-    name: str | None, target: Target | None, options: Mapping[str, Any], shots: ShotRetriever | None
+def make_prompter(
+    name: str | None, target: Target | None, options: Mapping[str, Any], shots: ShotRetriever | None = None
 ) -> Prompter:
-    if not isinstance(prompt := options.get("prompt"), str | Path | None):
-        raise ConfigError(f"prompt is the name or the file of a format, not {short_repr(prompt)}")
+    """Return the prompter of the model `name`, without loading the model. Pass `shots` if they are already loaded."""
+    shots = shots or _load_shots(options)
+    prompt = options.get("prompt")
+    if not isinstance(prompt, str | Path | None):
+        raise ConfigError(f"prompt must be the name or the file of a format, got {short_repr(prompt)}")
     if shots and target and shots.targets != {target.name}:
-        raise ConfigError(f"the examples are of {', '.join(sorted(shots.targets))}, and the target is {target.name}")
+        raise ConfigError(f"examples must be episodes of {target.name}, got {', '.join(sorted(shots.targets))}")
     return Prompter(load_format(prompt, checkpoint_of(name) if name else "", target), target, shots)
 
 
-def _shots(options: Mapping[str, Any]) -> ShotRetriever | None:
-    count, examples = check_int("shots", options.get("shots", 0), least=0), options.get("examples")
-    if count > MAX_SHOTS:
-        raise ConfigError(f"shots is at most {MAX_SHOTS}, not {count}")
+def _load_shots(options: Mapping[str, Any]) -> ShotRetriever | None:
+    count = check_int("shots", options.get("shots", 0), least=0, most=MAX_SHOTS)
+    examples = options.get("examples")
     if count and not isinstance(examples, str | os.PathLike):
-        raise ConfigError("shots are drawn from an episode file; pass examples=FILE")
+        raise ConfigError("shots needs an episode file to draw from; pass examples=FILE")
     if examples is not None and "shots" not in options:
-        raise ConfigError("say how many of the examples to show at each step; pass shots=")
+        raise ConfigError("examples needs the number of examples to show at each step; pass shots=")
     return ShotRetriever(read_episodes(Path(examples).expanduser()), count) if count and examples else None

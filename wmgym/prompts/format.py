@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
+from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.markup import escape_tags
 
 STORED_FORMAT_FILE = "wmgym_prompt.json"
@@ -55,25 +56,25 @@ class PromptFormat(BaseModel):
         return {name for source in sources for name in meta.find_undeclared_variables(_JINJA.parse(source))}
 
     def read(self, reply: str) -> tuple[str, Outcome]:
-        """The observation and outcome in a reply that has no reasoning. One that is not clear raises `ModelError`."""
-        text, after = reply, ""
+        """Parse a reply without reasoning into its observation and outcome. Raise `ModelError` if it is ambiguous."""
+        text, after_tag = reply, ""
         for tag in self.tags:
             if f"<{tag}>" in text or f"</{tag}>" in text:
                 _, opened, rest = text.rpartition(f"<{tag}>")
-                text, closed, after = rest.partition(f"</{tag}>")
+                text, closed, after_tag = rest.partition(f"</{tag}>")
                 if not opened or not closed:
                     raise ModelError(f"its <{tag}> is not {'closed' if opened else 'opened'}")
-        text = text.strip() + (after.strip() if _MARKER.fullmatch(after.strip()) else "")
-        text, *marked = _MARKER.split(text)
-        if marked[1:] not in ([], [""]):
-            raise ModelError("it goes on after a marker of success or failure")
+        text = text.strip() + (after_tag.strip() if _MARKER.fullmatch(after_tag.strip()) else "")
+        text, *marker_and_rest = _MARKER.split(text)
+        if marker_and_rest[1:] not in ([], [""]):
+            raise ModelError("it has text after [SUCCESS] or [FAILURE]")
         for label in self.labels:
             text = text.strip().removeprefix(label)
         if self.fences and (fenced := _FENCED.fullmatch(text.strip())):
             text = fenced[1]
         if not text.strip():
             raise ModelError("it has no observation")
-        return text.strip(), Outcome(marked[0].lower()) if marked else Outcome.ONGOING
+        return text.strip(), Outcome(marker_and_rest[0].lower()) if marker_and_rest else Outcome.ONGOING
 
 
 def render(source: str, variables: dict[str, Any]) -> str:
@@ -88,21 +89,17 @@ def format_names() -> list[str]:
 
 
 def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target | None = None) -> PromptFormat:
-    """The format that `prompt` names, or else the one that the checkpoint implies, or else the plain one."""
+    """Load the format that `prompt` names. The default is the format that the checkpoint implies, or else "plain"."""
     if prompt is None:
-        own = _read_checkpoint_formats(Path(checkpoint).expanduser()) if checkpoint else None
-        known = (_read_format(_FOLDER / f"{name}.toml") for name in format_names())
-        implied = (
-            prompt_format
-            for prompt_format in known
-            if prompt_format.implied_by and re.search(prompt_format.implied_by, checkpoint, re.IGNORECASE)
-        )
-        return _format_for_target(own, target) if own else next(implied, None) or _read_format(_FOLDER / "plain.toml")
-    if (name := str(prompt).lower()) in format_names():
+        return _default_format(checkpoint, target)
+    name, path = str(prompt).lower(), Path(prompt)
+    if name in format_names():
         return _read_format(_FOLDER / f"{name}.toml")
-    if name == "bundled" and not (target and target.bundled):
-        raise ConfigError("prompt 'bundled' is the format of a target's bundled model; pass a target= that has one")
-    path = target.bundled if name == "bundled" and target and target.bundled else Path(prompt).expanduser()
+    if name == "bundled":
+        if not (target and target.bundled):
+            raise ConfigError("prompt 'bundled' needs a target that has a bundled model; pass target=")
+        path = target.bundled
+    path = path.expanduser()
     if path.is_file():
         return _read_format(path)
     if formats := _read_checkpoint_formats(path):
@@ -111,9 +108,19 @@ def load_format(prompt: str | Path | None, checkpoint: str = "", target: Target 
     raise ConfigError(f"unknown prompt {short_repr(str(prompt))}; choose from {choices}")
 
 
+def _default_format(checkpoint: str, target: Target | None) -> PromptFormat:
+    if checkpoint and (formats := _read_checkpoint_formats(Path(checkpoint).expanduser())):
+        return _format_for_target(formats, target)
+    for prompt_format in map(load_format, format_names()):
+        if prompt_format.implied_by and re.search(prompt_format.implied_by, checkpoint, re.IGNORECASE):
+            return prompt_format
+    return load_format("plain")
+
+
 def _read_format(path: Path) -> PromptFormat:
     with reraise_as(DataError, f"{path} is not a prompt format"):
-        keys = (json.loads if path.name == STORED_FORMAT_FILE else tomllib.loads)(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        keys = json.loads(text) if path.name == STORED_FORMAT_FILE else tomllib.loads(text)
         try:
             prompt_format = PromptFormat.model_validate({"name": path.stem} | keys)
         except ValidationError as error:
@@ -127,7 +134,7 @@ def _read_checkpoint_formats(folder: Path) -> dict[str | None, PromptFormat]:
     """Return a trained model's formats by target name. A fine-tuned model has one for all targets, under `None`."""
     if (folder / STORED_FORMAT_FILE).is_file():
         return {None: _read_format(folder / STORED_FORMAT_FILE)}
-    if not (folder / "wmgym.json").is_file():
+    if not is_small_checkpoint(folder):
         return {}
     with reraise_as(DataError, f"checkpoint {folder} is damaged"):
         metadata = json.loads((folder / "wmgym.json").read_bytes())

@@ -34,25 +34,24 @@ class Prompter:
         self._turn_messages = lru_cache(maxsize=2**16)(self._render_turn)
 
     def question(self, query: Query) -> Question:
-        """What the model is asked. Screened turns never reached the environment, so they are left out."""
-        prompt_format, turns = self.format, [turn for turn in query.history if not turn.screened]
+        """Return the question for a query. Screened turns never reached the environment, so they are left out."""
+        turns = [turn for turn in query.history if not turn.screened]
         shots = self._shots.most_similar(query) if self._shots else ()
-        opening = self._scenario_variables(query.scenario) | {"shots": shots}
+        fixed_variables = self._scenario_variables(query.scenario) | {"shots": shots}
 
         @lru_cache(maxsize=1)
         def messages(dropped: int) -> list[Message]:
             kept = kept_turn_indices(len(turns), dropped)
-            now = opening | _action_variables(query.action, len(turns) + 1) | {"history": [turns[i] for i in kept]}
-            earlier = [] if prompt_format.single_turn else [(i + 1, turns[i]) for i in kept]
-            past = [own for i, turn in earlier for own in self._turn_messages(i, turn.action, turn.notes, turn.reply)]
-            system = Message(role="system", content=render(prompt_format.system, now))
-            return [
-                system,
-                *past,
-                Message(role="user", content=with_notes(render(prompt_format.user, now), escape_tags(query.notes))),
-            ]
+            variables = fixed_variables | _action_variables(query.action, len(turns) + 1)
+            variables["history"] = [turns[i] for i in kept]
+            chat = [Message(role="system", content=render(self.format.system, variables))]
+            if not self.format.single_turn:
+                for i in kept:
+                    chat += self._turn_messages(i + 1, turns[i].action, turns[i].notes, turns[i].reply)
+            action = with_notes(render(self.format.user, variables), escape_tags(query.notes))
+            return [*chat, Message(role="user", content=action)]
 
-        return Question(messages=messages, turns=len(turns), seed=query.seed, check=prompt_format.read)
+        return Question(messages=messages, turns=len(turns), seed=query.seed, check=self.format.read)
 
     def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """Yield a training example for each step that a model would answer: the question, the reply and the turn."""
@@ -71,23 +70,25 @@ class Prompter:
         return Message(role="user", content=user), Message(role="assistant", content=assistant)
 
     def _scenario_variables(self, scenario: Scenario) -> dict[str, Any]:
-        if (known := self._scenario_cache.get(scenario.digest)) is None:
-            briefing = Briefing(shown=scenario.observation)
-            if scenario.state == NO_HIDDEN_STATE:
-                briefing = Briefing(hidden="", shown=scenario.observation)
-            elif self._target and self.format.variables & {"hidden", "shown"}:
-                briefing = self._target.briefing(scenario, self.format.name)
-            hidden = briefing.hidden
-            if hidden is None and self._state_template:
-                hidden = self._state_template.render(scenario).strip()
-            elif hidden is None:
-                hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
-            manual = self._target.manual if self._target else ""
-            known = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
-            self._scenario_cache = (
-                self._scenario_cache if len(self._scenario_cache) < _MAX_CACHED_SCENARIOS else {}
-            ) | {scenario.digest: known}
-        return known
+        """Return the template variables that stay the same throughout an episode."""
+        if cached := self._scenario_cache.get(scenario.digest):
+            return cached
+        briefing = Briefing(shown=scenario.observation)
+        if scenario.state == NO_HIDDEN_STATE:
+            briefing = Briefing(hidden="", shown=scenario.observation)
+        elif self._target and self.format.variables & {"hidden", "shown"}:
+            briefing = self._target.briefing(scenario, self.format.name)
+        hidden = briefing.hidden
+        if hidden is None and self._state_template:
+            hidden = self._state_template.render(scenario).strip()
+        elif hidden is None:
+            hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
+        manual = self._target.manual if self._target else ""
+        variables = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
+        if len(self._scenario_cache) >= _MAX_CACHED_SCENARIOS:
+            self._scenario_cache = {}
+        self._scenario_cache[scenario.digest] = variables
+        return variables
 
 
 def _action_variables(action: str, number: int) -> dict[str, Json]:

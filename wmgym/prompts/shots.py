@@ -47,7 +47,8 @@ class ShotRetriever:
                     shot = Shot(task=episode.task, before=before, action=turn.action, observation=turn.observation)
                     self._by_action[turn.action[:_COMPARED_CHARACTERS]].append(shot)
                     before = turn.observation
-            if (total := total + len(episode.turns)) > MAX_TRANSITIONS:
+            total += len(episode.turns)
+            if total > MAX_TRANSITIONS:
                 raise DataError(f"examples must have at most {MAX_TRANSITIONS:,} steps; pass a smaller file")
         if not self._by_action:
             raise DataError("the examples have no steps to draw shots from")

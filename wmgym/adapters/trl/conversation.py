@@ -60,23 +60,23 @@ def supervised_dataset(path: str | os.PathLike[str], tokenizer: Any, **template:
     with reraise_as(DataError, f"cannot read {path}"), Path(path).open(encoding="utf-8-sig") as file:
         for number, line in enumerate(file, start=1):
             with reraise_as(DataError, f"{path}, line {number} is not a conversation from `wmgym export`"):
-                rows += [_row(json.loads(line)["messages"], template_tokens)] if line.strip() else []
+                if line.strip():
+                    rows.append(_tokenize_conversation(json.loads(line)["messages"], template_tokens))
     if not rows:
         raise DataError(f"no conversations in {path}")
     return Dataset.from_list(rows)
 
 
-def _row(messages: list[Json], template_tokens: TemplateTokens) -> dict[str, list[int]]:
-    first = [own["role"] for own in messages].index("assistant")
-    tokens = template_tokens.opening(messages[:first])
+def _tokenize_conversation(messages: list[Json], template: TemplateTokens) -> dict[str, list[int]]:
+    first_reply = [message["role"] for message in messages].index("assistant")
+    tokens = template.opening(messages[:first_reply])
     labels = [_IGNORED_LABEL] * len(tokens)
-    for own in messages[first:]:
-        replies = own["role"] == "assistant"
-        more = (
-            [*template_tokens.tokens(own["content"]), template_tokens.end]
-            if replies
-            else template_tokens.between_replies(own)[1:]
-        )
-        tokens += more
-        labels += more if replies and own.get("weight", 1) else [_IGNORED_LABEL] * len(more)
+    for message in messages[first_reply:]:
+        is_reply = message["role"] == "assistant"
+        if is_reply:
+            new = [*template.tokens(message["content"]), template.end]
+        else:
+            new = template.between_replies(message)[1:]
+        tokens += new
+        labels += new if is_reply and message.get("weight", 1) else [_IGNORED_LABEL] * len(new)
     return {"input_ids": tokens, "labels": labels}

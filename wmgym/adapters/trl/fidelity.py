@@ -6,6 +6,7 @@ import re
 import shutil
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
+from itertools import starmap
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,6 +18,7 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, DataError, ModelError, short_repr
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.registry import make_target
+from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.client import Chat
 from wmgym.llm.markup import strip_reasoning
 from wmgym.llm.records import Message, Question
@@ -55,12 +57,12 @@ class Fidelity:
         judge_options: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        weights = {"exact": 1, "similarity": 1, "judge": 2 * bool(judge)} if weights is None else weights
-        sound = all(name in (*_METRICS, "judge") and 0 <= own < float("inf") for name, own in weights.items())
-        if not sound or not any(weights.values()):
-            raise ConfigError(
-                f"weights gives some of {', '.join(_METRICS)} and judge a number above 0: {short_repr(weights)}"
-            )
+        if weights is None:
+            weights = {"exact": 1, "similarity": 1, "judge": 2 if judge else 0}
+        names = [*_METRICS, "judge"]
+        valid = all(name in names and 0 <= weight < float("inf") for name, weight in weights.items())
+        if not valid or not any(weights.values()):
+            raise ConfigError(f"weights must map some of {names} to positive numbers, got {short_repr(weights)}")
         if bool(judge) != bool(weights.get("judge")):
             raise ConfigError("pass both judge= and a weight for 'judge', or neither")
         self._weights = {name: weight / sum(weights.values()) for name, weight in weights.items() if weight}
@@ -86,10 +88,11 @@ class Fidelity:
                 raise DataError(f"{episode.task} was played in model {episode.model}; fidelity needs real episodes")
             if episode.target != self._target.name:
                 raise DataError(f"{episode.task} is an episode of {episode.target}, not of {self._target.name}")
-            if lessons := [
-                own for own in self._prompter.lessons(episode) if own[2].notes or not episode.scenario.tools
-            ]:
-                question, _, turn = rng.choice(lessons)
+            steps = [(question, turn) for question, _, turn in self._prompter.lessons(episode)]
+            if self._target.is_tool_world(episode.scenario):
+                steps = [(question, turn) for question, turn in steps if turn.notes]
+            if steps:
+                question, turn = rng.choice(steps)
                 real = {"action": turn.action, "observation": turn.reply, "outcome": str(turn.outcome)}
                 rows.append({"prompt": question.messages(0), "real": real})
         if not rows:
@@ -97,33 +100,28 @@ class Fidelity:
         return Dataset.from_list(rows)
 
     def reward(self, completions: list[list[Message]], real: list[dict[str, str]], **_: Any) -> list[float]:
-        """The weighted mix, for each completion."""
-        truths = [
-            Turn(action=own["action"], observation=own["observation"], outcome=Outcome(own["outcome"])) for own in real
-        ]
-        read = [self._parse_reply(own[-1]["content"]) for own in completions]
-        pairs = {i: (own, truth) for i, (own, truth) in enumerate(zip(read, truths, strict=True)) if own}
+        """Return the weighted mean of the scores of each completion. `real` is the dataset's column of that name."""
+        pairs = {}
+        for i, (completion, row) in enumerate(zip(completions, real, strict=True)):
+            real_turn = Turn(action=row["action"], observation=row["observation"], outcome=Outcome(row["outcome"]))
+            if predicted := self._parse_reply(completion[-1]["content"]):
+                pairs[i] = predicted, real_turn
         rewards = [0.0] * len(completions)
         for name, weight in self._weights.items():
-            scores = (
-                self._ask_judge(list(pairs.values()))
-                if name == "judge"
-                else (_METRICS[name](*own) for own in pairs.values())
-            )
+            scores = self._ask_judge(pairs.values()) if name == "judge" else starmap(_METRICS[name], pairs.values())
             for i, score in zip(pairs, scores, strict=True):
                 rewards[i] += weight * score
         return rewards
 
     def save(self, trainer: Any, folder: str | Path) -> None:
-        """Write the trained model so that `hf:FOLDER` asks it as it was asked here."""
+        """Save the trainer's model with its prompt format, so that `hf:FOLDER` prompts it as the training did."""
         trainer.save_model(str(folder))
-        small = self._prompter.format.name == "bundled" and (self._checkpoint / "wmgym.json").is_file()
-        if small and Path(folder, "config.json").exists():  # A LoRA adapter has none.
+        is_small = self._prompter.format.name == "bundled" and is_small_checkpoint(self._checkpoint)
+        if is_small and Path(folder, "config.json").exists():  # A LoRA adapter has no config.json.
             shutil.copy(self._checkpoint / "wmgym.json", folder)
         else:
-            Path(folder, STORED_FORMAT_FILE).write_text(
-                self._prompter.format.model_dump_json(indent=2), encoding="utf-8"
-            )
+            stored_format = self._prompter.format.model_dump_json(indent=2)
+            Path(folder, STORED_FORMAT_FILE).write_text(stored_format, encoding="utf-8")
 
     def _parse_reply(self, reply: str) -> Turn | None:
         try:
@@ -139,13 +137,9 @@ class Fidelity:
         ]
 
     def _judge_question(self, predicted: Turn, real: Turn) -> Question:
-        user = Message(
-            role="user", content=render(self._judge_templates["user"], {"predicted": predicted, "real": real})
-        )
-        return Question(
-            messages=lambda _: [Message(role="system", content=self._judge_templates["system"]), user],
-            check=_parse_grade,
-        )
+        user = render(self._judge_templates["user"], {"predicted": predicted, "real": real})
+        messages = [Message(role="system", content=self._judge_templates["system"]), Message(role="user", content=user)]
+        return Question(messages=lambda _: messages, check=_parse_grade)
 
 
 def _parse_grade(reply: str) -> float:

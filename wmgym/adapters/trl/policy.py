@@ -32,34 +32,29 @@ class Policy:
         self.streams: dict[int, TokenStream] = {}
 
     def act(self, transcripts: Sequence[Transcript]) -> list[str]:
-        """One action per transcript."""
+        """Return one action per transcript."""
         for transcript in transcripts:
             if transcript.seed not in self.streams:
-                opening = self._template.opening(self._prompt.question(transcript).messages(0))
-                if len(opening) + self._reply_tokens > self._context:
-                    raise AgentError(
-                        f"a first prompt of {len(opening):,} tokens outgrows the {self._context:,} it reads"
-                    )
-                self.streams[transcript.seed] = TokenStream(opening)
+                prompt = self._template.opening(self._prompt.question(transcript).messages(0))
+                if len(prompt) + self._reply_tokens > self._context:
+                    raise AgentError(f"a prompt of {len(prompt):,} tokens overflows the context of {self._context:,}")
+                self.streams[transcript.seed] = TokenStream(prompt)
         replies = self._sampler.reply([self.streams[transcript.seed] for transcript in transcripts], self._reply_tokens)
-        texts = (
-            self._template.tokenizer.decode(own[: -1 if own[-1] == self._template.end else None]) for own in replies
-        )
-        return [parse_action(text) or text for text in texts]
+        replies = [reply[:-1] if reply[-1] == self._template.end else reply for reply in replies]
+        return [parse_action(text) or text for text in map(self._template.tokenizer.decode, replies)]
 
     def append_observation(self, seed: int, observation: str, info: Info) -> bool:
-        """Add an observation to its episode, if that leaves room for a reply."""
-        hints, stream = info.get("admissible_actions"), self.streams[seed]
-        transcript = Transcript(
-            task=info["task"], first_observation=observation, history=History(), admissible_actions=hints
-        )
-        between_replies = self._template.between_replies(self._prompt.newest(transcript))[
-            stream.completion[-1] == self._template.end :
-        ]
-        length = len(stream.completion) + len(between_replies) + self._reply_tokens
-        if fits := length <= min(self._max_completion_tokens, self._context - len(stream.prompt)):
-            stream.add(between_replies)
-        return fits
+        """Add an observation to an episode's tokens if that leaves room for a reply. Return whether it was added."""
+        stream = self.streams[seed]
+        message = self._prompt.observation_message(observation, info.get("admissible_actions"))
+        tokens = self._template.between_replies(message)
+        if stream.completion[-1] == self._template.end:
+            tokens = tokens[1:]
+        length = len(stream.completion) + len(tokens) + self._reply_tokens
+        if length > min(self._max_completion_tokens, self._context - len(stream.prompt)):
+            return False
+        stream.add(tokens)
+        return True
 
 
 class RecordObservations(gym.Wrapper[str, str, str, str]):
@@ -76,8 +71,7 @@ class RecordObservations(gym.Wrapper[str, str, str, str]):
         """Step the env."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         if not (terminated or truncated):
-            now = twin_of(self).snapshot()
-            truncated = self._out_of_patience(now.history) or not self.policy.append_observation(
-                now.seed, observation, info
-            )
+            snapshot = twin_of(self).snapshot()
+            gave_up = self._out_of_patience(snapshot.history)
+            truncated = gave_up or not self.policy.append_observation(snapshot.seed, observation, info)
         return observation, float(reward), terminated, truncated, info

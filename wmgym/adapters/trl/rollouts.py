@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from random import Random
+from statistics import fmean
 from typing import Any
 
 from datasets import Dataset
@@ -72,18 +73,17 @@ class Rollouts:
         for name, value in shares.items():
             if not isinstance(value, int | float) or not 0 <= value < 1:
                 raise ConfigError(f"{name} must be at least 0 and below 1, got {short_repr(value)}")
-        shared = pop_env_options(options) | {"steering": options.pop("steering", ())}
-        self._target = built = make_target(target, **options)
-        self._options: dict[str, Any] = {
-            "split": built.training_split,
-            **shared,
-            "model": load_model(model, target=built),
-        }
-        self._add_reward = partial(StateCheckReward, checks=built.sub_goals() if checks is None else checks)
-        with self._add_reward(twin := make_sim(built, **self._options)):  # Wrong options fail now, and not in training.
-            self._tasks = twin.tasks
-        self._prompt, self._reply_tokens = ReActPrompt(built.manual, prompt), check_int("reply_tokens", reply_tokens)
-        self._penalties, self._tolerance = (loop_penalty, invalid_penalty), tolerance
+        env_options = pop_env_options(options) | {"steering": options.pop("steering", ())}
+        self._target = make_target(target, **options)
+        model = load_model(model, target=self._target)
+        self._options: dict[str, Any] = {"split": self._target.training_split, **env_options, "model": model}
+        self._add_reward = partial(StateCheckReward, checks=self._target.sub_goals() if checks is None else checks)
+        sim = make_sim(self._target, **self._options)
+        with self._add_reward(sim):  # Wrong options fail now, and not during training.
+            self._tasks = sim.tasks
+        self._prompt = ReActPrompt(self._target.manual, prompt)
+        self._reply_tokens = check_int("reply_tokens", reply_tokens)
+        self._loop_penalty, self._invalid_penalty, self._tolerance = loop_penalty, invalid_penalty, tolerance
         self._patience = None if patience is None else check_int("patience", patience)
         self._envs: BatchedVectorEnv | None = None
         self.episodes: list[Episode] = []
@@ -99,19 +99,16 @@ class Rollouts:
             raise ConfigError("Rollouts samples from the trainer's model; leave out use_vllm")
         if self._envs is None or self._envs.num_envs < len(prompts):
             self.close()
-            wrappers: list[WrapperFactory] = [
-                self._add_reward,
-                partial(RecordObservations, out_of_patience=self._out_of_patience),
-            ]
+            record = partial(RecordObservations, out_of_patience=self._out_of_patience)
+            wrappers: list[WrapperFactory] = [self._add_reward, record]
             self._envs = make_sim_vector(self._target, len(prompts), wrappers=wrappers, **self._options)
         first_seed = (trainer.state.global_step * trainer.args.world_size + trainer.args.process_index) * len(prompts)
         with _network_for_sampling(trainer) as network:
             policy = Policy(network, trainer, self._prompt, self._reply_tokens)
             for env in self._envs.envs:
                 env.set_wrapper_attr("policy", policy)
-            self.episodes = sorted(
-                rollout(self._envs, policy, zip(prompts, count(first_seed))), key=lambda own: own.seed
-            )
+            episodes = rollout(self._envs, policy, zip(prompts, count(first_seed)))
+            self.episodes = sorted(episodes, key=lambda episode: episode.seed)
         self._check_errors()
         # TRL needs at least one token in each row, even for an errored episode.
         blank = TokenStream([trainer.processing_class.eos_token_id])
@@ -126,12 +123,13 @@ class Rollouts:
         }
 
     def reward(self, episode: list[Episode], log_metric: Any = None, **_: Any) -> list[float | None]:
-        """Each episode's true reward less the penalties. An errored one has none, so TRL leaves it out of its group."""
+        """Return each episode's true reward minus its penalties. An errored episode gets `None`, so TRL ignores it."""
+        episodes = episode  # TRL passes the batch under the name of its column.
         if log_metric:
-            log_metric("success", sum(own.success for own in episode) / len(episode))
-            log_metric("false_success", sum(map(_is_false_success, episode)) / len(episode))
-            log_metric("errored", sum(own.error is not None for own in episode) / len(episode))
-        return [None if own.error else own.reward - self._penalty(own) for own in episode]
+            log_metric("success", fmean(episode.success for episode in episodes))
+            log_metric("false_success", fmean(map(_is_false_success, episodes)))
+            log_metric("errored", fmean(episode.error is not None for episode in episodes))
+        return [None if episode.error else episode.reward - self._penalty(episode) for episode in episodes]
 
     def close(self) -> None:
         """Close the envs and their engines."""
@@ -140,17 +138,15 @@ class Rollouts:
         self._envs = None
 
     def _mistakes(self, turns: Iterable[Turn]) -> Iterator[tuple[bool, bool]]:
-        """Whether each turn is a loop, and whether it was refused."""
-        transcript = set()
+        """Yield for each turn whether it repeats an earlier turn, and whether its action was refused."""
+        earlier = set()
         for turn in turns:
-            yield (
-                (turn.action, turn.observation) in transcript,
-                turn.screened or self._target.is_refusal(turn.observation),
-            )
-            transcript.add((turn.action, turn.observation))
+            yield (turn.action, turn.observation) in earlier, turn.screened or self._target.is_refusal(turn.observation)
+            earlier.add((turn.action, turn.observation))
 
     def _penalty(self, episode: Episode) -> float:
-        return sum(self._penalties[0] * loop + self._penalties[1] * bad for loop, bad in self._mistakes(episode.turns))
+        mistakes = self._mistakes(episode.turns)
+        return sum(self._loop_penalty * repeated + self._invalid_penalty * refused for repeated, refused in mistakes)
 
     def _out_of_patience(self, history: History) -> bool:
         return self._patience is not None and sum(map(any, self._mistakes(history))) >= self._patience

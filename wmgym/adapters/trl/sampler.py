@@ -37,21 +37,20 @@ class Sampler:
         self._mask = torch.empty(0)
 
     @torch.no_grad()
-    def reply(self, streams: Sequence[TokenStream], most: int) -> list[list[int]]:
-        """Add up to `most` tokens to each stream, and return them."""
+    def reply(self, streams: Sequence[TokenStream], max_tokens: int) -> list[list[int]]:
+        """Sample up to `max_tokens` tokens for each stream, append them to the stream, and return them."""
         self._trim_cache(streams)
-        known = self._mask.sum(1).tolist()
-        unread = [(own.prompt + own.completion)[count:] for own, count in zip(streams, known, strict=True)]
+        cached = self._mask.sum(1).tolist()
+        unread = [(stream.prompt + stream.completion)[count:] for stream, count in zip(streams, cached, strict=True)]
         replies: list[list[int]] = [[] for _ in streams]
-        for _ in range(most):
-            writing = [i for i, own in enumerate(unread) if own]
-            if not writing:
+        for _ in range(max_tokens):
+            active = [i for i, tokens in enumerate(unread) if tokens]
+            if not active:
                 break
-            logprobs = (self._forward(unread)[writing].float() / self._temperature).log_softmax(-1)
+            logprobs = (self._forward(unread)[active].float() / self._temperature).log_softmax(-1)
             chosen = _sample(logprobs)
-            for i, [token], [logprob] in zip(
-                writing, chosen.tolist(), logprobs.gather(1, chosen).tolist(), strict=True
-            ):
+            chosen_logprobs = logprobs.gather(1, chosen)
+            for i, [token], [logprob] in zip(active, chosen.tolist(), chosen_logprobs.tolist(), strict=True):
                 streams[i].add([token], logprob)
                 replies[i].append(token)
                 unread[i] = [] if token in self._ends else [token]

@@ -16,7 +16,7 @@ from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM, Scripted, always_wins, t
 from tests.envs.appworld import clerk
 from tests.envs.appworld.conftest import installation  # noqa: F401
 from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
-from wmgym.adapters.trl.sampler import Sampler, TokenStream
+from wmgym.adapters.trl.rollouts import Sampler, TokenStream
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.wrappers import StateCheckReward
 

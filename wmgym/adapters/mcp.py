@@ -19,6 +19,8 @@ from wmgym.core.errors import ConfigError, WmgymError
 from wmgym.core.jsondata import NOT_JSON, to_json, try_parse_json
 from wmgym.core.sim import SimEnv
 
+MAX_REQUEST_BYTES = 2**20
+
 
 def make_server(env: SimEnv, task: str | None) -> Server[Any]:
     """Return a server whose clients share one episode, one call at a time. When the episode ends, it restarts."""
@@ -63,9 +65,6 @@ def run_on_stdio(server: Server[Any]) -> None:
             await server.run(reading, writing, server.create_initialization_options())
 
     anyio.run(serve)
-
-
-MAX_REQUEST_BYTES = 2**20
 
 
 @runtime_checkable

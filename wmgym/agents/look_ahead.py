@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from random import Random
 from typing import Any
 
-from wmgym.agents.candidates import propose_actions
 from wmgym.agents.loading import load_agent
 from wmgym.core.errors import AgentError, ConfigError, ModelError, check_int
 from wmgym.core.protocols import WorldModel, call_agent
@@ -22,6 +22,7 @@ from wmgym.core.records import (
     Snapshot,
     Transcript,
     Turn,
+    step_seed,
 )
 from wmgym.core.registry import make_target
 from wmgym.core.stepping import step_from_snapshots
@@ -162,3 +163,22 @@ class _Unprivileged:
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         queries = [replace(query, scenario=replace(query.scenario, state=NO_HIDDEN_STATE)) for query in queries]
         return self.model.predict(queries)
+
+
+def propose_actions(agent: AgentLike, transcripts: Sequence[Transcript], limit: int) -> list[list[str]]:
+    """Return up to `limit` distinct actions for each transcript, starting with the agent's action.
+
+    The others are random admissible actions or, if none are listed, the agent's actions under other seeds.
+    """
+    groups = []
+    for transcript in transcripts:
+        seeds = [] if transcript.admissible_actions else [step_seed(transcript.seed, -i) for i in range(1, limit)]
+        groups.append([transcript, *(replace(transcript, seed=seed) for seed in seeds)])
+    agent_actions = iter(call_agent(agent, [transcript for group in groups for transcript in group]))
+    proposals = []
+    for transcript, group in zip(transcripts, groups, strict=True):
+        admissible = transcript.admissible_actions or ()
+        shuffled = Random(step_seed(transcript.seed, len(transcript.history))).sample(admissible, len(admissible))
+        actions = [next(agent_actions) for _ in group] + shuffled
+        proposals.append(list(dict.fromkeys(actions))[:limit])
+    return proposals

@@ -19,8 +19,7 @@ from wmgym.cli.terminal import console, stage_bars
 from wmgym.core.episode import Episode, write_episodes
 from wmgym.core.errors import ConfigError, DataError, check_int, reraise_as, short_repr
 from wmgym.core.registry import registered_name
-from wmgym.data.grounding import ground_episodes
-from wmgym.data.importing import TARGET, Importer
+from wmgym.data.importing import TARGET, Importer, ground_episodes
 from wmgym.llm.client import Chat
 
 _ROLES = "assistant in an agent's log, user in a world model's training file"

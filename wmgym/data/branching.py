@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from wmgym.agents.candidates import propose_actions
+from wmgym.agents.look_ahead import propose_actions
 from wmgym.core.batching import retry_individually
 from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.errors import EngineError, ModelError, WmgymError

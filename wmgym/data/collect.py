@@ -18,6 +18,7 @@ from wmgym.parallel.jobs import ReplayJob, RolloutJob
 from wmgym.twins import make_sim
 
 SIM_ENVS = 64
+_REPLAYS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,9 +105,6 @@ class Collection:
             write_episodes(self._path if kept else self.rejected, [episode], append=True)
             self.stats = self.stats.plus(episode, kept=kept)
             yield self.stats
-
-
-_REPLAYS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)

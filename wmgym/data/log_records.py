@@ -18,6 +18,9 @@ _ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation"), "tool"),
 }
+MAX_FILE_BYTES = 2**31
+_NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
+_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,11 +95,6 @@ def _parse_text(content: Json) -> str:
     if not isinstance(content, str):
         raise ValueError(f"its content is not text: {short_repr(content)}")
     return content.replace("\r\n", "\n")
-
-
-MAX_FILE_BYTES = 2**31
-_NOT_WHITESPACE = re.compile(r"[^\s\ufeff]")
-_DECODER = json.JSONDecoder()
 
 
 def read_log_records(path: Path) -> Iterator[tuple[str, Json]]:

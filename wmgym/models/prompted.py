@@ -18,8 +18,7 @@ from wmgym.llm.client import Chat, checkpoint_of
 from wmgym.llm.markup import escape_tags
 from wmgym.llm.records import Answer
 from wmgym.prompts.format import load_format
-from wmgym.prompts.prompter import Prompter
-from wmgym.prompts.shots import ShotRetriever
+from wmgym.prompts.prompter import Prompter, ShotRetriever
 
 MAX_SHOTS = 100
 PROMPT_OPTIONS = ("prompt", "shots", "examples")

@@ -84,7 +84,7 @@ AttentionMaskInterface.register("shared", AttentionMaskInterface()["sdpa"])
 
 
 def load(folder):
-    """Load a network and its tokenizer. Embeddings are frozen, so that what is learned for one name holds for others."""
+    """Load a network and its tokenizer. Embeddings are frozen, so that learning transfers between object names."""
     network = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
     if network.config.model_type == "llama":
         network.set_attn_implementation("shared")

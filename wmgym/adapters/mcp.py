@@ -109,9 +109,8 @@ def make_virtual_route(sim: SimEnv, api: HasVirtualApi) -> Route:
         try:
             reply = await anyio.to_thread.run_sync(answer, _VirtualRequest.model_validate_json(body))
         except ValidationError as error:
-            return _error_response(
-                422, f"{'.'.join(map(str, error.errors()[0]['loc'][:1]))}: {error.errors()[0]['msg']}"
-            )
+            first = error.errors()[0]
+            return _error_response(422, f"{first['loc'][0] if first['loc'] else ''}: {first['msg']}")
         except WmgymError as error:
             return _error_response(502, f"{type(error).__name__}: {error}")
         return Response(to_json(reply), media_type="application/json")

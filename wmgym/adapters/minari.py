@@ -33,9 +33,7 @@ def write_dataset(name: str, episodes: Iterable[Episode]) -> minari.MinariDatase
     if not buffers:
         raise DataError("no episode has a step")
     with warnings.catch_warnings(), reraise_as(DataError, f"cannot write the dataset {name}"):
-        warnings.filterwarnings(
-            "ignore", module="minari.utils"
-        )  # It warns of each missing optional field, such as author.
+        warnings.filterwarnings("ignore", module="minari.utils")  # It warns of each missing optional field.
         # The format is Arrow, because HDF5 cannot store text that contains NUL.
         return minari.create_dataset_from_buffers(
             name, buffers, observation_space=UnicodeText(), action_space=UnicodeText(), data_format="arrow"

@@ -27,12 +27,11 @@ class Mixture:
         """Return one action per transcript. Each agent is called at most once."""
         indices_by_agent: dict[int, list[int]] = defaultdict(list)
         for i, transcript in enumerate(transcripts):
-            indices_by_agent[self.mixed_agents.index(self.agent_for_episode(transcript.task, transcript.seed))].append(
-                i
-            )
+            agent = self.agent_for_episode(transcript.task, transcript.seed)
+            indices_by_agent[self.mixed_agents.index(agent)].append(i)
         actions: dict[int, str] = {}
-        for agent, indices in indices_by_agent.items():
-            chosen = call_agent(self.mixed_agents[agent], [transcripts[i] for i in indices])
+        for agent_index, indices in indices_by_agent.items():
+            chosen = call_agent(self.mixed_agents[agent_index], [transcripts[i] for i in indices])
             actions.update(zip(indices, chosen, strict=True))
         return [actions[i] for i in range(len(transcripts))]
 

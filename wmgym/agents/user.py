@@ -23,7 +23,6 @@ class ChatUser:
     def __call__(self, persona: str, texts: Sequence[str]) -> str:
         """Return the reply to the last message. `texts` alternates between agent and user, starting with the agent."""
         system = Message(role="system", content=render(self._system, {"persona": persona}))
-        turns = [
-            Message(role="assistant" if i % 2 else "user", content=escape_tags(text)) for i, text in enumerate(texts)
-        ]
+        escaped = map(escape_tags, texts)
+        turns = [Message(role="assistant" if i % 2 else "user", content=text) for i, text in enumerate(escaped)]
         return self._chat.ask([Question(messages=lambda _: [system, *turns])])[0].text

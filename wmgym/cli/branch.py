@@ -25,8 +25,7 @@ def branch(
     width: Annotated[int, Option(help="The maximum number of other actions to try in each state.")] = 3,
     model: Annotated[str, Option(help=f"What answers the actions: real, {MODELS}.")] = "bundled",
     agent: Annotated[
-        str | None,
-        Option(help=f"The agent that proposes actions: {AGENTS}. The default is explorer, or else scripted."),
+        str | None, Option(help=f"The agent to ask for actions: {AGENTS}. The default is explorer, or else scripted.")
     ] = None,
     data: Data = None,
     settings: TargetOptions = None,

@@ -27,7 +27,7 @@ def prompt(
     model_options: ModelOptions = None,
     actions: Annotated[
         list[str] | None,
-        Option("--action", help="An action to answer. Repeat it to play earlier actions in the rules or engine."),
+        Option("--action", help="The action to answer. If repeated, the rules or the engine play the earlier actions."),
     ] = None,
     agent: Annotated[bool, Option("--agent", help="Show what an LLM agent is sent after the actions.")] = False,
     agent_options: AgentOptions = None,

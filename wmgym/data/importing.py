@@ -110,10 +110,8 @@ class Importer:
                 pairs.append((message, []))
                 waiting = [*waiting, pairs[-1]] if message.call_id is not None else []
             elif message.role == "tool" and waiting:
-                ids = [call.call_id for call, _ in waiting]
-                _, answers = waiting.pop(
-                    ids.index(message.call_id) if message.call_id and message.call_id in ids else 0
-                )
+                matches = (i for i, (call, _) in enumerate(waiting) if call.call_id and call.call_id == message.call_id)
+                _, answers = waiting.pop(next(matches, 0))
                 answers.append(message.text)
             else:
                 pairs[-1][1].append(message.text)

@@ -16,9 +16,7 @@ from wmgym.core.errors import ConfigError, ModelError
 from wmgym.llm.records import Completion, Request, TooLongError
 from wmgym.llm.settings import OpenAISettings
 
-_CONTEXT_OVERFLOW = re.compile(
-    r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I
-)
+_TOO_LONG = re.compile(r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I)
 """How OpenAI, vLLM, SGLang, llama.cpp and transformers say that a prompt is too long. They share no error code."""
 _NORMAL_FINISH_REASONS = ("stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _CHARACTERS_PER_TOKEN = 3
@@ -80,7 +78,7 @@ class OpenAIBackend:
             if isinstance(error, openai.NotFoundError):
                 reason += "; check the model's name, and that the URL ends in /v1"
             refused = isinstance(error, openai.APIStatusError) and error.status_code in (400, 413, 422)
-            return TooLongError(reason) if refused and _CONTEXT_OVERFLOW.search(str(error)) else ModelError(reason)
+            return TooLongError(reason) if refused and _TOO_LONG.search(str(error)) else ModelError(reason)
         try:
             return self._to_completion(response, body.get("max_tokens"))
         except (AttributeError, IndexError, TypeError):

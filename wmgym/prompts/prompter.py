@@ -71,9 +71,8 @@ class Prompter:
             history = history.append(turn)
 
     def _render_turn(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:
-        user = with_notes(
-            render(self.format.user, _action_variables(action, number) | {"shots": ()}), escape_tags(notes)
-        )
+        variables = _action_variables(action, number) | {"shots": ()}
+        user = with_notes(render(self.format.user, variables), escape_tags(notes))
         assistant = render(self.format.assistant, {"observation": observation, "outcome": Outcome.ONGOING})
         return Message(role="user", content=user), Message(role="assistant", content=assistant)
 

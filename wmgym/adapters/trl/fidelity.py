@@ -79,9 +79,7 @@ class Fidelity:
     def dataset(self, episodes: Iterable[Episode], seed: int = 0) -> Dataset:
         """Return one turn of each real episode, drawn with `seed`. The prompt holds the real history of the turn."""
         if isinstance(episodes, str):
-            raise ConfigError(
-                f"episodes must be Episode objects, got a str; pass wmgym.read_episodes({short_repr(episodes)})"
-            )
+            raise ConfigError(f"episodes must not be a path; pass wmgym.read_episodes({short_repr(episodes)})")
         rng, rows = Random(seed), []
         for episode in episodes:
             if episode.model not in (None, "rules"):
@@ -132,9 +130,8 @@ class Fidelity:
 
     def _ask_judge(self, pairs: Iterable[tuple[Turn, Turn]]) -> list[float]:
         assert self._judge
-        return [
-            _parse_grade(answer.text) for answer in self._judge.ask([self._judge_question(*pair) for pair in pairs])
-        ]
+        answers = self._judge.ask([self._judge_question(*pair) for pair in pairs])
+        return [_parse_grade(answer.text) for answer in answers]
 
     def _judge_question(self, predicted: Turn, real: Turn) -> Question:
         user = render(self._judge_templates["user"], {"predicted": predicted, "real": real})

@@ -325,7 +325,7 @@ class Sampler:
 
 
 def _sample(logprobs: Tensor) -> Tensor:
-    """Sample one token for each row. `multinomial` is slower, as it draws a number for every token of the vocabulary."""
+    """Sample one token for each row. `multinomial` would draw a number for every token of the vocabulary."""
     bounds = logprobs.exp().cumsum(-1)
     draws = torch.rand_like(bounds[:, :1]) * bounds[:, -1:]
     return torch.searchsorted(bounds, draws, right=True).clamp(max=bounds.shape[1] - 1)

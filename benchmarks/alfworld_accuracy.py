@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import gymnasium as gym
-from recording import jobs, logged_jobs, recorded
+from recording import jobs, load_or_record, logged_jobs
 
 import wmgym
 from wmgym.envs.alfworld.explorer import shortest_plan
@@ -61,7 +61,7 @@ def main() -> None:
     target = gym.make("wmgym/ALFWorld-Sim-v0", model="rules").unwrapped.target
     model = wmgym.load_model(arguments.model, target=target)
     for name in arguments.only or test_sets:
-        episodes = recorded(arguments.folder / f"{name}.jsonl", "ALFWorld", test_sets[name])
+        episodes = load_or_record(arguments.folder / f"{name}.jsonl", "ALFWorld", test_sets[name])
         steps = predict_steps(model, target, episodes)
         misses = Counter(step.real.action.split()[0] for step in steps if not step.right)
         print(

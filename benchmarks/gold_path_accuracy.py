@@ -11,7 +11,7 @@ import argparse
 from pathlib import Path
 
 from rapidfuzz.distance import LCSseq
-from recording import jobs, logged_jobs, recorded
+from recording import jobs, load_or_record, logged_jobs
 
 import wmgym
 from wmgym.core.registry import make_target
@@ -49,12 +49,12 @@ def main() -> None:
     arguments = parser.parse_args()
     name, target = arguments.target, make_target(arguments.target)
     noisy = jobs(name, "bundled", "noisy", repeats=REPEATS[name])
-    test_sets = {"noisy": recorded(arguments.folder / f"{name}-noisy.jsonl", name, noisy)}
+    test_sets = {"noisy": load_or_record(arguments.folder / f"{name}-noisy.jsonl", name, noisy)}
     print(f"noisy: {off_gold_share(test_sets['noisy'], target):.1%} off the gold path", flush=True)
     if arguments.agent_actions:
         logged = list(logged_jobs(arguments.agent_actions, lambda task: f"{task['name']}/{task['variation']}"))
         path = arguments.folder / f"{name}-agent-actions.jsonl"
-        test_sets["agent-actions"] = recorded(path, name, logged, simplifications="easy")
+        test_sets["agent-actions"] = load_or_record(path, name, logged, simplifications="easy")
     model = wmgym.load_model(arguments.model, target=target)
     for label, episodes in test_sets.items():
         print(f"{label}: {format_scores(episodes, model, target)}", flush=True)

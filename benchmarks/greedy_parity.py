@@ -48,7 +48,7 @@ def main() -> None:
         [reply] = model.decoder.complete([(None, pack_tokens(prompt))], MAX_REPLY_TOKENS)
         best, second = output.logits[shared_length(reply.tokens, pack_tokens(hf_tokens))][0].topk(2).values.tolist()
         counts["ties" if best - second < TIE else "different"] += 1
-        print(f"{episode.task}, step {step + 1}: logits {best - second:.2g} apart, loop barred: {bool(reply.barred)}")
+        print(f"{episode.task}, step {step + 1}: logits {best - second:.2g} apart, loop barred: {bool(reply.banned)}")
         print(f"  wmgym:    {reply_text(turn)[:200]!r}\n  generate: {text[:200]!r}")
     print(f"{sum(counts.values())} steps: {counts}")
 

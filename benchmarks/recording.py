@@ -33,7 +33,7 @@ def logged_jobs(path: Path, task_id: Callable[[Any], str] = str) -> Iterator[Job
         )
 
 
-def recorded(path: Path, target: str, wanted: list[Job], **options: Any) -> list[wmgym.Episode]:
+def load_or_record(path: Path, target: str, wanted: list[Job], **options: Any) -> list[wmgym.Episode]:
     """Return the jobs' real episodes from a file. Jobs that the file lacks are played and appended first."""
     path.parent.mkdir(parents=True, exist_ok=True)
     done = len(list(wmgym.read_episodes(path))) if path.exists() else 0

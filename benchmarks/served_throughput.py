@@ -28,7 +28,9 @@ def through_wmgym(model: Any, steps: int) -> tuple[float, list[Any]]:
         episodes = list(wmgym.rollout(envs, "scripted"))
         speed = (model.usage.replies - before) / (time.perf_counter() - started)
         prompter = envs.envs[0].unwrapped.model.prompter
-    return speed, [question.messages(0) for episode in episodes for question, _, _ in prompter.lessons(episode)]
+    return speed, [
+        question.messages(0) for episode in episodes for question, _, _ in prompter.training_examples(episode)
+    ]
 
 
 async def bare(model: str, url: str, conversations: Sequence[Any]) -> float:

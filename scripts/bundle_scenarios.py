@@ -26,7 +26,7 @@ def bundle_scienceworld() -> None:
 def bundle_textworld() -> None:
     """Store each game's start and walkthrough."""
     with closing(textworld.TextWorld()) as target:
-        write_bundle(textworld.BUNDLE, {task: target.library.start(task) for task in target.tasks("bundled")})
+        write_bundle(textworld.BUNDLE, {task: target.game_cache.start(task) for task in target.tasks("bundled")})
 
 
 if __name__ == "__main__":

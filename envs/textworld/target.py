@@ -55,7 +55,7 @@ class TextWorld(Target):
     ) -> None:
         super().__init__(data=data)
         self._pool = EnginePool(engine.TextWorldEngine, check_timeout(deadline), engines, share_process=True)
-        self.library = GameCache(check_timeout(deadline))
+        self.game_cache = GameCache(check_timeout(deadline))
 
     def tasks(self, split: str) -> Sequence[str]:
         """Return the task ids of a split."""
@@ -82,15 +82,15 @@ class TextWorld(Target):
 
     def engine(self) -> PooledEngine:
         """Open the real engine."""
-        return PooledEngine(self._pool, engine.version(), self.library.story)
+        return PooledEngine(self._pool, engine.version(), self.game_cache.story)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
         """Return an engine that compiles each game at every reset, as if the cache were empty."""
-        return {"compiling each game": lambda: PooledEngine(self._pool, engine.version(), self.library.recompile)}
+        return {"compiling each game": lambda: PooledEngine(self._pool, engine.version(), self.game_cache.recompile)}
 
     def prepare(self, task: str) -> None:
         """Compile the game."""
-        self.library.story(task)
+        self.game_cache.story(task)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """Return the scripted agent, an expert that plays the walkthrough, and three agents that produce data."""
@@ -100,7 +100,7 @@ class TextWorld(Target):
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """For `word2world`, show the first admissible actions and no hidden state. This needs the engine once."""
         if prompt == "word2world":
-            actions = ", ".join(self.library.first_actions(scenario.task))
+            actions = ", ".join(self.game_cache.first_actions(scenario.task))
             return Briefing(hidden="", shown=f"{scenario.observation}\nAVAILABLE ACTIONS: {actions}")
         return super().briefing(scenario, prompt)
 
@@ -123,13 +123,13 @@ class TextWorld(Target):
 
     def close(self) -> None:
         """Stop the process that compiles games."""
-        self.library.close()
+        self.game_cache.close()
 
     def _start(self, task: str) -> Json:
         if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
             expected = f"a family ({', '.join(FAMILIES)}) and a number, such as quest/7, or the path of a .z8 file"
             raise ConfigError(f"unknown TextWorld task {short_repr(task)}; an id must be {expected}")
         try:
-            return read_bundle(BUNDLE).get(task) or self.library.start(task)
+            return read_bundle(BUNDLE).get(task) or self.game_cache.start(task)
         except MissingExtraError as error:
             raise MissingExtraError(f"{task} is not a bundled game, and {error}") from None

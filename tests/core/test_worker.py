@@ -51,7 +51,7 @@ def test_a_failing_call_is_named_and_the_next_one_starts_afresh():
 @pytest.mark.parametrize(("action", "cause"), [("\\help", "no answer within its deadline of 3 s"), ("\\U", "died")])
 def test_an_interpreter_that_hangs_or_crashes_is_named_and_replaced(action, cause):
     with closing(TextWorld()) as patient:
-        patient.library.story("coin/0")
+        patient.game_cache.story("coin/0")
     with gym.make("wmgym/TextWorld-Real-v0", deadline=3) as env:
         first = env.reset(options={"task": "coin/0"})
         with pytest.raises(wmgym.EngineError, match=cause):

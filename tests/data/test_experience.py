@@ -11,8 +11,8 @@ from tests.doubles import SIM, STAIRS_REAL, Scripted, always_wins, true_stairs
 from wmgym.cli.main import app
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.training.config import TrainConfig
-from wmgym.training.setup import make_trainer
-from wmgym.training.texts import apart, passages
+from wmgym.training.texts import read_passages, split_files
+from wmgym.training.trainer import make_trainer
 
 
 def _patchy(query):
@@ -110,7 +110,7 @@ def test_training_from_the_bundled_model_starts_as_it_and_learns_what_it_got_wro
 def test_a_text_gives_the_same_passages_however_it_was_saved(tmp_path):
     def cut(content):
         (tmp_path / "a.txt").write_bytes(content)
-        return list(passages([tmp_path / "a.txt"], lambda text: list(map(ord, text)), 0, 5))
+        return list(read_passages([tmp_path / "a.txt"], lambda text: list(map(ord, text)), 0, 5))
 
     assert cut(b"ab\ncde") == cut(b"\xef\xbb\xbfab\r\ncde\r\n\r\n") == [[97, 98, 10, 99, 0], [99, 100, 101, 0]]
     for content, cause in [(b"\xff\xfe", "not UTF-8"), (b" \n", "empty")]:
@@ -120,4 +120,4 @@ def test_a_text_gives_the_same_passages_however_it_was_saved(tmp_path):
 
 def test_episodes_in_a_txt_file_stay_episodes(tmp_path):
     wmgym.write_episodes(path := tmp_path / "e.txt", wmgym.rollout(gym.make(STAIRS_REAL), "scripted"))
-    assert apart([path]) == ([path], [])
+    assert split_files([path]) == ([path], [])

@@ -27,7 +27,7 @@ def random_network(heads=4, shared=2, size=32, vocabulary=45):
         num_key_value_heads=shared,
         head_dim=size,
     )
-    rng, sizes = np.random.default_rng(0), config.weights() | {EMBEDDINGS: (vocabulary, 64)}
+    rng, sizes = np.random.default_rng(0), config.weight_shapes() | {EMBEDDINGS: (vocabulary, 64)}
     return config, {name: rng.normal(len(dims) == 1, 0.3, dims).astype("float32") for name, dims in sizes.items()}
 
 
@@ -62,7 +62,7 @@ def test_right_and_wrong_drafts_change_only_the_number_of_passes():
     def decode(propose):
         decoder = Decoder(CompiledRunner(*random_network(), 1), "\0", 0)
         decoder.drafter.propose = propose
-        return decoder.complete(prompts(), 40), decoder.work.passes
+        return decoder.complete(prompts(), 40), decoder.stats.passes
 
     plain, passes = decode(lambda text: "")
     texts = [prompt + reply.tokens for (_, prompt), reply in zip(prompts(), plain, strict=True)]

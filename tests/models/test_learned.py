@@ -68,7 +68,7 @@ def test_an_evicted_episode_is_computed_again_to_the_same_answer(queries, uncach
     tight, ample = load_bundled(memory_gib=2**-9), load_bundled()
     for _ in range(2):
         assert tight.predict(queries) == ample.predict(queries) == uncached
-    assert 0 < tight.decoder.kv_cache.size <= 2**21 and tight.decoder.work.kept > ample.decoder.work.kept
+    assert 0 < tight.decoder.kv_cache.size <= 2**21 and tight.decoder.stats.kept > ample.decoder.stats.kept
 
 
 def test_the_keys_and_values_of_ended_episodes_are_freed():
@@ -89,9 +89,9 @@ def test_a_step_costs_only_its_new_tokens_however_long_the_episode(anchor):
     envs = wmgym.make_vec(SIM, 2, model=model, wrappers=wrappers, max_steps=500)
     envs.reset(options={"task": "generated/0"})
     for _ in range(20 if anchor else 500):
-        before = model.decoder.work.tokens
+        before = model.decoder.stats.tokens
         envs.step(["inventory"] * 2)
-        costs.append(model.decoder.work.tokens - before)
+        costs.append(model.decoder.stats.tokens - before)
     # The end of the last answer, the action, the reply marker and the answer.
     assert set(costs[2:]) == {2 * 4} and costs[0] > 20
 
@@ -102,8 +102,8 @@ def test_a_group_on_one_task_reads_its_scenario_once():
     envs.reset(options={"task": "generated/0"})
     envs.step([f"go to shelf {number}" for number in range(8)])
     assert (
-        model.decoder.work.kept
-        < len(model.episode_tokenizer.opening(envs.envs[0].scenario)) + model.decoder.work.written + 8 * 3
+        model.decoder.stats.kept
+        < len(model.episode_tokenizer.opening(envs.envs[0].scenario)) + model.decoder.stats.written + 8 * 3
     )
 
 

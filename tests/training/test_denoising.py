@@ -12,8 +12,8 @@ import wmgym
 from tests.cli.test_main import run
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.inference.tokens import pack_tokens
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.sampler import DenoiseRequest
-from wmgym.models.folder import CheckpointFiles
 from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus
 from wmgym.training.denoising import Blocks
@@ -69,7 +69,7 @@ def test_padding_blocks_and_what_follows_a_cut_have_no_loss():
 
 def test_training_sees_what_sampling_does_and_never_the_answer():
     model = wmgym.load_model("bundled-diffusion", target="ALFWorld")
-    trainable = load_trainable(CheckpointFiles.read(gym.make(SIM).unwrapped.target.bundled_diffusion), 4)
+    trainable = load_trainable(Checkpoint.read(gym.make(SIM).unwrapped.target.bundled_diffusion), 4)
     inputs = torch.randint(5000, (2, 20), generator=seeded())
     targets = torch.where(torch.arange(20) % 10 > 2, inputs.roll(-1, 1), -1)
     blocks = Blocks.draw(targets, 4, 100, trainable.end, seeded())

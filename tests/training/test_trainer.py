@@ -9,7 +9,7 @@ import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.inference.network import attend_causally
-from wmgym.models.folder import CheckpointFiles
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus, to_tensors, tokenize
 from wmgym.training.trainable import _mean_of_rest, attend_in_bands
@@ -55,7 +55,7 @@ def test_the_time_budget_counts_over_resumes(files, tmp_path):
 
 
 def test_only_answers_carry_a_loss():
-    episode_tokenizer = CheckpointFiles.read(ALFWorld.bundled).tokenizers["ALFWorld"]
+    episode_tokenizer = Checkpoint.read(ALFWorld.bundled).tokenizers["ALFWorld"]
     [episode] = wmgym.rollout(
         gym.make(SIM, model="rules", max_steps=3),
         lambda transcript: ("look?", "inventory", "wait")[len(transcript.history)],

@@ -24,7 +24,7 @@ from wmgym.core.records import Prediction, Query
 from wmgym.core.worker.process import usable_cores
 from wmgym.inference.decoder import Reply
 from wmgym.inference.tokens import pack_tokens
-from wmgym.models.folder import CheckpointFiles
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
 
 _PAGE_SIZE = 16
@@ -107,7 +107,7 @@ def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
 
     with TemporaryDirectory() as folder, ThreadPoolExecutor(envs) as pool:
         weights, log = Path(folder, "model.gguf"), Path(folder, "log")
-        _write_gguf(CheckpointFiles.read(model.folder), model.episode_tokenizer.end, weights)
+        _write_gguf(Checkpoint.read(model.folder), model.episode_tokenizer.end, weights)
         flags = f"--port {port} -np {envs} -c {envs * _TOKENS_PER_ENV} -t {usable_cores()} --threads-http {envs + 1}"
         command = ["llama-server", "-m", str(weights), "--host", "127.0.0.1", "--cache-ram", "0", *flags.split()]
         with log.open("wb") as output, subprocess.Popen([*command, "-lv", "1"], stdout=output, stderr=output) as server:
@@ -143,11 +143,11 @@ def _request(port: int, method: str, path: str, body: object = None) -> Any:
         return json.load(response)
 
 
-def _write_gguf(checkpoint: CheckpointFiles, end: int, path: Path) -> None:
+def _write_gguf(checkpoint: Checkpoint, end: int, path: Path) -> None:
     """Write the weights in 16 bits, as in the checkpoint, with a vocabulary of placeholders."""
     import gguf
 
-    config, file = checkpoint.shape, gguf.GGUFWriter(path, "llama")
+    config, file = checkpoint.config, gguf.GGUFWriter(path, "llama")
     file.add_context_length(config.max_position_embeddings)
     file.add_embedding_length(config.hidden_size)
     file.add_block_count(config.num_hidden_layers)

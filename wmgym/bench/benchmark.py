@@ -48,7 +48,7 @@ class Benchmark:
         """Time the context's model on the recorded actions of the context's agent."""
         target, [agent], [model] = run_context.target, run_context.agents, run_context.models
         packed_context = pack(run_context)
-        sim = make_sim(target, model=model, **run_context.shared)
+        sim = make_sim(target, model=model, **run_context.env_options)
         workload = Workload.record(run_context, sim, max_tasks, seconds)
         tasks = len(workload.tasks)
         notes = []

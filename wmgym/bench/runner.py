@@ -175,7 +175,7 @@ class _BenchProcess:
             envs = []
             for _ in range(run.envs):
                 target = pickle.loads(cloudpickle.dumps(run_context.target))
-                env = stack.enter_context(make_real(target, **run_context.shared))
+                env = stack.enter_context(make_real(target, **run_context.env_options))
                 if run.engine:
                     env.engine = target.other_engines()[run.engine]()
                 envs.append(self._wrap(env))
@@ -201,7 +201,7 @@ class _BenchProcess:
             if run.baseline:
                 model = stack.enter_context(run.baseline(model, run.envs))
             envs = make_sim_vector(
-                run_context.target, run.envs, model=model, wrappers=[self._wrap], **run_context.shared
+                run_context.target, run.envs, model=model, wrappers=[self._wrap], **run_context.env_options
             )
             stack.callback(envs.close)
             list(rollout(envs, workload.agent, [workload.warm_up]))

@@ -57,7 +57,7 @@ class Collection:
         self.rejected = path.with_name(f"{path.name}.rejected")
         context = executor.run_context
         [agent] = context.agents
-        sim = make_sim(context.target, model=context.models[0], **context.shared) if context.models else None
+        sim = make_sim(context.target, model=context.models[0], **context.env_options) if context.models else None
         self.twin = sim or context.real()
         self._done: set[tuple[str, int]] = set()
         self.stats = CollectStats()

@@ -14,7 +14,7 @@ from wmgym.prompts.prompter import Prompter
 
 def world_model_rows(episode: Episode, prompter: Prompter) -> Iterator[Json]:
     """Yield conversations in which the assistant writes the observations."""
-    return _merge_into_rows((question.messages(0), reply) for question, reply, _ in prompter.lessons(episode))
+    return _merge_into_rows((question.messages(0), reply) for question, reply, _ in prompter.training_examples(episode))
 
 
 def agent_rows(episode: Episode, prompt: ReActPrompt, tools: Sequence[Json] | None = None) -> Iterator[Json]:

@@ -139,7 +139,7 @@ class _Check:
         self._journal.begin(
             self._context.target,
             engine=self._real_env.engine.version,
-            options=dict(self._context.shared) | {"split": self._real_env.split},
+            options=dict(self._context.env_options) | {"split": self._real_env.split},
             tasks=digest_of(list(self._tasks.items())),
             agents=[resume_key_of(agent) for agent in agents],
             models=[resume_key_of(model) for model in self._context.models],

@@ -256,7 +256,7 @@ def forward(model: Weights, tokens: NDArray[np.uint32], spans: Ints, banned: Int
 class CompiledRunner:
     """A `Runner` for small networks. Each pass uses one core and releases the GIL."""
 
-    spans = 16
+    max_spans = 16
     max_store_bytes = 4.0 * 2**20  # So that the stores stay in the CPU's cache from pass to pass.
 
     def __init__(self, config: ModelConfig, weights: Mapping[str, Any], threads: int) -> None:

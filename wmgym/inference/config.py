@@ -45,7 +45,7 @@ class ModelConfig:
         settings = {**config, **config.get("rope_parameters", {})}
         return cls(**{field.name: settings[field.name] for field in fields(cls)})
 
-    def weights(self) -> dict[str, tuple[int, ...]]:
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the shape of each weight of the blocks and the final norm, by its Llama name."""
         width, inner = self.hidden_size, self.intermediate_size
         q_size, kv_size = self.num_attention_heads * self.head_dim, self.num_key_value_heads * self.head_dim

@@ -25,13 +25,13 @@ class Reply:
     """The tokens generated for a prompt, without the end token, and the probability that the model gave them.
 
     Attributes:
-        barred: The tokens of the loops that the reply fell into. The rest of the reply may not use them.
+        banned: The tokens of the loops that the reply fell into. The rest of the reply may not use them.
     """
 
     tokens: Tokens = ""
     probability: float = 1.0
     finished: bool = False
-    barred: Tokens = ""
+    banned: Tokens = ""
 
 
 @dataclass(kw_only=True)
@@ -66,14 +66,14 @@ class Decoder:
     Args:
         ends: The tokens that end a reply.
         budget: The most bytes that the KV cache may hold between calls.
-        bars_loops: Whether to force a reply out of a loop, by banning the repeated tokens.
+        ban_loops: Whether to force a reply out of a loop, by banning the repeated tokens.
     """
 
-    def __init__(self, runner: Runner, ends: Tokens, budget: int, *, bars_loops: bool = True) -> None:
+    def __init__(self, runner: Runner, ends: Tokens, budget: int, *, ban_loops: bool = True) -> None:
         self.kv_cache = KVCache(runner.allocate, budget)
         self.drafter = NgramDrafter(ends)
-        self.work = DecodeStats()
-        self.runner, self._ends, self._ban_loops = runner, ends, bars_loops
+        self.stats = DecodeStats()
+        self.runner, self._ends, self._ban_loops = runner, ends, ban_loops
         self._call_lock, self._state_lock = threading.Lock(), threading.Lock()
 
     def complete(self, prompts: Sequence[Prompt], max_tokens: int) -> list[Reply]:
@@ -108,7 +108,7 @@ class Decoder:
 
     def _run_on_threads(self, waiting: deque[_Job]) -> None:
         threads = min(self.runner.threads, len(waiting))
-        batch_size = min(self.runner.spans, math.ceil(len(waiting) / threads))
+        batch_size = min(self.runner.max_spans, math.ceil(len(waiting) / threads))
         if threads == 1:
             return self._run_jobs(waiting, batch_size)
         # Threads that outlived the call would be missing in a forked process.
@@ -138,8 +138,8 @@ class Decoder:
                 return
             tokens, probs = self.runner.run(spans)
             with self._state_lock:
-                self.work.passes += 1
-                self.work.tokens += size
+                self.stats.passes += 1
+                self.stats.tokens += size
                 start, unfinished = 0, []
                 for job, span in zip(jobs, spans, strict=True):
                     stop = start + span.num_logits
@@ -153,11 +153,11 @@ class Decoder:
         draft = self.drafter.propose(job.text)[:room]
         tokens = job.text[len(job.sequence.tokens) :] + draft
         job.sequence.reserve(len(tokens), self.runner.allocate)
-        return Span(job.sequence, tokens, len(draft) + 1, job.reply.barred)
+        return Span(job.sequence, tokens, len(draft) + 1, job.reply.banned)
 
     def _accept(self, job: _Job, span: Span, chosen: Tokens, probs: Sequence[float]) -> bool:
         """Accept the predicted tokens up to the first that differs from the draft. Return whether the reply goes on."""
-        reply, sequence, work = job.reply, job.sequence, self.work
+        reply, sequence, stats = job.reply, job.sequence, self.stats
         accepted = 0
         draft = span.tokens[len(span.tokens) - span.num_logits + 1 :]
         for token, prob in zip(chosen, probs, strict=True):
@@ -168,16 +168,16 @@ class Decoder:
                 break
             reply.tokens += token
             if self._ban_loops and len(reply.tokens) >= MAX_REPEATS and (loop := find_loop(reply.tokens)):
-                reply.barred += loop
+                reply.banned += loop
                 break
             if draft[accepted - 1 : accepted] != token:
                 break
         job.text += chosen[:accepted]
         before, after = len(sequence.tokens), len(job.text) - 1
         sequence.tokens = job.text[:-1]
-        work.kept += after - before
-        work.attended += (after - before) * (after + before + 1) // 2
-        work.written += accepted
+        stats.kept += after - before
+        stats.attended += (after - before) * (after + before + 1) // 2
+        stats.written += accepted
         if not reply.finished and len(reply.tokens) < job.max_tokens:
             return True
         self.drafter.learn(job.text, len(job.text) - len(reply.tokens) - reply.finished)

@@ -26,7 +26,7 @@ class EagerRunner:
     """A `Runner` that runs one pass at a time, because torch already spreads a pass over the cores."""
 
     threads = 1
-    spans = 64
+    max_spans = 64
     max_store_bytes = torch.inf
 
     def __init__(self, config: ModelConfig, weights: Mapping[str, Any], device: str) -> None:

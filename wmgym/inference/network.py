@@ -75,7 +75,7 @@ class Network(nn.Module):
 
     def llama_weights(self) -> dict[str, Tensor]:
         """Return the weights by their Llama names, as `from_weights` takes them."""
-        shapes = self.config.weights()
+        shapes = self.config.weight_shapes()
         weights: dict[str, Tensor] = {}
         for name, fused in self.state_dict().items():
             parts = llama_names(name)

@@ -19,12 +19,12 @@ class Runner(Protocol):
 
     Attributes:
         threads: The most forward passes to run at the same time.
-        spans: The most spans to put in one forward pass.
+        max_spans: The most spans to put in one forward pass.
         max_store_bytes: A pass takes no further span once the stores of its spans add up to this size.
     """
 
     threads: int
-    spans: int
+    max_spans: int
     max_store_bytes: float
 
     def allocate(self, capacity: int) -> Any:

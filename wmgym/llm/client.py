@@ -108,7 +108,7 @@ class Chat:
     def _check_reply(self, attempt: _Attempt, reply: Completion | ModelError) -> Answer | ModelError | None:
         """Return the result of an attempt, or update the attempt for another try and return `None`."""
         if isinstance(reply, TooLongError) and attempt.dropped < attempt.question.turns:
-            attempt.dropped = attempt.question.shorter(attempt.dropped)
+            attempt.dropped = attempt.question.next_dropped_count(attempt.dropped)
             return None
         if isinstance(reply, ModelError):
             return ModelError(f"model {self.name} failed: {reply}")

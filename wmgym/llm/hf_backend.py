@@ -126,8 +126,8 @@ def decoder_for(model: Pretrained, settings: HFSettings) -> Decoder | None:
         return None
     model_config, weights = ModelConfig.of(config.to_dict()), model.network.state_dict()
     is_standard = (config.hidden_act, config.rope_parameters["rope_type"]) == ("silu", "default")
-    if not is_standard or weights.keys() != {*model_config.weights(), EMBEDDINGS, HEAD}:
+    if not is_standard or weights.keys() != {*model_config.weight_shapes(), EMBEDDINGS, HEAD}:
         return None
     runner = make_runner(model_config, weights, str(model.network.device))
-    runner.spans = settings.batch
-    return Decoder(runner, pack_tokens(sorted(model.ends)), int(settings.memory_gib * 2**30), bars_loops=False)
+    runner.max_spans = settings.batch
+    return Decoder(runner, pack_tokens(sorted(model.ends)), int(settings.memory_gib * 2**30), ban_loops=False)

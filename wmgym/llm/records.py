@@ -31,7 +31,7 @@ class Question:
     seed: int = 0
     check: Callable[[str], object] = str
 
-    def shorter(self, dropped: int) -> int:
+    def next_dropped_count(self, dropped: int) -> int:
         """Return how many turns to drop if `dropped` was not enough. This adds a quarter of the remaining turns."""
         return self.turns - (self.turns - dropped) * 3 // 4
 

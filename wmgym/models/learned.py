@@ -16,7 +16,7 @@ from wmgym.core.records import History, Prediction, Query, Scenario, Turn
 from wmgym.inference.decoder import Decoder, Reply
 from wmgym.inference.runner import make_runner
 from wmgym.inference.tokens import Tokens, pack_tokens
-from wmgym.models.folder import CheckpointFiles
+from wmgym.models.checkpoint import Checkpoint
 
 MAX_REPLY_TOKENS = 512
 MEMORY_GIB = 3.0
@@ -54,10 +54,10 @@ class LearnedModel:
             raise ConfigError(f"memory_gib must be a number from 0 to below 2**20, got {short_repr(memory_gib)}")
         if threads is not None:
             threads = check_int("threads", threads)
-        checkpoint = CheckpointFiles.read(folder)
+        checkpoint = Checkpoint.read(folder)
         if checkpoint.block:
             raise ConfigError(f"{folder} is a masked-diffusion model; load it as diffusion:{folder}")
-        self.name, self.folder, self.config = name, folder.absolute(), checkpoint.shape
+        self.name, self.folder, self.config = name, folder.absolute(), checkpoint.config
         self.target = checkpoint.choose_target(name, target)
         self.episode_tokenizer = checkpoint.tokenizers[self.target]
         runner = make_runner(self.config, checkpoint.weights, device, threads)
@@ -89,11 +89,11 @@ class LearnedModel:
 
     def needed_flops(self) -> int:
         """Return the floating-point operations of the replies so far, without rejected drafts."""
-        config, work = self.config, self.decoder.work
-        per_token = sum(math.prod(shape) for shape in config.weights().values())
+        config, stats = self.config, self.decoder.stats
+        per_token = sum(math.prod(shape) for shape in config.weight_shapes().values())
         per_pair = 2 * config.num_hidden_layers * config.num_attention_heads * config.head_dim
         per_choice = config.vocab_size * config.hidden_size
-        return 2 * (work.kept * per_token + work.attended * per_pair + work.written * per_choice)
+        return 2 * (stats.kept * per_token + stats.attended * per_pair + stats.written * per_choice)
 
     def _build_prompt(self, query: Query) -> tuple[_ScenarioPrefix, Tokens]:
         tokenizer, scenario = self.episode_tokenizer, query.scenario

@@ -26,23 +26,23 @@ class RunContext:
     """The target, agents and models of a run. Each worker gets one copy, and keeps it from batch to batch.
 
     Args:
-        shared: The env options of both twins, such as `split`.
+        env_options: The env options of both twins, such as `split`.
     """
 
     def __init__(
         self,
         target: Target,
-        shared: Mapping[str, Any],
+        env_options: Mapping[str, Any],
         agents: Sequence[AgentLike | CallbackAgent],
         models: Sequence[WorldModel],
     ) -> None:
-        self.target, self.shared, self.agents, self.models = target, shared, agents, models
+        self.target, self.env_options, self.agents, self.models = target, env_options, agents, models
         self._real_envs: dict[str, RealEnv] = {}
 
     def real(self, purpose: str = "play") -> RealEnv:
         """Return a real env. Each purpose has a separate env, which is opened on first use."""
         if purpose not in self._real_envs:
-            self._real_envs[purpose] = make_real(self.target, **self.shared)
+            self._real_envs[purpose] = make_real(self.target, **self.env_options)
         return self._real_envs[purpose]
 
     def usages(self) -> list[Usage]:
@@ -58,7 +58,7 @@ class RunContext:
         self.target.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RunContext, (self.target, self.shared, self.agents, self.models)
+        return RunContext, (self.target, self.env_options, self.agents, self.models)
 
 
 class Job(Protocol[Item]):
@@ -96,7 +96,7 @@ class RolloutJob:
             yield from agent.drive(env, items) if isinstance(agent, CallbackAgent) else rollout(env, agent, items)
             return
         model = run_context.models[self.model]
-        with closing(make_sim_vector(run_context.target, self.envs, model=model, **run_context.shared)) as vector:
+        with closing(make_sim_vector(run_context.target, self.envs, model=model, **run_context.env_options)) as vector:
             if isinstance(agent, CallbackAgent):
                 yield from agent.drive(vector.envs[0], items)
             else:

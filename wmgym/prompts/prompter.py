@@ -61,7 +61,7 @@ class Prompter:
 
         return Question(messages=messages, turns=len(turns), seed=query.seed, check=self.format.read)
 
-    def lessons(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
+    def training_examples(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """Yield a training example for each step that a model would answer: the question, the reply and the turn."""
         history, template = History(), self.format.reply or self.format.assistant
         for turn in model_turns(episode.turns):

@@ -21,7 +21,7 @@ from wmgym.core.errors import DataError
 from wmgym.core.files import atomic_write
 from wmgym.core.records import digest_of
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
-from wmgym.training.texts import passages
+from wmgym.training.texts import read_passages
 
 PAD_MULTIPLE = 32
 """Batches are padded to a multiple of this, so that there are few shapes."""
@@ -71,7 +71,7 @@ class Corpus:
                 if row.max() >= 0 and (is_held_out or limit is None or index < limit):
                     (corpus.held_out if is_held_out else corpus.training).append(row)
         first = next(iter(tokenizers.values()))
-        for tokens in passages(texts, lambda text: first.tokenizer.encode(text).ids, first.end):
+        for tokens in read_passages(texts, lambda text: first.tokenizer.encode(text).ids, first.end):
             corpus.training.append(np.array(tokens, dtype=np.int16))
         if not corpus.training:
             raise DataError(f"no turns to train on in {', '.join(map(str, files))}")

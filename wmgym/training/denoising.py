@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from wmgym.inference.config import EMBEDDINGS, ModelConfig
 from wmgym.inference.network import attend_causally
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.small import attend_in_blocks
-from wmgym.models.folder import CheckpointFiles
 from wmgym.training.trainable import TrainableModel, attend_in_bands
 
 
@@ -100,7 +100,7 @@ class DenoisingModel(TrainableModel):
         self.register_buffer("keeps_embeddings", torch.tensor(False))
 
     @torch.no_grad()
-    def load_checkpoint(self, checkpoint: CheckpointFiles) -> None:
+    def load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Take the weights of a model of either kind. Embeddings are frozen, or those of rare tokens would drift."""
         super().load_checkpoint(checkpoint)
         self.keeps_embeddings.fill_(True)

@@ -28,7 +28,7 @@ from wmgym.prompts.prompter import Prompter
 from wmgym.training.config import FineTuneConfig, TrainConfig
 from wmgym.training.denoising import Blocks, draw_block_size
 from wmgym.training.loop import STATE_FILE, Status, TrainingLoop
-from wmgym.training.texts import passages
+from wmgym.training.texts import read_passages
 
 LORA_RANK = 16
 WARM_UP_SHARE = 0.05
@@ -159,7 +159,7 @@ def make_fine_tuner(
         for done, episode in enumerate(episodes, 1):
             examples += _make_examples(episode, prompters[episode.target], tuner.model, fine_tune.echo_weight)
             progress(done, len(episodes))
-    for tokens in passages(texts, tuner.model.tokens, tuner.model.tokenizer.eos_token_id, tuner.model.context):
+    for tokens in read_passages(texts, tuner.model.tokens, tuner.model.tokenizer.eos_token_id, tuner.model.context):
         examples.append(Example(tokens=tokens, weights=[0.0] + [1.0] * (len(tokens) - 1)))
     if not examples:
         raise DataError(f"no turns to train on in {', '.join(map(str, files))}")
@@ -183,7 +183,7 @@ def _make_examples(episode: Episode, prompter: Prompter, model: Pretrained, echo
     """Tokenize each step with the prompt that inference uses. A step that continues the previous row joins it."""
     limit = min(MAX_TOKENS, model.context or MAX_TOKENS)
     current, previous_observation = Example(), episode.scenario.observation
-    for question, reply, turn in prompter.lessons(episode):
+    for question, reply, turn in prompter.training_examples(episode):
         dropped = 0
         while True:
             messages = question.messages(dropped)
@@ -196,7 +196,7 @@ def _make_examples(episode: Episode, prompter: Prompter, model: Pretrained, echo
                 break
             if dropped == question.turns:
                 raise DataError(f"a step of {episode.task} takes over {limit:,} tokens even without its history")
-            dropped = question.shorter(dropped)
+            dropped = question.next_dropped_count(dropped)
         if example is not current and any(current.weights):
             yield current
         weight = echo_weight if is_echo(turn, previous_observation) else 1.0

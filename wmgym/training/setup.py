@@ -12,7 +12,7 @@ from wmgym.core.target import BUNDLED_MODELS
 from wmgym.training.config import FineTuneConfig, TrainConfig
 from wmgym.training.corpus import Corpus
 from wmgym.training.loop import Status
-from wmgym.training.texts import apart
+from wmgym.training.texts import split_files
 from wmgym.training.trainer import make_trainer
 
 
@@ -30,7 +30,7 @@ def prepare_training(
     `progress` is called with the count so far and the total while the episodes are read.
     """
     _check_options(config, fine_tune)
-    files, texts = apart(paths)
+    files, texts = split_files(paths)
     if fine_tune and fine_tune.uses_transformers(folder):
         with require_extra("hf", "base (--base)"):
             from wmgym.training.finetune import make_fine_tuner

@@ -13,13 +13,13 @@ _SUFFIXES = (".txt", ".md")
 _EPISODE_START = b'{"version":'
 
 
-def apart(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+def split_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """Split paths into episode files and text files."""
     texts = [path for path in paths if path.suffix.lower() in _SUFFIXES and not _holds_episodes(path)]
     return [path for path in paths if path not in texts], texts
 
 
-def passages(
+def read_passages(
     texts: Sequence[Path], encode: Callable[[str], list[int]], end: int, context: int | None = None
 ) -> Iterator[list[int]]:
     """Cut each file's tokens into passages that overlap by one token. Each passage finishes with `end`."""

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from wmgym.inference.config import EMBEDDINGS, ModelConfig
 from wmgym.inference.network import Block, Network, attend_causally
-from wmgym.models.folder import CheckpointFiles
+from wmgym.models.checkpoint import Checkpoint
 
 AUX_LOSS_WEIGHT = 0.5
 """The weight of the auxiliary loss, which is on the names in the rest of the answer."""
@@ -46,9 +46,9 @@ class TrainableModel(nn.Module):
             nn.init.normal_(matrix, std=0.02)
 
     @torch.no_grad()
-    def load_checkpoint(self, checkpoint: CheckpointFiles) -> None:
+    def load_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Take the weights of a trained model. Each token must be a separate lead."""
-        self.network.load_state_dict(Network.from_weights(checkpoint.shape, checkpoint.weights).state_dict())
+        self.network.load_state_dict(Network.from_weights(checkpoint.config, checkpoint.weights).state_dict())
         size = len(self.parts)
         self.vectors.zero_()[:size] = torch.from_numpy(checkpoint.weights[EMBEDDINGS][:size])
 

@@ -22,7 +22,7 @@ from wmgym.core.records import Scenario
 from wmgym.core.registry import make_target, target_names
 from wmgym.core.target import BUNDLED_MODELS, bundled_folders
 from wmgym.inference.config import EMBEDDINGS, ModelConfig
-from wmgym.models.folder import CheckpointFiles
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
 from wmgym.prompts.prompt_file import DEFAULT_PROMPT, PromptFile
 from wmgym.training.augment import FIRST_COPY_BATCHES, Swaps, augment_batches, find_copied, find_swaps, scramble_rows
@@ -85,9 +85,9 @@ class Trainer(TrainingLoop[Sequence[Row]]):
         model = self.model
         tensors = {EMBEDDINGS: model.embedding_table()} | model.network.llama_weights()
         weights = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-        CheckpointFiles(
-            tokenizers=self.tokenizers, shape=model.network.config, weights=weights, block=model.block
-        ).save(self.folder)
+        Checkpoint(tokenizers=self.tokenizers, config=model.network.config, weights=weights, block=model.block).save(
+            self.folder
+        )
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         state = {"student": model.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
         with atomic_write(self.folder / STATE_FILE) as path:
@@ -184,7 +184,7 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
 
 
 def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, base: str) -> Trainer:
-    checkpoint = CheckpointFiles.read(_find_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
+    checkpoint = Checkpoint.read(_find_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
     if checkpoint.block and not config.block:
         raise ConfigError(f"{base} is a masked-diffusion model; set block (pass --objective diffusion)")
     model = load_trainable(checkpoint, config.block)
@@ -195,24 +195,24 @@ def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, b
 
 
 def _resume(folder: Path, config: TrainConfig) -> Trainer:
-    checkpoint = CheckpointFiles.read(folder)
+    checkpoint = Checkpoint.read(folder)
     if (block := checkpoint.block) != config.block:
         flags = f"with --objective diffusion --block {block}" if block else "without --objective diffusion"
         raise ConfigError(f"the run in {folder} was started {flags} (block={block}); resume it in the same way")
     with reraise_as(DataError, f"{folder / STATE_FILE} is damaged"):
         state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
-        model = _make_model(checkpoint.shape, state["student"]["parts"].tolist(), checkpoint.tokenizers, block)
+        model = _make_model(checkpoint.config, state["student"]["parts"].tolist(), checkpoint.tokenizers, block)
         trainer = Trainer(model, checkpoint.tokenizers, config, folder)
         trainer.resume(state)
     return trainer
 
 
-def load_trainable(checkpoint: CheckpointFiles, block: int | None) -> TrainableModel:
+def load_trainable(checkpoint: Checkpoint, block: int | None) -> TrainableModel:
     """Return a model that continues from a checkpoint. The parts of tokens are not stored, so each token is a lead."""
-    size = checkpoint.shape.vocab_size
+    size = checkpoint.config.vocab_size
     if checkpoint.block:
         size -= 1  # The last embedding is the mask.
-    model = _make_model(checkpoint.shape, [[token, 0, 0] for token in range(size)], checkpoint.tokenizers, block)
+    model = _make_model(checkpoint.config, [[token, 0, 0] for token in range(size)], checkpoint.tokenizers, block)
     model.load_checkpoint(checkpoint)
     return model
 

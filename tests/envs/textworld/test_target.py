@@ -28,7 +28,7 @@ def real():
 
 @pytest.mark.parametrize("task", BUNDLED[:4])
 def test_a_bundled_game_matches_the_engine_and_its_walkthrough_wins(real, task):
-    scenario, start = real.target.scenario(task), real.target.library.start(task)
+    scenario, start = real.target.scenario(task), real.target.game_cache.start(task)
     assert (scenario.observation, scenario.state) == (start["observation"], start["state"])
     [episode] = wmgym.rollout(real, "expert", tasks=[task])
     assert episode.success and episode.turns[-1].score == scenario.state["max_score"]
@@ -95,7 +95,7 @@ def test_a_game_from_tw_make_plays_in_both_twins_under_any_name(tmp_path):
 
 
 def test_a_missing_or_damaged_file_is_named(real, tmp_path):
-    story = Path(shutil.copy(real.target.library.story("coin/0"), tmp_path / "game.z8"))
+    story = Path(shutil.copy(real.target.game_cache.story("coin/0"), tmp_path / "game.z8"))
     with pytest.raises(wmgym.DataError, match=r"game\.json"):
         real.reset(options={"task": str(story)})
     story.with_suffix(".json").write_text("{}")

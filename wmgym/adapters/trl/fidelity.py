@@ -86,7 +86,7 @@ class Fidelity:
                 raise DataError(f"{episode.task} was played in model {episode.model}; fidelity needs real episodes")
             if episode.target != self._target.name:
                 raise DataError(f"{episode.task} is an episode of {episode.target}, not of {self._target.name}")
-            steps = [(question, turn) for question, _, turn in self._prompter.lessons(episode)]
+            steps = [(question, turn) for question, _, turn in self._prompter.training_examples(episode)]
             if self._target.is_tool_world(episode.scenario):
                 steps = [(question, turn) for question, turn in steps if turn.notes]
             if steps:

@@ -16,11 +16,11 @@ from wmgym.core.pin import PARTS, Pin
 from wmgym.core.records import Json, Prediction, Query
 from wmgym.core.target import Target
 from wmgym.inference.config import is_small_checkpoint
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.pinning import write_pinned
 from wmgym.models.diffusion.sampler import Codec, Denoiser, Draft, Job, Sampler, gather, run_job
 from wmgym.models.diffusion.settings import PublishedSampling, Sampling
 from wmgym.models.diffusion.small import SmallCodec, SmallDenoiser
-from wmgym.models.folder import CheckpointFiles
 from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 
 _RUNTIME_OPTIONS = {"batch", "device", "memory_gib", "trust_remote_code"}
@@ -62,11 +62,11 @@ class DiffusionModel:
             self.codec = PublishedCodec(denoiser.model, prompter, sampling.max_tokens)
             self.steerable = "steering" in prompter.format.variables
             return
-        checkpoint = CheckpointFiles.read(Path(source).expanduser())
+        checkpoint = Checkpoint.read(Path(source).expanduser())
         if not checkpoint.block:
             remedy = f"load it as hf:{source}, or convert it with `wmgym train --base {source} --objective diffusion`"
             raise ConfigError(f"{source} is an autoregressive model; {remedy}")
-        if sampling.max_tokens >= (context := checkpoint.shape.max_position_embeddings):
+        if sampling.max_tokens >= (context := checkpoint.config.max_position_embeddings):
             raise ConfigError(f"{name} reads {context:,} tokens, prompt and reply together; lower max_tokens")
         self.target = checkpoint.choose_target(name, target.name if target else None)
         episode_tokenizer = checkpoint.tokenizers[self.target]

@@ -175,7 +175,7 @@ class PublishedCodec:
                 raise ModelError(
                     f"{len(tokens)} tokens and max_tokens={self._max_tokens} exceed the model's {model.context}"
                 )
-            dropped = question.shorter(dropped)
+            dropped = question.next_dropped_count(dropped)
 
     def encode(self, text: str) -> list[int]:
         """Return the tokens of a text, without special tokens."""

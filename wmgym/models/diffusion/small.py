@@ -14,9 +14,9 @@ from wmgym.core.records import Outcome, Query, model_turns
 from wmgym.inference.eager import EagerRunner
 from wmgym.inference.kv_cache import CachedSequence, KVCache, Span
 from wmgym.inference.tokens import Tokens, pack_tokens
+from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.sampler import DenoiseRequest
 from wmgym.models.diffusion.settings import Sampling
-from wmgym.models.folder import CheckpointFiles
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, parse_reply
 
 BLOCK, THRESHOLD = 8, 0.99
@@ -54,11 +54,11 @@ class SmallDenoiser:
 
     threshold, aligned = THRESHOLD, False
 
-    def __init__(self, checkpoint: CheckpointFiles, end: int, settings: Sampling) -> None:
-        self.mask, self.ends = checkpoint.shape.vocab_size - 1, {end}
+    def __init__(self, checkpoint: Checkpoint, end: int, settings: Sampling) -> None:
+        self.mask, self.ends = checkpoint.config.vocab_size - 1, {end}
         self.tokens_computed = 0
         self.block = settings.block or min(BLOCK, checkpoint.block or BLOCK)
-        self._runner = EagerRunner(checkpoint.shape, checkpoint.weights, settings.device)
+        self._runner = EagerRunner(checkpoint.config, checkpoint.weights, settings.device)
         self._kv_cache = KVCache(self._runner.allocate, int(settings.memory_gib * 2**30))
 
     def logits(self, requests: Sequence[DenoiseRequest]) -> list[Tensor]:

@@ -21,7 +21,7 @@ VERSION = 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class CheckpointFiles:
+class Checkpoint:
     """A trained small model.
 
     Attributes:
@@ -31,12 +31,12 @@ class CheckpointFiles:
     """
 
     tokenizers: Mapping[str, EpisodeTokenizer]
-    shape: ModelConfig
+    config: ModelConfig
     weights: Mapping[str, NDArray[Any]]
     block: int | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> CheckpointFiles:
+    def read(cls, folder: Path) -> Checkpoint:
         """Read a folder that `save` wrote, and check that its files belong together."""
         if not is_small_checkpoint(folder):
             raise DataError(f"{folder} is not a folder written by `wmgym train`: it has no wmgym.json")
@@ -53,11 +53,11 @@ class CheckpointFiles:
             for target, source in templates.items():
                 context_config = ContextConfig(**metadata.get("readings", {}).get(target, {}))
                 tokenizers[target] = EpisodeTokenizer(tokenizer, ScenarioTemplate(source), context_config)
-            return cls(tokenizers=tokenizers, shape=config, weights=weights, block=metadata.get("block"))
+            return cls(tokenizers=tokenizers, config=config, weights=weights, block=metadata.get("block"))
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced atomically."""
-        config, episode_tokenizer = self.shape, next(iter(self.tokenizers.values()))
+        config, episode_tokenizer = self.config, next(iter(self.tokenizers.values()))
         llama: dict[str, Any] = {"architectures": ["LlamaForCausalLM"], "model_type": "llama"}
         llama |= {"hidden_act": "silu", "dtype": "float32"}
         if self.block:
@@ -115,7 +115,7 @@ def _check_shapes(config: ModelConfig, weights: Mapping[str, NDArray[Any]]) -> N
     if config.num_attention_heads % config.num_key_value_heads:
         raise ValueError("num_attention_heads must be a multiple of num_key_value_heads")
     tables = [EMBEDDINGS, HEAD] if HEAD in weights else [EMBEDDINGS]
-    shapes = config.weights() | dict.fromkeys(tables, (config.vocab_size, config.hidden_size))
+    shapes = config.weight_shapes() | dict.fromkeys(tables, (config.vocab_size, config.hidden_size))
     for name, shape in shapes.items():
         if weights[name].shape != shape:
             raise ValueError(f"{name} has the shape {weights[name].shape}, but config.json says {shape}")

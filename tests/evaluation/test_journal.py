@@ -97,6 +97,8 @@ def test_a_run_that_stored_its_options_as_text_resumes(tmp_path, monkeypatch):
     first = resume(**options)
     stored = json.loads((tmp_path / "run.json").read_text())
     assert stored["target"]["size"] == 3
+    with pytest.raises(wmgym.ConfigError, match="differs from this one in its target"):
+        resume(**options | {"slope": "0.7"})
     stored["target"] |= options
     (tmp_path / "run.json").write_text(json.dumps(stored))
     assert resume(**options).trials == first.trials

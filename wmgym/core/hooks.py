@@ -147,11 +147,11 @@ class CliHooks:
     edition: str = ""
 
     def resume_key(self) -> Json:
-        """Return what must be unchanged for `--resume`: by default, public `str`, `int` and `Path` attributes."""
+        """Return what must be unchanged for `--resume`: by default, public texts, numbers and paths."""
         return {
             name: str(value.resolve()) if isinstance(value, Path) else value
             for name, value in vars(self).items()
-            if isinstance(value, str | int | Path) and not name.startswith("_")
+            if isinstance(value, str | int | float | Path) and not name.startswith("_")
         }
 
     def install(self, report: Callable[[str], object]) -> None:

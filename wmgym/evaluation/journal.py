@@ -127,7 +127,7 @@ def resume_key_of(agent_or_model: object) -> Json:
 
 
 def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
-    """Older versions passed `-o size=3` to the target as text, and stored "3". Accept that text for the number 3."""
+    """Older versions stored `-o size=3` as the text "3", and stored no floats. Accept such a key."""
     current_key = target.resume_key()
     if not isinstance(stored_key, dict) or not isinstance(current_key, dict):
         return stored_key
@@ -136,9 +136,9 @@ def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
         if isinstance(value, int | float) and isinstance(stored_key.get(name), str):
             with suppress(ValidationError):
                 if TypeAdapter(type(value)).validate_python(stored_key[name]) == value:
-                    del upgraded[name]
-                    if name in current_key:  # By default, floats are not in the key.
-                        upgraded[name] = current_key[name]
+                    upgraded[name] = value
+        elif isinstance(value, float) and name in current_key:
+            upgraded.setdefault(name, value)
     return upgraded
 
 

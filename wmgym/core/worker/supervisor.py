@@ -7,11 +7,13 @@ forked worker imports wmgym.
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 _POLL_SECONDS = 0.05
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGCHLD)
@@ -22,7 +24,7 @@ def supervise(socket: int, parent: int) -> None:
     received: list[int] = []
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, lambda number, _: received.append(number))
-    with tempfile.TemporaryDirectory(prefix="wmgym-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="wmgym-", ignore_cleanup_errors=True) as scratch:
         if (worker := os.fork()) == 0:
             try:
                 _run_worker(socket, scratch)
@@ -36,6 +38,9 @@ def supervise(socket: int, parent: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(worker, signal.SIGKILL)
         os.waitpid(worker, 0)
+    if Path(scratch).exists():  # A browser in another process group may have been writing there as it died.
+        time.sleep(1)
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _run_worker(socket: int, scratch: str) -> None:

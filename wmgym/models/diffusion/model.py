@@ -44,6 +44,7 @@ class DiffusionModel:
         source = name.removeprefix("diffusion:")
         if target and name == "bundled-diffusion":
             source = str(target.bundled_diffusion)
+        self.needs_hidden_state = is_small_checkpoint(source)
         if is_small_checkpoint(source):
             self._prompt_options = {}
             sampling = Sampling.of(name, options)

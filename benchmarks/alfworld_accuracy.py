@@ -5,8 +5,6 @@ The first run records real episodes into a folder. That takes up to an hour and 
     python benchmarks/alfworld_accuracy.py runs/real [--model hf:FOLDER] [--agent-actions FILE]
 """
 
-from __future__ import annotations
-
 import argparse
 from collections import Counter
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 python benchmarks/chart.py alfworld.json scienceworld.json textworld.json > docs/speed.svg
 """
 
-from __future__ import annotations
-
 import json
 import math
 import sys

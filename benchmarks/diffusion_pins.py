@@ -7,8 +7,6 @@ again with the error pinned or, for an autoregressive model, with a directive in
     python benchmarks/diffusion_pins.py score TEST.jsonl diffusion:FOLDER hf:FOLDER ...
 """
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -4,8 +4,6 @@ python benchmarks/diffusion_table.py table ALFWorld EPISODES.jsonl bundled bundl
 python benchmarks/diffusion_table.py chart ALFWorld EPISODES.jsonl bundled-diffusion > docs/diffusion.svg
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import time

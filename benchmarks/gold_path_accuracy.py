@@ -5,8 +5,6 @@ The first run records real episodes into a folder, and can be resumed. For detai
     python benchmarks/gold_path_accuracy.py TARGET runs/real [--model hf:FOLDER] [--agent-actions FILE]
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

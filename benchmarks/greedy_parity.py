@@ -3,8 +3,6 @@
 python benchmarks/greedy_parity.py [TARGET] [--steps 2000]
 """
 
-from __future__ import annotations
-
 import argparse
 from contextlib import closing
 from itertools import islice

@@ -5,8 +5,6 @@ Each width plays the same recorded actions, in a new process, and the widths tak
     python benchmarks/live_envs.py [--rounds 3] [--steps 100000]
 """
 
-from __future__ import annotations
-
 import argparse
 import math
 from collections import defaultdict

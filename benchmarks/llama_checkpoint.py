@@ -3,8 +3,6 @@
 python benchmarks/llama_checkpoint.py [CHECKPOINT] [--envs 8] [--steps 3]
 """
 
-from __future__ import annotations
-
 import argparse
 import time
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Test episodes of a real engine, recorded once so that any model can be scored on them in a minute."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path

@@ -3,8 +3,6 @@
 python benchmarks/served_throughput.py MODEL URL [--prompt FORMAT] [--steps N]
 """
 
-from __future__ import annotations
-
 import argparse
 import asyncio
 import time

@@ -3,8 +3,6 @@
 python benchmarks/webshop_anchoring.py [--model hf:FOLDER] [--split test] [--episodes 500]
 """
 
-from __future__ import annotations
-
 import argparse
 from statistics import fmean
 

@@ -3,8 +3,6 @@
 python scripts/bundle_scenarios.py ScienceWorld|TextWorld
 """
 
-from __future__ import annotations
-
 import argparse
 from contextlib import closing
 

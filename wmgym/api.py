@@ -1,7 +1,5 @@
 """`wmgym.tasks` and `wmgym.rollout`, which accept targets and agents by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, cycle
 from typing import Any

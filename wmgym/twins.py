@@ -1,7 +1,5 @@
 """The entry points of `gym.make` and `gym.make_vec`. They turn names and options into targets, models and envs."""
 
-from __future__ import annotations
-
 import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any

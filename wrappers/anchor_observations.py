@@ -1,7 +1,5 @@
 """Replacing predicted observations with real ones."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any

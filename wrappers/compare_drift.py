@@ -1,7 +1,5 @@
 """A step-by-step comparison of the model with the real env."""
 
-from __future__ import annotations
-
 import gymnasium as gym
 from rapidfuzz.distance import Indel
 

@@ -1,7 +1,5 @@
 """Seeded failures, with any model and in either twin."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Parts of a world model's replies, fixed in advance."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict

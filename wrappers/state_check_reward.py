@@ -1,7 +1,5 @@
 """Reward and ending from the true state."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any

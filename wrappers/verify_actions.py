@@ -1,7 +1,5 @@
 """Trying an irreversible action in a world model before it is run."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

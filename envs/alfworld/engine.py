@@ -1,7 +1,5 @@
 """The real twin: TextWorld's PDDL interpreter, which runs on the Fast Downward planner."""
 
-from __future__ import annotations
-
 from importlib import metadata
 from importlib.resources import files
 from importlib.util import find_spec

@@ -1,7 +1,5 @@
 """The engine's longer replies, which the rules must reproduce exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 REFUSAL = "Nothing happens."

@@ -1,7 +1,5 @@
 """The hidden state of a game, with the engine's names and order, and its briefing for language models."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from itertools import chain
 

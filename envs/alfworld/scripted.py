@@ -1,7 +1,5 @@
 """An agent that reads only the text, and searches the room as a person would."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

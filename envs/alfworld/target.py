@@ -1,7 +1,5 @@
 """The ALFWorld target."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

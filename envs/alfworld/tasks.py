@@ -1,7 +1,5 @@
 """The tasks: games generated from a number, and the official games in a folder that the user has downloaded."""
 
-from __future__ import annotations
-
 import os
 import tomllib
 import warnings

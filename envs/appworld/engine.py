@@ -1,7 +1,5 @@
 """The real twin of AppWorld. It runs in a worker process, and AppWorld itself runs in a child of that process."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import replace
 from pathlib import Path

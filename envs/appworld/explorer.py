@@ -1,7 +1,5 @@
 """An agent that makes training data: random writes, list calls and mistakes on the APIs of the generated tasks."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress

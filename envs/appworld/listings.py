@@ -1,7 +1,5 @@
 """A reimplementation of how AppWorld filters, ranks, sorts and pages: `api_docs`, and the lists of generated tasks."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence

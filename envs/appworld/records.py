@@ -1,7 +1,5 @@
 """AppWorld's data as records, with one collection per table: reading them from SQLite, and looking them up."""
 
-from __future__ import annotations
-
 import json
 import re
 import sqlite3

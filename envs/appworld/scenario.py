@@ -1,7 +1,5 @@
 """An AppWorld task as a `ToolTask`: the replies that need no model or engine, and the notes for the model."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """An agent for the generated tasks. It reads only the instruction and the replies."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Actions as cells of Python in a sandboxed shell. The twins differ only in what answers a cell's API calls."""
 
-from __future__ import annotations
-
 import os
 import threading
 import time

@@ -1,7 +1,5 @@
 """AppWorld as a wmgym target."""
 
-from __future__ import annotations
-
 import os
 import re
 import textwrap

@@ -1,7 +1,5 @@
 """AppWorld's task ids: generated tasks, each in a small random world, and the official tasks of a data folder."""
 
-from __future__ import annotations
-
 import json
 import re
 import tomllib

@@ -1,7 +1,5 @@
 """BFCL's backend classes, which implement its functions. They are called without `eval`."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import json

@@ -1,7 +1,5 @@
 """The real twin of BFCL: its backends, and its state and response checkers. It runs in a worker process."""
 
-from __future__ import annotations
-
 from wmgym.core.jsondata import make_patch
 from wmgym.core.records import History, Json, Turn
 from wmgym.envs.bfcl.backends import Backends

@@ -1,7 +1,5 @@
 """An agent that makes training data: it plays the ground truth with extra calls and changed values."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from random import Random

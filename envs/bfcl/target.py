@@ -1,7 +1,5 @@
 """BFCL's multi-turn sets as a wmgym target."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """BFCL's task ids, entries and function docs, read from its installed package."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Tools for writing an agent as a generator, which yields actions and receives their observations."""
 
-from __future__ import annotations
-
 import re
 import string
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Files that are slow to build: the cache, which many processes can share, and the bundles that ship with wmgym."""
 
-from __future__ import annotations
-
 import json
 import lzma
 import os

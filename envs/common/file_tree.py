@@ -1,7 +1,5 @@
 """What the shells and Web share: a task starts from a tree of files, which is generated or read from a folder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A child process that answers each line of JSON on its stdin with one line of JSON on its stdout."""
 
-from __future__ import annotations
-
 import json
 import os
 import selectors

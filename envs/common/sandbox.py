@@ -1,7 +1,5 @@
 """Starts a process for an agent's code under bubblewrap. The process has no network, and cannot write to the host."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

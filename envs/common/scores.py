@@ -5,8 +5,6 @@ The file has `version` (1), `tests` and `measurements`. `tests` maps an id to a 
 Each item of `measurements` has the fields of `Measurement`.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The real twin: ScienceWorld's Scala simulator, running in a JVM."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Agents that see the hidden state and make mistakes on purpose, to produce training and test data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Generator, Sequence
 from random import Random

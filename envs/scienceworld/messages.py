@@ -1,7 +1,5 @@
 """The engine's fixed sentences that wmgym must recognise."""
 
-from __future__ import annotations
-
 import re
 
 from rapidfuzz import fuzz, process

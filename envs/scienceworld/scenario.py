@@ -1,7 +1,5 @@
 """The hidden state, read from a loaded simulator without changing it, and the briefing for language models."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

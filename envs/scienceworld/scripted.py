@@ -1,7 +1,5 @@
 """An agent that reads only the text. It knows the floor plan, how paints mix and how long animals live."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Generator
 

@@ -1,7 +1,5 @@
 """The ScienceWorld target."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence

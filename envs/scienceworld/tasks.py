@@ -1,7 +1,5 @@
 """What is known without the engine: the tasks, their splits, and the floor plan that all tasks share."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from functools import cache

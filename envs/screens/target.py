@@ -1,7 +1,5 @@
 """The Android and OS targets, and the actions that they allow. Neither has a real twin."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from contextlib import suppress

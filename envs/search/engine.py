@@ -1,7 +1,5 @@
 """The real twin of Search: SQLite's full-text search over the invented pages."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """An agent that answers a question one hop at a time, using only the tools' replies."""
 
-from __future__ import annotations
-
 import re
 
 from wmgym.core.records import Transcript

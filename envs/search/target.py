@@ -1,7 +1,5 @@
 """Search over invented pages as a wmgym target."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 

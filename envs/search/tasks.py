@@ -1,7 +1,5 @@
 """Seeded knowledge bases of invented people, companies, towns and rivers, each with a multi-hop question."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """StableToolBench as a wmgym target. It has no state, no checks and no real twin."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import re

@@ -1,7 +1,5 @@
 """The real twin: a compiled Inform 7 story, running in Jericho's Z-machine."""
 
-from __future__ import annotations
-
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The text that goes into the engine and the text that comes out of it."""
 
-from __future__ import annotations
-
 import re
 
 NO_VERB = "That's not a verb I recognise."

@@ -1,7 +1,5 @@
 """The hidden state of a game, read from the JSON file that TextWorld writes beside the story file."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

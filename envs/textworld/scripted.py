@@ -1,7 +1,5 @@
 """An agent that reads only the text. It builds a map, and looks for each thing in the room that mentioned it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Generator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The TextWorld target."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

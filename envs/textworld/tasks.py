@@ -1,7 +1,5 @@
 """The tasks: four families of generated games, the user's game files, and the cache that holds both."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Any set of tools as a wmgym target."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap

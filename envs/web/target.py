@@ -1,7 +1,5 @@
 """The Web target."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from contextlib import closing

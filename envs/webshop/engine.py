@@ -1,7 +1,5 @@
 """The real twin: a reimplementation of WebShop's text engine, and a client for a running WebShop server."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """A shopper that makes mistakes on purpose, to produce training data. It reads only the pages."""
 
-from __future__ import annotations
-
 from random import Random
 
 from wmgym.core.records import Transcript

@@ -1,7 +1,5 @@
 """The text of WebShop's pages, and the syntax of its actions."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """The product search: BM25 with the same settings and English text analysis as WebShop's Lucene index."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

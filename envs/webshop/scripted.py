@@ -1,7 +1,5 @@
 """A shopper that reads only the pages."""
 
-from __future__ import annotations
-
 import re
 
 from wmgym.core.records import HELD_BACK_PREFIX, Transcript

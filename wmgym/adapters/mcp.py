@@ -1,7 +1,5 @@
 """Serving a sim env as an MCP server, and as StableToolBench's virtual API."""
 
-from __future__ import annotations
-
 import json
 import threading
 from typing import Any, Protocol, runtime_checkable

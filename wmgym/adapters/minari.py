@@ -1,7 +1,5 @@
 """Writing episodes as a Minari dataset."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """Serving a wmgym env as an OpenEnv server."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any

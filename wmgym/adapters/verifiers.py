@@ -1,7 +1,5 @@
 """A target as a task set for the `verifiers` library, which finds it by the id `wmgym-verifiers`."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator
 from typing import Any

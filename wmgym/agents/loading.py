@@ -1,7 +1,5 @@
 """Loading an agent from a string."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from wmgym.agents.react import ReActAgent

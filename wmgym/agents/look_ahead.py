@@ -1,7 +1,5 @@
 """An agent that tries candidate actions in a world model before it acts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

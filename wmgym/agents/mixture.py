@@ -1,7 +1,5 @@
 """An agent that mixes several agents."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from random import Random

@@ -1,7 +1,5 @@
 """Finding the action in an agent's reply."""
 
-from __future__ import annotations
-
 import json
 import re
 from contextlib import suppress

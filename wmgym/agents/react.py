@@ -1,7 +1,5 @@
 """An agent that prompts a chat model to think and then act (ReAct; Yao et al., 2022)."""
 
-from __future__ import annotations
-
 import tomllib
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence

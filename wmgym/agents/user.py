@@ -1,7 +1,5 @@
 """The simulated user of a tool world."""
 
-from __future__ import annotations
-
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path

@@ -3,8 +3,6 @@
 Each runtime is a context manager that yields a world model. Its libraries are optional, so it imports them itself.
 """
 
-from __future__ import annotations
-
 import json
 import socket
 import subprocess

@@ -1,7 +1,5 @@
 """`wmgym bench`."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`wmgym collect`."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import closing
 from pathlib import Path

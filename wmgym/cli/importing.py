@@ -1,7 +1,5 @@
 """`wmgym import`."""
 
-from __future__ import annotations
-
 import re
 import sys
 import warnings

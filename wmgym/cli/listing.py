@@ -1,7 +1,5 @@
 """`wmgym list`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Argument

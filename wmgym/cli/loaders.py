@@ -1,7 +1,5 @@
 """Loading the models and agents that are named on the command line, with their options."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any

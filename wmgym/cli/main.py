@@ -1,7 +1,5 @@
 """The entry point. It prints every expected error as one line."""
 
-from __future__ import annotations
-
 import sys
 import warnings
 from pathlib import Path

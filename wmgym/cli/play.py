@@ -1,7 +1,5 @@
 """`wmgym play`."""
 
-from __future__ import annotations
-
 import sys
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`wmgym prompt`."""
 
-from __future__ import annotations
-
 import json
 from contextlib import closing
 from typing import Annotated

@@ -1,7 +1,5 @@
 """`wmgym serve`."""
 
-from __future__ import annotations
-
 import socket
 import sys
 from functools import partial

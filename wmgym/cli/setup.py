@@ -1,7 +1,5 @@
 """`wmgym setup`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from typer import Argument

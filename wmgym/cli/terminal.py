@@ -1,7 +1,5 @@
 """Tables, progress bars and safe text for the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """`wmgym train`."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from functools import partial
 from pathlib import Path

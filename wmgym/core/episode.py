@@ -1,7 +1,5 @@
 """A played episode and the JSON Lines file that stores it."""
 
-from __future__ import annotations
-
 import json
 import mmap
 import os

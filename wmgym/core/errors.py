@@ -1,7 +1,5 @@
 """The errors that wmgym raises. Each message is one line that names the cause and, where there is one, the remedy."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

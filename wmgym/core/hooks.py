@@ -1,7 +1,5 @@
 """The optional hooks of a `Target`, in four groups. Every hook has a default, so a new target can skip this file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

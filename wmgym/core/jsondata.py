@@ -3,8 +3,6 @@
 A tool world's records are its initial state plus the JSON Patches (RFC 6902) of its turns.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections import Counter

@@ -1,7 +1,5 @@
 """What a world model, an agent and an engine must do. Their optional attributes are in `traits.py`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Protocol, runtime_checkable
 

@@ -1,7 +1,5 @@
 """Finding things by name: registered targets, and "python:module:name" strings."""
 
-from __future__ import annotations
-
 import inspect
 import pkgutil
 import re

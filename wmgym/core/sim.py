@@ -1,7 +1,5 @@
 """The simulated twin."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections import defaultdict

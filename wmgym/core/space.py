@@ -1,7 +1,5 @@
 """A Gymnasium space of any Unicode text, with support for the shared memory of async vector envs."""
 
-from __future__ import annotations
-
 import multiprocessing
 import string
 from collections.abc import Sequence

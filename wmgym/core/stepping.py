@@ -1,7 +1,5 @@
 """Stepping many envs with one model call: for vectors and rollouts, for asyncio tasks, and for forks of an episode."""
 
-from __future__ import annotations
-
 import asyncio
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence

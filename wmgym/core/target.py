@@ -1,7 +1,5 @@
 """A target: everything that is particular to one environment. Its sim env and its real env both use it."""
 
-from __future__ import annotations
-
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The base class of the sim env and the real env: tasks, seeds, screening, step limits, rewards and endings."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

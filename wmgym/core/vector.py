@@ -1,7 +1,5 @@
 """A vector env that asks the world model once per step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import deepcopy

@@ -1,7 +1,5 @@
 """Early experience: the results of other actions in the states that an expert visited."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Converting episodes to conversations for training."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 
 from wmgym.agents.react import ReActPrompt

@@ -1,7 +1,5 @@
 """Converting logged conversations to episodes, and adding the hidden state that logs lack."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from collections import Counter

@@ -1,7 +1,5 @@
 """Reading log files, and parsing their records from OpenAI's or ShareGPT's layout into plain messages."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Asking a world model to predict each step of real episodes. Exact match is computed from these predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

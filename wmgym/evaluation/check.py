@@ -1,7 +1,5 @@
 """`wmgym check`: play the same tasks in both twins, and replay the sim's actions in the real env."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress

@@ -1,7 +1,5 @@
 """The change in success rate between two sets of episodes of the same tasks."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 The folder holds the settings in `run.json`. Each stage has `NAME.jsonl` for its episodes and `NAME.clock` for its time.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import time

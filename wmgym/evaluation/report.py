@@ -1,7 +1,5 @@
 """The results of `wmgym check`, and their JSON and HTML forms."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any

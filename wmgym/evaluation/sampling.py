@@ -1,7 +1,5 @@
 """Choosing which tasks of a split are played."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from itertools import count, islice
 from random import Random

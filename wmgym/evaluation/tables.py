@@ -1,7 +1,5 @@
 """The results of `wmgym check` and `wmgym eval` as rows of text and diffs, for the terminal and the HTML page."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

@@ -4,8 +4,6 @@ Every sum runs in a fixed order, so a token's result is bit-identical in any bat
 are padded to a multiple of four rows, and the values in the padding are never used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

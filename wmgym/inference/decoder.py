@@ -1,7 +1,5 @@
 """Greedy decoding with continuous batching: finished replies leave the batch, and waiting prompts take their place."""
 
-from __future__ import annotations
-
 import math
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """The torch runner, for a network of any size on any device."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """The KV cache of running episodes, so that a step computes only its new tokens."""
 
-from __future__ import annotations
-
 from bisect import bisect_right, insort
 from collections import OrderedDict, deque
 from collections.abc import Callable, Container, Hashable, Sequence

@@ -1,7 +1,5 @@
 """The interface through which the decoder runs a network, and the choice between its two implementations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 

@@ -3,8 +3,6 @@
 The vectors support `+`, `-`, `*` and `/`. Indices are not checked.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any

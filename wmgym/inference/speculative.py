@@ -1,7 +1,5 @@
 """Drafts for speculative decoding. One forward pass verifies a whole draft, and a wrong draft costs only time."""
 
-from __future__ import annotations
-
 from wmgym.inference.tokens import Tokens
 
 _LOOKUPS = ((12, 23), (6, 7), (3, 3))

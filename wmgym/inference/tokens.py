@@ -1,7 +1,5 @@
 """Token ids as the characters of a `str`, so that joining, comparing and searching them run in C."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The backend for "hf:" models, which runs a causal `transformers` checkpoint in this process."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Removing reasoning from a model's reply, and escaping chat tags in text that is shown to a model."""
 
-from __future__ import annotations
-
 import re
 
 from wmgym.core.errors import ModelError

@@ -1,7 +1,5 @@
 """Loading a causal `transformers` checkpoint, and applying its chat template."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The records that pass between a chat model and its callers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypedDict

@@ -1,7 +1,5 @@
 """The options of a chat model. `docs/guides/language-models.md` explains them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self

@@ -1,7 +1,5 @@
 """Loading the world model that a string names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The jobs that an `EpisodeExecutor` runs, and the target, agents and models that the jobs use."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What a worker receives, what it runs, and what it sends back."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys

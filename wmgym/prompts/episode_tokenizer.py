@@ -4,8 +4,6 @@ The layout is `SCENARIO <|end|>` and then `ACTION <|reply|> OBSERVATION <|end|>`
 called the opening, the question and the answer. An answer that ends the episode also has an outcome marker.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

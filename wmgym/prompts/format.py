@@ -1,7 +1,5 @@
 """A prompt format: a data file of templates. `docs/guides/prompts.md` explains its keys."""
 
-from __future__ import annotations
-
 import json
 import re
 import tomllib

@@ -7,8 +7,6 @@
 A replacement is sometimes an invented word. That takes several tokens, like any word that training never saw.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

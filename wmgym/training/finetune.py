@@ -1,7 +1,5 @@
 """Fine-tuning a pretrained `transformers` model as a world model, in full or with LoRA."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from collections.abc import Callable, Generator, Iterator, Sequence

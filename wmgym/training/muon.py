@@ -1,7 +1,5 @@
 """The Muon optimizer. `torch.optim.Muon` always works in bfloat16, which most CPUs only emulate."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

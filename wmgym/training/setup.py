@@ -1,7 +1,5 @@
 """Choosing the trainer for a run, and reading its data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 

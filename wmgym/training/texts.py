@@ -1,7 +1,5 @@
 """Plain text, for continued pre-training."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 

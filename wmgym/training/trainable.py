@@ -1,7 +1,5 @@
 """A small autoregressive model during training."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

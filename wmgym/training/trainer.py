@@ -1,7 +1,5 @@
 """Training a small model: from scratch, from another small model, or from the folder of an earlier run."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections import Counter, defaultdict

@@ -1,7 +1,5 @@
 """The real twin of a shell: bash under bubblewrap, in a folder that lives in memory for one episode."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re

@@ -3,8 +3,6 @@
 This file runs as a script inside the sandbox, so it cannot import wmgym. Requests and replies are lines of JSON.
 """
 
-from __future__ import annotations
-
 import base64
 import ctypes
 import json

@@ -1,7 +1,5 @@
 """The base class of the targets whose actions are bash command lines."""
 
-from __future__ import annotations
-
 import fnmatch
 import os
 import re

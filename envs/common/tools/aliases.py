@@ -1,7 +1,5 @@
 """Replacing the ids and tokens that a world model made up with the real values, for a replay."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Converting the operations of an OpenAPI 3 document to tool definitions."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

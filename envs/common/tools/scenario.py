@@ -1,7 +1,5 @@
 """One task of a tool world: its scenario, the notes for the model, and the replies that need no model or tool."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """JSON Schema validation that never uses the network and never takes long."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextvars import ContextVar
 from itertools import islice

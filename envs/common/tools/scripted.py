@@ -1,7 +1,5 @@
 """An agent that plays a task's `solution`, and fills in values from earlier replies."""
 
-from __future__ import annotations
-
 import re
 
 from jsonpointer import resolve_pointer

@@ -1,7 +1,5 @@
 """The base classes of all tool targets and their engines, and the validation of a model's replies."""
 
-from __future__ import annotations
-
 import re
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Sequence

@@ -1,7 +1,5 @@
 """The real tools of `world.yaml`."""
 
-from __future__ import annotations
-
 from hashlib import sha256
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Tokenizing a chat message by message, so that sampled tokens are never tokenized again."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping, Sequence

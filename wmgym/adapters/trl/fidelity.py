@@ -1,7 +1,5 @@
 """The dataset and the reward for training a world model with TRL's `GRPOTrainer`."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import tomllib

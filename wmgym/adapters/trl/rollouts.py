@@ -1,7 +1,5 @@
 """The `rollout_func` and the reward for training a policy in a sim with TRL's `GRPOTrainer`."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager

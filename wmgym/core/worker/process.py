@@ -1,7 +1,5 @@
 """Calling an object that lives in another process, with a deadline."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -4,8 +4,6 @@ The worker may hang in native code, so a separate process does the clean-up. Thi
 forked worker imports wmgym.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import signal

@@ -1,7 +1,5 @@
 """Published masked-diffusion models (SDAR, LLaDA) and masked language models, which `transformers` runs."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

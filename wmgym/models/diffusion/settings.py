@@ -1,7 +1,5 @@
 """The options of a masked-diffusion model. `docs/guides/diffusion.md` explains them."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from pydantic import Field

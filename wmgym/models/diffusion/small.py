@@ -1,7 +1,5 @@
 """A small masked-diffusion model from `wmgym train`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import count

@@ -46,12 +46,10 @@ class ALFWorldEngine:
         return str(state.feedback)
 
     def step(self, action: str) -> Turn:
-        """Run one command."""
         state, score, _ = self._interpreter.step(action)
         self._admissible = state["admissible_commands"]
         outcome = Outcome.SUCCESS if state["won"] else Outcome.ONGOING
         return Turn(action=action, observation=state.feedback, outcome=outcome, score=float(score))
 
     def admissible_actions(self) -> list[str]:
-        """Return the commands that the engine accepts now."""
         return self._admissible

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import digest_of
@@ -68,7 +68,7 @@ class Goal:
         return None
 
     @classmethod
-    def from_pddl(cls, formula: str) -> Goal:
+    def from_pddl(cls, formula: str) -> Self:
         """Parse a goal formula that is in lower case."""
         things = re.findall(r"\(objecttype \?\w+ (\w+)type\)", formula)
         places = re.findall(r"\(receptacletype \?\w+ (\w+)type\)", formula)

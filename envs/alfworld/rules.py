@@ -121,7 +121,6 @@ class ALFWorldRules(Rules[State]):
     """Follows the domain and grammar of the official games, in either dialect."""
 
     def start(self, scenario: Scenario) -> State:
-        """Return the state before the first action."""
         data = scenario.state
         receptacles = data["receptacles"]
         kinds = dict(data["objects"]) | {entry["name"]: entry["kind"] for entry in receptacles}
@@ -150,7 +149,6 @@ class ALFWorldRules(Rules[State]):
         )
 
     def step(self, state: State, action: str) -> tuple[State, str]:
-        """Return the next state and the observation."""
         for pattern, effect in _COMMANDS[state.room.dialect]:
             if match := pattern.fullmatch(action):
                 return effect(state, *match.groups()) or (state, messages.REFUSAL)

@@ -79,7 +79,6 @@ class ALFWorld(Target):
         self._warned = False
 
     def tasks(self, split: str) -> Sequence[str]:
-        """Return the task ids of a split."""
         if split not in OFFICIAL_SIZES:
             return generated_tasks(training=split == self.training_split)
         if split not in self._official_tasks:
@@ -100,7 +99,6 @@ class ALFWorld(Target):
         return read_game_file(game_path(self.data, task))
 
     def engine(self) -> PooledEngine:
-        """Open the real engine."""
         return PooledEngine(self._pool, engine.version(), self.game_file)
 
     def agents(self) -> Mapping[str, AgentLike]:

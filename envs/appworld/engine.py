@@ -33,7 +33,6 @@ class AppWorldEngine(ToolEngine):
         self._guest: _GuestProcess | None = None
 
     def reset(self, task: str) -> str:
-        """Start a task and return its first observation."""
         self._task = find_task(self._library, task)
         self._calls, self._cells = History(), History()
         data = self._library.installation.folder / "data" if self._task.generated_rows else self._library.official_data

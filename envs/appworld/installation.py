@@ -1,7 +1,5 @@
 """The separate Python environment for AppWorld, which `wmgym setup appworld` creates in the cache."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess
@@ -9,6 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from filelock import FileLock
 
@@ -30,7 +29,7 @@ class Installation:
     folder: Path
 
     @classmethod
-    def in_cache(cls) -> Installation:
+    def in_cache(cls) -> Self:
         """Return the installation in wmgym's cache, whether or not it exists yet."""
         return cls(cache_folder() / f"appworld-{RELEASE}")
 

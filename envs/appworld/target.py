@@ -83,11 +83,9 @@ class AppWorld(ToolTarget):
         self._library.installation.install(report)
 
     def tasks(self, split: str) -> Sequence[str]:
-        """Return the task ids of a split."""
         return self._library.task_ids(split)
 
     def tool_task(self, task: str) -> AppWorldTask:
-        """Return a task with its tools and records."""
         return find_task(self._library, task)
 
     def offered(self, scenario: Scenario) -> Sequence[Json]:
@@ -104,7 +102,6 @@ class AppWorld(ToolTarget):
         return self.tool_task(scenario.task).records(history) | {SESSIONS: {}}
 
     def engine(self) -> PooledEngine:
-        """Open the real apps."""
         self._library.installation.check()
         return PooledEngine(self._pool, f"appworld {RELEASE}", str)
 

@@ -23,7 +23,6 @@ class BFCLEngine(ToolEngine):
         return self._task.scenario.observation
 
     def step(self, action: str) -> Turn:
-        """Run one call."""
         turn = self._task.answer_without_tool(self._history, action, self._records) or self._run(action)
         if turn.source == "user" or turn.checks:
             self._judge_request()

@@ -1,10 +1,9 @@
 """A BFCL task as a `ToolTask`, and the notes for the model. Each `final_answer` ends one of the user's requests."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 from jsonpointer import JsonPointer
 
@@ -49,7 +48,7 @@ class BFCLTask(ToolTask):
     requests: Sequence[Request] = ()
 
     @classmethod
-    def from_entry(cls, entry: Json) -> BFCLTask:
+    def from_entry(cls, entry: Json) -> Self:
         """Run the entry's ground truth, to learn what each request should lead to."""
         backends = Backends(entry)
         state = backends.records()

@@ -54,11 +54,9 @@ class BFCL(ToolTarget):
         return task_ids(split)
 
     def tool_task(self, task: str) -> BFCLTask:
-        """Return a task with its tools and records."""
         return _find_task(task)
 
     def engine(self) -> PooledEngine:
-        """Open the real backends."""
         return PooledEngine(self._pool, installed_version(), find_entry)
 
     def agents(self) -> Mapping[str, AgentLike]:

@@ -26,7 +26,6 @@ class FileTreeTarget(Target):
         self.training_split = "train"  # Set on the instance, because the `resume_key` of stored runs has it.
 
     def tasks(self, split: str) -> Sequence[str]:
-        """Return the task ids of a split."""
         return task_ids(split)
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:

@@ -67,7 +67,6 @@ class ScienceWorldEngine:
         return f"{self._server.getTaskDescription()}\n\n{self.step('look around').observation}"
 
     def step(self, action: str) -> Turn:
-        """Run one command."""
         if action.lower() in _SERVER_COMMANDS:
             return Turn(action=action, observation=self._server.step(action), score=self._score)
         result = self._simulator.step(action)  # A Scala tuple of observation, score and done.
@@ -78,7 +77,6 @@ class ScienceWorldEngine:
         return Turn(action=action, observation=observation or UNKNOWN, outcome=outcome, score=self._score)
 
     def admissible_actions(self) -> list[str]:
-        """Return the engine's list of valid actions."""
         entries = json.loads(self._server.getValidActionObjectCombinationsJSON())["validActions"]
         return sorted({entry["action"] for entry in entries})
 
@@ -123,12 +121,10 @@ class OfficialEngine:
         self._env = ScienceWorldEnv(envStepLimit=10**9)
 
     def reset(self, variation: Variation) -> str:
-        """Start a task."""
         self._env.load(variation.name, variation.number, variation.simplifications)
         return self._env.reset()[0]
 
     def step(self, action: str) -> Turn:
-        """Run one command."""
         observation, _, done, info = self._env.step(action)
         return Turn(action=action, observation=observation, outcome=_outcome(info["score"], done=done))
 

@@ -105,7 +105,6 @@ class ScienceWorld(Target):
         return f"{self.simplifications or 'plain'}/{task}.{method}"
 
     def engine(self) -> PooledEngine:
-        """Open the real engine."""
         return PooledEngine(self._pool, engine.version(), self._variation)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:

@@ -25,12 +25,10 @@ class SearchEngine(ToolEngine):
         self._find_task = find_task
 
     def reset(self, task: str) -> str:
-        """Start a task and return its question."""
         self._task = self._find_task(task)
         return self._task.scenario.observation
 
     def step(self, action: str) -> Turn:
-        """Run one call."""
         if turn := self._task.answer_without_tool(History(), action, {}):
             return turn
         call = Call.parse(action)

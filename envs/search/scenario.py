@@ -1,10 +1,9 @@
 """One question with its tools, and the pages that a world model is shown."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from wmgym.core.records import History, Json
 from wmgym.envs.common.tools.call import Call
@@ -50,7 +49,7 @@ class SearchTask(ToolTask):
     number: int = 0
 
     @classmethod
-    def generate(cls, task: str, number: int) -> SearchTask:
+    def generate(cls, task: str, number: int) -> Self:
         """Return the task with this id and number."""
         knowledge_base = make_knowledge_base(number)
         fields = {

@@ -26,11 +26,9 @@ class Search(ToolTarget):
     maturity = "demo tasks"
 
     def tasks(self, split: str) -> Sequence[str]:
-        """Return the task ids of a split."""
         return task_ids(split)
 
     def tool_task(self, task: str) -> SearchTask:
-        """Return a question with its tools."""
         return _find_task(task)
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
@@ -39,7 +37,6 @@ class Search(ToolTarget):
         return _find_task(query.scenario.task).notes(query.history, call, records, withheld)
 
     def engine(self) -> SearchEngine:
-        """Open the search engine."""
         return SearchEngine(_find_task)
 
     def agents(self) -> Mapping[str, AgentLike]:

@@ -24,10 +24,7 @@ RELATIONS: Mapping[str, Mapping[str, tuple[str | range, str]]] = {
         "river": ("river", "{} lies on the {}."),
         "population": (range(1000, 90_000), "{} has a population of {}."),
     },
-    "river": {
-        "source": ("town", "The {} rises near {}."),
-        "length": (range(15, 900), "The {} is {} km long."),
-    },
+    "river": {"source": ("town", "The {} rises near {}."), "length": (range(15, 900), "The {} is {} km long.")},
 }
 
 

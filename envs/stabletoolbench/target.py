@@ -35,7 +35,6 @@ class StableToolBench(ToolTarget):
         return tuple(task for task in self._queries if split in ("all", task.partition("/")[0]))
 
     def tool_task(self, task: str) -> ToolTask:
-        """Return a query with its APIs."""
         if task not in self._tool_tasks:
             query = self._queries.get(task) or self._single_api_queries.get(task)
             if query is None:

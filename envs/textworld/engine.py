@@ -30,7 +30,6 @@ class TextWorldEngine:
         self._tracked_steps = 0
 
     def reset(self, story: Path) -> str:
-        """Start a game and return its first observation."""
         self._story = str(story)
         self._actions = []
         self._tracker = None
@@ -38,7 +37,6 @@ class TextWorldEngine:
         return str(self._game.reset().feedback)
 
     def step(self, action: str) -> Turn:
-        """Run one command."""
         state, score, _ = self._game.step(action)
         self._actions.append(action)
         outcome = Outcome.ONGOING

@@ -56,7 +56,6 @@ class TextWorld(Target):
         self.game_cache = GameCache(check_timeout(deadline))
 
     def tasks(self, split: str) -> Sequence[str]:
-        """Return the task ids of a split."""
         if split != "files":
             return generated_tasks(split)
         if self.data is None:
@@ -79,7 +78,6 @@ class TextWorld(Target):
         return self._start(task)["walkthrough"]
 
     def engine(self) -> PooledEngine:
-        """Open the real engine."""
         return PooledEngine(self._pool, engine.version(), self.game_cache.story)
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:

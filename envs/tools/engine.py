@@ -61,7 +61,6 @@ class BackendEngine(ToolEngine):
         self._calls: list[Call] = []
 
     def reset(self, task: str) -> str:
-        """Start a task and return its first observation."""
         self._task = self._find_task(task)
         self._history, self._calls = History(), []
         self._take_over_backend()
@@ -72,7 +71,6 @@ class BackendEngine(ToolEngine):
         return self._task.scenario.observation
 
     def step(self, action: str) -> Turn:
-        """Run one call."""
         turn = self._task.answer_without_tool(self._history, action, self._records)
         if turn is None and self._backend.read:  # Without `read`, only the tools know who is logged in.
             turn = self._task.refuse_without_login(action, self._records)

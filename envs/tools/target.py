@@ -78,7 +78,6 @@ class Tools(ToolTarget):
         return tuple(task.id for task in self._world.tasks if task.split == split)
 
     def tool_task(self, task: str) -> ToolTask:
-        """Return a task with its tools and records."""
         if task not in self._tool_tasks:
             tasks = self._world.task_by_id
             if task not in tasks:
@@ -87,7 +86,6 @@ class Tools(ToolTarget):
         return self._tool_tasks[task]
 
     def engine(self) -> BackendEngine:
-        """Open the real tools."""
         folder = self.data.parent if self.data else Path()
         return BackendEngine(self._backend_config.open(self._world, folder), self.tool_task)
 

@@ -36,13 +36,11 @@ class Shop:
         self._show_results(None)
 
     def reset(self, task: str) -> str:
-        """Start a task and return the search page."""
         self._goal = self._goal_of(task)
         self._show_results(None)
         return self._render_page()
 
     def step(self, action: str) -> Turn:
-        """Search or click."""
         verb, argument = messages.parse_action(action)
         if verb == "search":
             asins = (self._search or self._catalogue.ranking)(argument)
@@ -252,14 +250,12 @@ class Client:
         self._bought = False
 
     def reset(self, task: str) -> str:
-        """Start a task and return the search page."""
         self._session = self._session_of(task)
         self._actions = ()
         self._bought = False
         return self._server.start(self._session)
 
     def step(self, action: str) -> Turn:
-        """Search or click."""
         turn = self._server.step(self._session, self._actions, action)
         self._actions += (action,)
         self._bought = turn.outcome != Outcome.ONGOING

@@ -1,7 +1,5 @@
 """The tasks: a catalogue's products and shopping goals, read from WebShop's files or invented."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re
@@ -11,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from random import Random
+from typing import Self
 
 from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json, digest_of
@@ -84,7 +83,7 @@ class Catalogue:
         return SearchIndex({asin: product.search_text for asin, product in self.products.items()})
 
     @classmethod
-    def read(cls, folder: Path) -> Catalogue:
+    def read(cls, folder: Path) -> Self:
         """Read the smallest product file and the smallest attribute file in a folder, and `title_nouns.json` if any."""
         paths = sorted(folder.glob("items_*.json"), key=lambda path: path.stat().st_size)
         product_file = next((path for path in paths if "_ins" not in path.name), None)

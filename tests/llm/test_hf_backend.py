@@ -9,7 +9,7 @@ import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
 from wmgym.llm.hf_backend import HFBackend
-from wmgym.llm.records import Request
+from wmgym.llm.messages import Request
 from wmgym.llm.settings import HFSettings
 
 SMOL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import wmgym
 from tests.doubles import SIM, STAIRS_SIM, TARGETS
 from wmgym.core.registry import make_target
-from wmgym.llm.markup import escape_tags
+from wmgym.llm.messages import escape_tags
 from wmgym.models.prompted import make_prompter
 from wmgym.prompts.format import format_names, load_format
 

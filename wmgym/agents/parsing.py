@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from wmgym.core.errors import ModelError
-from wmgym.llm.markup import strip_reasoning
+from wmgym.llm.messages import strip_reasoning
 
 
 def _label(before: str, word: str) -> re.Pattern[str]:

@@ -11,8 +11,7 @@ from wmgym.core.errors import AgentError, ConfigError, DataError, ModelError, re
 from wmgym.core.records import History, Json, Transcript, step_seed
 from wmgym.core.traits import Usage
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.llm.messages import Message, Question, escape_tags, kept_turn_indices
 from wmgym.prompts.format import render
 
 MAX_THOUGHTS = 3

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Message, Question
+from wmgym.llm.messages import Message, Question, escape_tags
 from wmgym.prompts.format import render
 
 

@@ -1,13 +1,11 @@
 """Chooses the runs of `wmgym bench`, times them, and compares their speeds."""
 
-from __future__ import annotations
-
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,7 +42,7 @@ class Benchmark:
     @classmethod
     def run(
         cls, run_context: RunContext, envs: int, max_tasks: int, seconds: float, rounds: int, progress: Progress
-    ) -> Benchmark:
+    ) -> Self:
         """Time the context's model on the recorded actions of the context's agent."""
         target, [agent], [model] = run_context.target, run_context.agents, run_context.models
         packed_context = pack(run_context)

@@ -1,7 +1,5 @@
 """Records a workload, and times runs of it. Each run gets a new process, so that it starts with empty caches."""
 
-from __future__ import annotations
-
 import math
 import pickle
 import time
@@ -14,7 +12,7 @@ from functools import partial
 from itertools import takewhile
 from os import getpid
 from random import Random
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 import gymnasium as gym
@@ -57,7 +55,7 @@ class Workload:
     cutoff_time: float = math.inf
 
     @classmethod
-    def record(cls, run_context: RunContext, sim: TwinEnv, max_tasks: int, seconds: float) -> Workload:
+    def record(cls, run_context: RunContext, sim: TwinEnv, max_tasks: int, seconds: float) -> Self:
         """Record the context's first agent in the sim of its first model."""
         sample, _ = sample_tasks(sim, run_context.agents, min(max_tasks + 1, len(sim.tasks)), 0)
         tasks = list({task: seed for seed, task in sample.items()}.items())

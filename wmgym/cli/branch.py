@@ -11,8 +11,7 @@ from wmgym.cli.options import MODELS, Data, Force, TargetName, TargetOptions, bu
 from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import DataError, WmgymError, check_int
 from wmgym.core.twin import NO_LIMIT
-from wmgym.data.branching import make_branches
-from wmgym.data.collect import CollectStats
+from wmgym.data.collect import CollectStats, make_branches
 from wmgym.twins import make_real, make_sim
 
 

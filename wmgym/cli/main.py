@@ -13,11 +13,10 @@ from wmgym.cli.collect import collect
 from wmgym.cli.evaluate import evaluate
 from wmgym.cli.exporting import export
 from wmgym.cli.importing import import_logs
-from wmgym.cli.listing import list_targets
 from wmgym.cli.play import play
 from wmgym.cli.prompt import prompt
 from wmgym.cli.serve import serve
-from wmgym.cli.setup import setup
+from wmgym.cli.targets import list_targets, setup
 from wmgym.cli.terminal import escape_control
 from wmgym.cli.train import train
 from wmgym.core.errors import WmgymError

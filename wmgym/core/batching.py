@@ -64,7 +64,7 @@ def _append_unless_intercepted(history: History, turn: Turn) -> History:
 def retry_individually(
     run: Callable[[Sequence[Item]], list[Result]],
     items: Sequence[Item],
-    error_type: type[WmgymError],
+    error_type: type[WmgymError] | tuple[type[WmgymError], ...],
     on_error: Callable[[Item, WmgymError], Result],
 ) -> list[Result]:
     """Run a batch. If it raises `error_type`, run each item alone, and call `on_error` for each item that fails."""

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from wmgym.agents.react import ReActPrompt
 from wmgym.core.episode import Episode, iter_transcripts
 from wmgym.core.records import Json
-from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Message
+from wmgym.llm.messages import Message, escape_tags
 from wmgym.prompts.prompter import Prompter
 
 

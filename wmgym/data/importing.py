@@ -15,7 +15,7 @@ from wmgym.core.errors import DataError, ModelError
 from wmgym.core.records import Json, Outcome, Scenario, Turn
 from wmgym.data.log_records import LogMessage, parse_messages, parse_tools, read_log_records
 from wmgym.llm.client import Chat
-from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.llm.messages import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 TARGET = "Logs"

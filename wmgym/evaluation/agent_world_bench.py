@@ -1,11 +1,9 @@
 """Reading and answering AgentWorldBench. It has single turns from seven domains, and each domain has a prompt."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wmgym.core.errors import DataError, ModelError, short_repr
 from wmgym.core.protocols import call_model
@@ -13,7 +11,7 @@ from wmgym.core.records import History, Json, Query, Scenario, Turn
 from wmgym.data.log_records import read_log_records
 from wmgym.evaluation.judge import BATCH_SIZE, Case
 from wmgym.llm.client import CHAT_SCHEMES, Chat
-from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.llm.messages import Message, Question, kept_turn_indices
 from wmgym.models.loading import load_model
 from wmgym.prompts.format import load_format
 
@@ -33,7 +31,7 @@ class Row:
     real: str
 
     @classmethod
-    def parse(cls, record: Json) -> Row:
+    def parse(cls, record: Json) -> Self:
         """Parse one line of a file. Raise `ValueError` if the line is invalid."""
         for key in ("task", "prompt", "response"):
             if not isinstance(record, dict) or key not in record:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from random import Random
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from rapidfuzz.distance import LCSseq
@@ -36,7 +36,7 @@ class Diversity:
     distinct_2: float | None
 
     @classmethod
-    def of(cls, replies: Sequence[str]) -> Diversity:
+    def of(cls, replies: Sequence[str]) -> Self:
         """Compute the metrics of replies whose tokens are separated by spaces."""
         return cls(self_bleu=_self_bleu(replies), distinct_1=_distinct(replies, 1), distinct_2=_distinct(replies, 2))
 

@@ -1,7 +1,5 @@
 """An LLM judge, which grades predicted replies that cannot be expected to match exactly."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import tomllib
@@ -11,13 +9,13 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.core.registry import resolve_python
 from wmgym.llm.client import Chat
-from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.llm.messages import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 DIMENSIONS = ("format", "factuality", "consistency", "realism", "quality")
@@ -57,7 +55,7 @@ class Judgement:
     dimensions: Mapping[str, float]
 
     @classmethod
-    def of(cls, results: Sequence[GradeResult]) -> Judgement:
+    def of(cls, results: Sequence[GradeResult]) -> Self:
         """Compute the means of at least one result."""
         graded = [result for result in results if not isinstance(result, str)]
         errors = [result for result in results if isinstance(result, str)]

@@ -1,7 +1,5 @@
 """The metrics of single steps, in total and by task type, verb and step number."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -9,7 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from heapq import nsmallest
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from wmgym.core.episode import Episode
 from wmgym.core.errors import DataError
@@ -17,9 +15,8 @@ from wmgym.core.protocols import WorldModel
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.core.traits import name_of
-from wmgym.evaluation.accuracy import StepPrediction, count_local_steps, first_failure, predict_steps, share
+from wmgym.evaluation.accuracy import JsonScores, StepPrediction, count_local_steps, first_failure, predict_steps, share
 from wmgym.evaluation.journal import Journal
-from wmgym.evaluation.json_metrics import JsonScores
 from wmgym.parallel.executor import EpisodeExecutor
 
 VERSION = 1
@@ -37,7 +34,7 @@ class OutcomeScores:
     recall: float | None
 
     @classmethod
-    def of(cls, outcome: Outcome, predictions: Sequence[StepPrediction]) -> OutcomeScores:
+    def of(cls, outcome: Outcome, predictions: Sequence[StepPrediction]) -> Self:
         """Compute the precision and the recall of an outcome."""
         real = [step for step in predictions if step.real.outcome == outcome]
         predicted = [step for step in predictions if step.predicted and step.predicted.outcome == outcome]
@@ -61,7 +58,7 @@ class Scores:
     failure: OutcomeScores
 
     @classmethod
-    def of(cls, predictions: Sequence[StepPrediction], free_running: Sequence[StepPrediction]) -> Scores:
+    def of(cls, predictions: Sequence[StepPrediction], free_running: Sequence[StepPrediction]) -> Self:
         """Compute the metrics of the predictions given the real history, and of the free-running predictions."""
         return cls(
             steps=len(predictions),
@@ -107,7 +104,7 @@ class Evaluation:
         episodes: Sequence[Episode],
         journal: Journal | None = None,
         executor: EpisodeExecutor | None = None,
-    ) -> Evaluation:
+    ) -> Self:
         """Predict every step twice: given the real history, and running free."""
         for episode in episodes:
             if episode.target != target.name:

@@ -1,11 +1,9 @@
 """The config of a Llama network, the names of its weights, and how to recognise a small model's folder."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 EMBEDDINGS = "model.embed_tokens.weight"
 HEAD = "lm_head.weight"
@@ -40,7 +38,7 @@ class ModelConfig:
     rms_norm_eps: float = 1e-6
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> ModelConfig:
+    def of(cls, config: Mapping[str, Any]) -> Self:
         """Build the config from the content of a `config.json`."""
         settings = {**config, **config.get("rope_parameters", {})}
         return cls(**{field.name: settings[field.name] for field in fields(cls)})

@@ -15,8 +15,7 @@ from typing import Any
 from wmgym.core.errors import ConfigError, DataError, ModelError, require_extra, reraise_as, short_repr
 from wmgym.core.records import digest_of
 from wmgym.core.traits import Usage
-from wmgym.llm.markup import strip_reasoning
-from wmgym.llm.records import Answer, Backend, Completion, Question, Request, TooLongError
+from wmgym.llm.messages import Answer, Backend, Completion, Question, Request, TooLongError, strip_reasoning
 from wmgym.llm.settings import HFSettings, OpenAISettings
 
 CHAT_SCHEMES = ("hf:", "openai:")

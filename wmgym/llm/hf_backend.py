@@ -12,9 +12,9 @@ from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig
 from wmgym.inference.decoder import Decoder
 from wmgym.inference.runner import make_runner
 from wmgym.inference.tokens import pack_tokens
+from wmgym.llm.messages import Completion, Request, TooLongError
 from wmgym.llm.prefix_cache import PrefixCache
 from wmgym.llm.pretrained import NEXT_TURN, Pretrained
-from wmgym.llm.records import Completion, Request, TooLongError
 from wmgym.llm.settings import HFSettings
 
 

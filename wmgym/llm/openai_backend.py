@@ -13,7 +13,7 @@ from typing import Any
 import openai
 
 from wmgym.core.errors import ConfigError, ModelError
-from wmgym.llm.records import Completion, Request, TooLongError
+from wmgym.llm.messages import Completion, Request, TooLongError
 from wmgym.llm.settings import OpenAISettings
 
 _TOO_LONG = re.compile(r"context (?:length|size|window)|context_length|too long|max.model.len|maximum model", re.I)

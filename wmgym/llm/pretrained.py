@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
-from wmgym.llm.records import Message
+from wmgym.llm.messages import Message
 from wmgym.llm.settings import HFSettings
 
 NEXT_TURN = "\n\nuser:"

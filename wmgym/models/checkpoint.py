@@ -1,12 +1,10 @@
 """A small model on disk: an ordinary Hugging Face Llama folder, plus `wmgym.json`. Neither direction needs torch."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
@@ -36,7 +34,7 @@ class Checkpoint:
     block: int | None = None
 
     @classmethod
-    def read(cls, folder: Path) -> Checkpoint:
+    def read(cls, folder: Path) -> Self:
         """Read a folder that `save` wrote, and check that its files belong together."""
         if not is_small_checkpoint(folder):
             raise DataError(f"{folder} is not a folder written by `wmgym train`: it has no wmgym.json")

@@ -15,8 +15,7 @@ from wmgym.core.records import Json, Outcome, Prediction, Query
 from wmgym.core.target import Target
 from wmgym.core.traits import Usage
 from wmgym.llm.client import Chat, checkpoint_of
-from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Answer
+from wmgym.llm.messages import Answer, escape_tags
 from wmgym.prompts.format import load_format
 from wmgym.prompts.prompter import Prompter, ShotRetriever
 

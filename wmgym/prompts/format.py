@@ -15,7 +15,7 @@ from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, sh
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.inference.config import is_small_checkpoint
-from wmgym.llm.markup import escape_tags
+from wmgym.llm.messages import escape_tags
 
 STORED_FORMAT_FILE = "wmgym_prompt.json"
 """The file in which a fine-tuned checkpoint stores the format that it was trained on."""

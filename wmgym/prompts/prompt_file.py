@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 from wmgym.core.records import Scenario
 from wmgym.prompts.episode_tokenizer import OUTCOME_MARKERS, ContextConfig, ScenarioTemplate
@@ -29,7 +30,7 @@ class PromptFile:
     context_config: ContextConfig = field(default_factory=ContextConfig)
 
     @classmethod
-    def read(cls, path: Path) -> PromptFile:
+    def read(cls, path: Path) -> Self:
         """Parse a prompt file."""
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         return cls(

@@ -18,8 +18,7 @@ from wmgym.core.errors import ConfigError, DataError
 from wmgym.core.hooks import Briefing
 from wmgym.core.records import NO_HIDDEN_STATE, History, Json, Outcome, Query, Scenario, Turn, model_turns, with_notes
 from wmgym.core.target import Target
-from wmgym.llm.markup import escape_tags
-from wmgym.llm.records import Message, Question, kept_turn_indices
+from wmgym.llm.messages import Message, Question, escape_tags, kept_turn_indices
 from wmgym.prompts.format import PromptFormat, render
 from wmgym.prompts.prompt_file import PromptFile
 

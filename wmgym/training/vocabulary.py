@@ -1,12 +1,10 @@
 """A tokenizer in which a name and the fixed phrase before it, such as "You pick up the mug 1", are one token."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -30,7 +28,7 @@ class Parts(NamedTuple):
     number: str = ""
 
     @classmethod
-    def of(cls, text: str, names: str) -> Parts:
+    def of(cls, text: str, names: str) -> Self:
         """Split a piece. If it does not end in a name, the whole piece is the lead."""
         name = re.search(names, text)
         if name and name.end() == len(text) and (words := re.fullmatch(r"(\s*\S+)(.*)", name[0], re.DOTALL)):

@@ -1,8 +1,7 @@
 """An action in a tool world: `{"name": ..., "arguments": {...}}`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import Self
 
 from wmgym.core.jsondata import json_items, parse_json, to_json
 from wmgym.core.records import Json
@@ -19,7 +18,7 @@ class Call:
     arguments: dict[str, Json]
 
     @classmethod
-    def parse(cls, action: str) -> Call:
+    def parse(cls, action: str) -> Self:
         """Parse an action, also in OpenAI's format. Otherwise raise `ValueError`, whose message the agent sees."""
         if len(action) > MAX_CALL_CHARACTERS:
             raise ValueError(f"a call has at most {MAX_CALL_CHARACTERS:,} characters")

@@ -6,13 +6,7 @@ from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
 from wmgym.core.errors import ModelError, reraise_as
-from wmgym.core.jsondata import (
-    flatten_json,
-    json_items,
-    parse_json,
-    records_after,
-    to_json,
-)
+from wmgym.core.jsondata import flatten_json, json_items, parse_json, records_after, to_json
 from wmgym.core.records import PATCH_LABEL, History, Json, Outcome, Scenario, Turn
 from wmgym.envs.common.tools.call import Call, error_reply
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, Tool

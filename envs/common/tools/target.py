@@ -7,17 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from wmgym.core import jsondata
 from wmgym.core.errors import ConfigError, ModelError, short_repr
 from wmgym.core.hooks import Briefing
-from wmgym.core.jsondata import (
-    NOT_JSON,
-    apply_patch,
-    parse_json,
-    parse_pointer,
-    to_json,
-    touched_collections,
-    try_parse_json,
-)
 from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Target
 from wmgym.envs.common.tools.aliases import Alias, find_aliases, translate_arguments
@@ -55,7 +47,6 @@ class ToolTarget(Target):
         """Return a task with its tools and records. Raise `ConfigError` for an unknown id."""
 
     def scenario(self, task: str) -> Scenario:
-        """Return the start of a task."""
         return self.tool_task(task).scenario
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
@@ -78,12 +69,12 @@ class ToolTarget(Target):
 
     def normalise(self, observation: str) -> str:
         """Return JSON in canonical form, and other text unchanged."""
-        data = try_parse_json(observation)
-        return observation if data is NOT_JSON else to_json(data)
+        data = jsondata.try_parse_json(observation)
+        return observation if data is jsondata.NOT_JSON else jsondata.to_json(data)
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the reply is an error."""
-        return is_error(try_parse_json(observation))
+        return is_error(jsondata.try_parse_json(observation))
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Return whether the call may write. `final_answer` does not count, since trying it would reveal the checks."""
@@ -100,7 +91,7 @@ class ToolTarget(Target):
         notes = self.notes(query, call, records)
         fault = ""
         for repairs in range(MAX_REPAIRS + 1):
-            complaint = f"\nREFUSED {to_json(fault)}" if fault else ""
+            complaint = f"\nREFUSED {jsondata.to_json(fault)}" if fault else ""
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
                 observation, patch = _parse_prediction(tool_task.tools[call.name], prediction, records)
@@ -144,30 +135,32 @@ def _parse_prediction(tool: Tool, prediction: Prediction, records: Json) -> tupl
     """Return the observation and the patch, or raise `ValueError`. The model sees the error in its next attempt."""
     text = prediction.observation
     patch_texts: list[str] = []
-    if try_parse_json(text) is NOT_JSON:
+    if jsondata.try_parse_json(text) is jsondata.NOT_JSON:
         text, *patch_texts = _PATCH_START.split(text, maxsplit=1)
     if fenced := _FENCED.fullmatch(text.strip()):
         text = fenced[1]
     if not text.strip():
         raise ValueError("it has no result")
     try:
-        patch = parse_json(patch_texts[0].strip("`\n ") if patch_texts else to_json(list(prediction.patch)))
+        patch = jsondata.parse_json(
+            patch_texts[0].strip("`\n ") if patch_texts else jsondata.to_json(list(prediction.patch))
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"the patch is not valid JSON: {error}") from None
     if not isinstance(patch, list):
         raise ValueError("the patch is not a list")
-    reply = try_parse_json(text)
+    reply = jsondata.try_parse_json(text)
     if tool.reply and not is_error(reply):
-        fault = "it is not valid JSON" if reply is NOT_JSON else tool.reply.fault(reply)
+        fault = "it is not valid JSON" if reply is jsondata.NOT_JSON else tool.reply.fault(reply)
         if fault and tool.reply.fault(text.strip()):  # A tool that returns a string does not quote it.
             raise ValueError(f"the result does not fit RETURNS: {fault}")
     if patch and (is_error(reply) or tool.read_only):
         raise ValueError("a call that fails or only reads has no patch")
-    if tool.writes is not None and (undeclared := touched_collections(patch) - set(tool.writes)):
+    if tool.writes is not None and (undeclared := jsondata.touched_collections(patch) - set(tool.writes)):
         raise ValueError(f"the patch changes {min(undeclared)[:80]}, which this tool does not write")
-    apply_patch(records, patch)  # Raises if the patch does not apply.
-    for path in (parse_pointer(operation["path"]) for operation in patch if operation["op"] == "add"):
+    jsondata.apply_patch(records, patch)  # Raises if the patch does not apply.
+    for path in (jsondata.parse_pointer(operation["path"]) for operation in patch if operation["op"] == "add"):
         collection = records.get(path[0])
         if len(path) == 2 and isinstance(collection, dict) and isinstance(collection.get(path[1]), dict):
             raise ValueError(f"the patch adds {path[1][:80]}, which exists; choose a new id, or use replace")
-    return text.strip() if reply is NOT_JSON else to_json(reply), tuple(patch)
+    return text.strip() if reply is jsondata.NOT_JSON else jsondata.to_json(reply), tuple(patch)

@@ -7,23 +7,14 @@ import os
 from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from jsonpointer import resolve_pointer
 from pydantic import ValidationError, field_validator, model_validator
 
+from wmgym.core import jsondata
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
-from wmgym.core.jsondata import (
-    JsonPath,
-    check_json_size,
-    json_equal,
-    json_items,
-    make_patch,
-    parse_pointer,
-    to_json,
-    try_parse_json,
-)
 from wmgym.core.records import Json
 from wmgym.envs.common.tools import openapi
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, StrictModel, Tool
@@ -58,46 +49,51 @@ class Assertion(StrictModel):
         if check.keys() - {"name"} not in _CHECK_FORMS:
             raise ValueError("a check must have `path` and `equals`, `absent`, `added` (with `matching`), or `answer`")
         for key in check.keys() & {"path", "absent"}:
-            parse_pointer(check[key])
+            jsondata.parse_pointer(check[key])
         return {"name": " ".join(f"{key} {value}" for key, value in check.items())} | check
 
     def evaluate(
-        self, before: Json, after: Json, answer: Json, claimed: Container[JsonPath] = ()
-    ) -> tuple[bool, list[JsonPath]]:
+        self, before: Json, after: Json, answer: Json, claimed: Container[jsondata.JsonPath] = ()
+    ) -> tuple[bool, list[jsondata.JsonPath]]:
         """Return whether it passes, and the paths that it allows to change. Other checks use the `claimed` records."""
         if self.holds:
             with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]
         if self.added:
-            old_records = json_items(before.get(self.added))
-            for key, record in json_items(after.get(self.added)).items():
+            old_records = jsondata.json_items(before.get(self.added))
+            for key, record in jsondata.json_items(after.get(self.added)).items():
                 if key not in old_records and (self.added, key) not in claimed and self._matches(record):
                     return True, [(self.added, key)]
             return False, []
         if pointer := self.path or self.absent:
             value = resolve_pointer(after, pointer, _MISSING)
-            passed = value is _MISSING if self.absent else json_equal(value, self.equals)
-            return passed, [parse_pointer(pointer)]
+            passed = value is _MISSING if self.absent else jsondata.json_equal(value, self.equals)
+            return passed, [jsondata.parse_pointer(pointer)]
         return _is_same_answer(answer, self.answer), []
 
     @property
     def collection(self) -> str:
         """The collection that the check names, or "" if it names none."""
         pointer = self.path or self.absent
-        return parse_pointer(pointer)[0] if pointer else self.added
+        return jsondata.parse_pointer(pointer)[0] if pointer else self.added
 
     def _matches(self, record: Json) -> bool:
-        return all(json_equal(json_items(record).get(key, _MISSING), value) for key, value in self.matching.items())
+        return all(
+            jsondata.json_equal(jsondata.json_items(record).get(key, _MISSING), value)
+            for key, value in self.matching.items()
+        )
 
 
 def _is_same_answer(answer: Json, expected: Json) -> bool:
     """Ignore letter case and spacing. An expected number or boolean may be given as text, such as "12" or "yes"."""
     if not isinstance(answer, str):
-        return json_equal(answer, expected) or (isinstance(expected, str) and to_json(answer) == expected)
+        return jsondata.json_equal(answer, expected) or (
+            isinstance(expected, str) and jsondata.to_json(answer) == expected
+        )
     plain = " ".join(answer.casefold().split())
     if isinstance(expected, str):
         return plain == " ".join(expected.casefold().split())
-    return json_equal(try_parse_json(_BOOLEANS.get(plain, answer)), expected)
+    return jsondata.json_equal(jsondata.try_parse_json(_BOOLEANS.get(plain, answer)), expected)
 
 
 class Task(StrictModel):
@@ -117,7 +113,7 @@ class Task(StrictModel):
     @classmethod
     def _check_pointers(cls, pointers: tuple[str, ...]) -> tuple[str, ...]:
         for pointer in pointers:
-            parse_pointer(pointer)
+            jsondata.parse_pointer(pointer)
         return pointers
 
     @field_validator("checks")
@@ -135,15 +131,15 @@ class Task(StrictModel):
         The credit is `max(0, 1 - failed / n)`, where `n` is the number of checks that an idle agent fails.
         """
         verdicts = dict.fromkeys((check.name for check in self.checks), False)
-        allowed = [*map(parse_pointer, self.may_change), *((name,) for name in ignored)]
-        claimed: set[JsonPath] = set()
+        allowed = [*map(jsondata.parse_pointer, self.may_change), *((name,) for name in ignored)]
+        claimed: set[jsondata.JsonPath] = set()
         # Each `added` check needs a separate new record, so the most specific check chooses first.
         for check in sorted(self.checks, key=lambda check: -len(check.matching)):
             verdicts[check.name], paths = check.evaluate(before, after, answer, claimed)
             allowed += paths
             if check.added:
                 claimed.update(paths)
-        changed = (parse_pointer(operation["path"]) for operation in make_patch(before, after))
+        changed = (jsondata.parse_pointer(operation["path"]) for operation in jsondata.make_patch(before, after))
         verdicts[NO_OTHER_CHANGES] = all(any(path[: len(prefix)] == prefix for prefix in allowed) for path in changed)
         if not self.checks:
             return verdicts, 0.0
@@ -172,7 +168,7 @@ class World(StrictModel):
     real: str | None = None
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, Any], source: str, folder: Path = Path()) -> World:
+    def from_fields(cls, fields: Mapping[str, Any], source: str, folder: Path = Path()) -> Self:
         """Validate the fields. Errors start with `source`. `tools` may be a file's path, relative to `folder`."""
         try:
             return cls(**{**fields, "tools": _load_definitions(fields.get("tools"), folder)})
@@ -250,6 +246,6 @@ def read_document(path: Path) -> Json:
 
 def copy_as_json(data: object) -> Json:
     """Return a copy that holds only JSON data. Keys and dates become strings."""
-    check_json_size(data)
+    jsondata.check_json_size(data)
     text = json.dumps(data, default=lambda value: value.isoformat() if hasattr(value, "isoformat") else str(value))
     return json.loads(text)

@@ -10,7 +10,7 @@ from datasets import Dataset
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
-from wmgym.llm.records import Message
+from wmgym.llm.messages import Message
 
 _REPLY_PLACEHOLDER = "WMGYM-REPLY"
 _IGNORED_LABEL = -100

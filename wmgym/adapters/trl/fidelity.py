@@ -18,8 +18,7 @@ from wmgym.core.records import Outcome, Turn
 from wmgym.core.registry import make_target
 from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.client import Chat
-from wmgym.llm.markup import strip_reasoning
-from wmgym.llm.records import Message, Question
+from wmgym.llm.messages import Message, Question, strip_reasoning
 from wmgym.prompts.format import STORED_FORMAT_FILE, load_format, render
 from wmgym.prompts.prompter import Prompter
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from wmgym.core.errors import ConfigError, ModelError
 from wmgym.core.records import Outcome, Query
 from wmgym.inference.tokens import Tokens, pack_tokens
-from wmgym.llm.markup import strip_reasoning
+from wmgym.llm.messages import strip_reasoning
 from wmgym.llm.prefix_cache import PrefixCache, block_bias
 from wmgym.llm.pretrained import Pretrained
 from wmgym.llm.settings import HFSettings

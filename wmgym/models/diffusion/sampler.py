@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -86,7 +86,7 @@ class Draft:
     ended: bool = False
 
     @classmethod
-    def fixed(cls, tokens: Sequence[int]) -> Draft:
+    def fixed(cls, tokens: Sequence[int]) -> Self:
         """Return a draft of tokens that the model did not choose."""
         return cls(tuple(tokens), (0.0,) * len(tokens))
 

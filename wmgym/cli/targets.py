@@ -1,4 +1,4 @@
-"""`wmgym list`."""
+"""`wmgym list` and `wmgym setup`."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from typer import Argument
 from wmgym.cli.options import Data, build_target
 from wmgym.cli.terminal import escape_control
 from wmgym.core.errors import WmgymError
-from wmgym.core.registry import target_names
+from wmgym.core.registry import make_target, target_names
 from wmgym.core.target import Target
 from wmgym.models.loading import builtin_models
 
@@ -53,3 +53,10 @@ def _split_size(target: Target, split: str) -> str:
         return f"{len(target.tasks(split)):,} tasks"
     except WmgymError as error:
         return str(error)
+
+
+def setup(target: Annotated[str, Argument(help="A target whose engine is not a pip extra: AppWorld.")]) -> None:
+    """Install an engine into a separate Python environment, in wmgym's cache folder."""
+    installable = make_target(target)
+    installable.install(lambda step: print(f"{step} ...", flush=True))
+    print(f"{installable.name} is ready")

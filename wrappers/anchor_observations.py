@@ -73,7 +73,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
                 info = info | real_info
                 # An inner wrapper may have shaped the reward. Keep that reward unless the outcome was wrong.
                 reward = reward if real.outcome == turn.outcome else real_reward
-        _, real_steps = twin.history.fold(self, lambda: (0, 0), self._count)
+        _, real_steps = twin.history.fold(self, lambda: (0, 0), self._track_last_anchor)
         return observation, float(reward), terminated, truncated, info | _make_info(anchored, real_steps)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:
@@ -90,7 +90,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
             or (self._actions is not None and self._actions.search(turn.action) is not None)
         )
 
-    def _count(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
+    def _track_last_anchor(self, counts: tuple[int, int], turn: Turn) -> tuple[int, int]:
         """Fold over turns: (the number of steps, the number of the last anchored step)."""
         number, real_steps = counts[0] + 1, counts[1]
         return number, number if self._should_anchor(number, turn) else real_steps

@@ -29,14 +29,14 @@ class _FaultState:
 
     Attributes:
         shown: The observation that the agent is shown for the last turn.
-        limited: How many more steps the rate limit lasts.
+        rate_limit_steps: How many more steps the rate limit lasts.
         second_page: After an "extra_page" fault, the action to repeat and the page that it then returns.
     """
 
     steps: int = 0
     fault: str = ""
     shown: str = ""
-    limited: int = 0
+    rate_limit_steps: int = 0
     expired: bool = False
     second_page: tuple[str, str] = ("", "")
 
@@ -73,7 +73,7 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         partial: float = 0.0,
         extra_page: float = 0.0,
         at: Mapping[int, str] | None = None,
-        actions: str = "",
+        actions: str | None = "",
         login: str = LOGIN,
         limited_steps: int = 2,
         seed: int = 0,
@@ -94,7 +94,7 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         if not isinstance(at or {}, Mapping) or not set((at or {}).values()) <= chances.keys():
             raise ConfigError(f"at must map step numbers to {', '.join(chances)}, got {short_repr(at)}")
         with reraise_as(ConfigError, "actions and login must be regular expressions"):
-            self._actions, self._login = re.compile(actions), re.compile(login)
+            self._actions, self._login = re.compile(actions or ""), re.compile(login)
         self._at = {check_int("a step in at", step): fault for step, fault in (at or {}).items()}
         self._chances = chances | {"": max(0, 1 - sum(chances.values()))}
         self._seed = check_int("seed", seed, least=0)
@@ -122,8 +122,8 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
         if _NEVER_FAILS.match(command) or not self._actions.search(command):
             return ""
         step, logging_in = state.steps + 1, self._login.search(command)
-        if state.limited or (state.expired and not logging_in):
-            return "rate_limit" if state.limited else "expired_login"
+        if state.rate_limit_steps or (state.expired and not logging_in):
+            return "rate_limit" if state.rate_limit_steps else "expired_login"
         rng = Random(f"{self._seed} {self._twin.snapshot().seed} {step}")
         fault = self._at.get(step) or rng.choices(list(self._chances), list(self._chances.values()))[0]
         return "" if fault == "expired_login" and logging_in else fault
@@ -137,14 +137,24 @@ class InjectFaults(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
     def _advance(self, before: _FaultState, turn: Turn) -> _FaultState:
         fault = self._draw_fault(before, turn.action)
         now = replace(
-            before, steps=before.steps + 1, fault="", shown=turn.observation, limited=max(0, before.limited - 1)
+            before,
+            steps=before.steps + 1,
+            fault="",
+            shown=turn.observation,
+            rate_limit_steps=max(0, before.rate_limit_steps - 1),
         )
         if turn.original.source == "fault":
             if fault not in _FAILURES:
                 fault = "extra_page" if turn.action == before.second_page[0] else ""
                 return replace(now, fault=fault, second_page=("", ""))
-            limited = self._limited_steps - 1 if fault == "rate_limit" and not before.limited else now.limited
-            return replace(now, fault=fault, limited=limited, expired=before.expired or fault == "expired_login")
+            steps_left = (
+                self._limited_steps - 1
+                if fault == "rate_limit" and not before.rate_limit_steps
+                else now.rate_limit_steps
+            )
+            return replace(
+                now, fault=fault, rate_limit_steps=steps_left, expired=before.expired or fault == "expired_login"
+            )
         refused = turn.screened or self._twin.target.is_refusal(turn.observation)
         now = replace(
             now, expired=before.expired and (refused or not self._login.search(turn.action)), second_page=("", "")

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError, reraise_as
+from wmgym.core.errors import ConfigError, EngineError, reraise_as
 from wmgym.core.records import History, Outcome, Turn
 from wmgym.core.rules import Check
 from wmgym.core.shadow import ShadowEnv
@@ -28,9 +28,10 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
     [0.0, 0.1, 0.0]
 
     Args:
-        checks: Sub-goals, whose weights add up to at most 1. Success pays the rest of 1. They need the target's rules.
-        real: The env to take as the truth. The default is the target's rules, or else its real twin. An env is stepped
-            only at a claimed ending and at the step limit, unless there are checks.
+        checks: Sub-goals, whose weights add up to at most 1. A win pays 1 minus the weights already paid. Checks
+            need the target's rules.
+        real: The env to take as the truth. The default is the target's rules, or else its real twin. The real env runs
+            only when the model predicts an ending and at the step limit. With `checks`, it runs at every step.
     """
 
     def __init__(
@@ -76,7 +77,9 @@ class StateCheckReward(gym.Wrapper[str, str, str, str], gym.utils.RecordConstruc
         twin = self._twin
         if self._shadow is None:
             assert self._rules is not None
-            return replace(turn, outcome=self._rules.outcome(self._rules.state(twin.scenario, twin.history))), "rules"
+            with reraise_as(EngineError, "the target's rules failed"):
+                outcome = self._rules.outcome(self._rules.state(twin.scenario, twin.history))
+            return replace(turn, outcome=outcome), "rules"
         if not (self._checks or twin.ended or turn.original.outcome != Outcome.ONGOING):
             return turn, "real" if turn.source == "real" or turn.replaced else "model"
         real = self._shadow.last_turn()

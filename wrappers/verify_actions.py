@@ -53,7 +53,7 @@ class VerifyActions(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructor
         return observation, info | self._counts()
 
     def step(self, action: str) -> Step:
-        """Run the action, unless it is tried and fails."""
+        """Run the action, unless the world model predicts that it fails."""
         with self._twin.intercepted(self._verify, "held"):
             observation, reward, terminated, truncated, info = self.env.step(action)
         return observation, float(reward), terminated, truncated, info | self._counts()

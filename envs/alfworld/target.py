@@ -53,6 +53,7 @@ class ALFWorld(Target):
     twin = "the official engine"
     needs = "the extra `alfworld`"
     maturity = "measured"
+    baseline_tasks = 200
     fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = ("generated", "generated_train", *OFFICIAL_SIZES)
     training_split = "generated_train"
@@ -144,7 +145,7 @@ class ALFWorld(Target):
         return observation == REFUSAL
 
     def sub_goals(self) -> Sequence[Check]:
-        """Return two checks: taking the object, and then treating it or taking the second object of a pair."""
+        """Return two checks: taking the object, and then heating, cooling or cleaning it, or taking a second object."""
         return SUB_GOALS
 
 

@@ -153,8 +153,8 @@ class Android(ScreenTarget):
             return f"Invalid action: {error}"
         if call.name not in PHONE_TOOLS:
             return f"Invalid action: there is no tool {short_repr(call.name)}; choose from {', '.join(PHONE_TOOLS)}"
-        fault = PHONE_TOOLS[call.name].arguments.fault(call.arguments)
-        return fault and f"Invalid action: {call.name}: {fault}"
+        validation_error = PHONE_TOOLS[call.name].arguments.validation_error(call.arguments)
+        return validation_error and f"Invalid action: {call.name}: {validation_error}"
 
 
 class OS(ScreenTarget):

@@ -2,6 +2,7 @@ from typing import Literal
 
 import pytest
 
+import wmgym
 from tests.doubles import Stairs
 from wmgym.core import registry
 
@@ -42,3 +43,20 @@ def registered(monkeypatch):
 def test_text_is_converted_only_where_the_annotation_asks_for_a_number_or_a_bool(name, text, expected):
     value = registry.make_target("Options", **{name: text}).options[name]
     assert value == expected and type(value) is type(expected)
+
+
+def count_to(self, size: int = 1):
+    self.numbers = range(size)
+
+
+@pytest.mark.parametrize(
+    ("members", "options", "cause"),
+    [
+        ({"__init__": count_to}, {"size": "abc"}, "size='abc': .*valid integer"),
+        ({"rules": wmgym.Rules}, {}, r"write Rules\(\)"),
+    ],
+)
+def test_common_mistakes_in_a_new_target_are_named(monkeypatch, members, options, cause):
+    monkeypatch.setitem(registry._TARGETS, "Options", type("Mine", (Stairs,), members))
+    with pytest.raises(wmgym.ConfigError, match=cause):
+        registry.make_target("Options", **options)

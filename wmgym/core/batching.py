@@ -6,6 +6,7 @@ Each kind of caller needs its own mechanism. All of them end in `run_sim_steps`,
 |---|---|---|
 | a vector or a rollout | Predict for all envs first, then step each env. | `BatchStepper` in `stepping.py` |
 | the same, with a wrapper that changes actions | Pause each env when it needs the model. | `CooperativeScheduler` |
+| the same, with engines in worker processes | Let other envs run while one waits. | `CooperativeScheduler` |
 | the user's threads | Merge the calls that arrive while the model is busy. | `DynamicBatcher` |
 | asyncio tasks | Predict for all steps of one turn of the event loop. | `step_async` in `stepping.py` |
 """

@@ -33,7 +33,7 @@ class AgentError(WmgymError):
 
 
 class ReplayError(WmgymError):
-    """A recording comes from another game or engine version than the one asked to replay it."""
+    """An episode cannot be replayed, for example because another game or engine version recorded it."""
 
 
 class UnsafeReplayError(ReplayError, EngineError):
@@ -45,13 +45,13 @@ class SteeringWarning(UserWarning):
 
 
 class reraise_as:
-    """A context manager that re-raises any exception, except those of type `but`, as `error` with this context.
+    """A context manager that re-raises any exception, except those of type `passthrough`, as `error` with this context.
 
     It is a class because it is entered twice per step, and `contextlib.contextmanager` is slow.
     """
 
-    def __init__(self, error: type[WmgymError], context: str, *, but: type[WmgymError] = WmgymError) -> None:
-        self._error, self._context, self._but = error, context, but
+    def __init__(self, error: type[WmgymError], context: str, *, passthrough: type[WmgymError] = WmgymError) -> None:
+        self._error, self._context, self._but = error, context, passthrough
 
     def __enter__(self) -> None:
         pass

@@ -49,7 +49,7 @@ class Engine(Protocol):
 
 def call_model(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
     """Call a world model and check its result. Any failure is raised as a `ModelError`."""
-    with reraise_as(ModelError, f"world model {name_of(model)} failed", but=ModelError):
+    with reraise_as(ModelError, f"world model {name_of(model)} failed", passthrough=ModelError):
         predictions = list(model.predict(queries))
     if len(predictions) != len(queries) or not all(isinstance(item, Prediction) for item in predictions):
         raise ModelError(f"world model {name_of(model)} must return one wmgym.Prediction per query")
@@ -58,7 +58,7 @@ def call_model(model: WorldModel, queries: Sequence[Query]) -> list[Prediction]:
 
 def call_agent(agent: Agent | Callable[[Transcript], str], transcripts: Sequence[Transcript]) -> list[str]:
     """Call an agent and check its result. Any failure is raised as an `AgentError`."""
-    with reraise_as(AgentError, f"agent {name_of(agent)} failed", but=AgentError):
+    with reraise_as(AgentError, f"agent {name_of(agent)} failed", passthrough=AgentError):
         actions = list(agent.act(transcripts) if hasattr(agent, "act") else map(agent, transcripts))
     if len(actions) != len(transcripts) or not all(isinstance(action, str) for action in actions):
         raise AgentError(f"agent {name_of(agent)} must return one str per transcript, got {short_repr(actions)}")

@@ -115,7 +115,7 @@ class Turn:
 
     @property
     def screened(self) -> bool:
-        """Whether the action was refused, or intercepted before it reached an engine or a model."""
+        """Whether no engine or model saw the action, because `Target.screen` or a wrapper answered it."""
         return self.original.source in ("screen", *_INTERCEPTED)
 
     @property
@@ -256,7 +256,7 @@ class Query:
 
     Attributes:
         seed: For models that sample. It derives from the episode's seed and the step number.
-        pin: A `Pin`, or a dict of its arguments. It is set only if the model lists its parts in `pinnable`.
+        pin: A `Pin`, or a dict of its arguments. It is set only if the model's `pinnable` has each of its parts.
         notes: Extra input that the target computed from the action, such as the records that a call reads.
     """
 

@@ -3,13 +3,13 @@
 import inspect
 import pkgutil
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from types import NoneType
 from typing import Any, get_args
 
 import gymnasium as gym
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.sim import SimEnv
@@ -58,12 +58,14 @@ def registered_name(name: str) -> str:
     for known in _TARGETS:
         if known.lower() == name.lower():
             return known
-    raise ConfigError(f"unknown target {short_repr(name)}; choose from {', '.join(_TARGETS)}")
+    raise ConfigError(f"unknown target {short_repr(name)}; choose from {', '.join(_TARGETS)}, or write module:Name")
 
 
 def make_target(target: str | Target, /, **options: Any) -> Target:
     """Build a registered target with these options. A `Target` instance is returned as it is."""
-    if isinstance(target, Target) and not options:
+    if isinstance(target, Target):
+        if options:
+            raise ConfigError(f"a Target instance takes no options, got {', '.join(options)}; pass them to its class")
         return target
     if not isinstance(target, str):
         raise ConfigError(f"target must be a name such as 'ALFWorld', got {short_repr(target)}")
@@ -78,23 +80,39 @@ def make_target(target: str | Target, /, **options: Any) -> Target:
         accepted = ", ".join(signature.parameters)
         shared = "envs also take split, max_steps and admissible_actions, and only sims take model and steering"
         raise ConfigError(f"{name}: {error}; the target's own options are {accepted}; {shared}") from None
-    instance = target_class(**{key: _convert_option(target_class, key, value) for key, value in options.items()})
+    instance = _build(target_class, options)
+    if not hasattr(instance, "splits"):
+        raise ConfigError(f"{name} must define splits, a tuple with the names of its task lists")
+    if isinstance(instance.rules, type):
+        raise ConfigError(f"the rules of {name} must be an instance; write {instance.rules.__name__}()")
     instance.name = name
     return instance
 
 
-def _convert_option(target_class: type[Target], name: str, value: object) -> Any:
-    """Convert text, as `-o NAME=VALUE` gives, if the constructor's annotation asks for a number or a bool.
+def _build(target_class: type[Target], options: dict[str, Any]) -> Target:
+    """Call the constructor. Text, as `-o NAME=VALUE` gives, is converted if the annotation asks for a number or a bool.
 
-    Text that does not convert is passed on unchanged, so that the constructor can say what it expects.
+    Text that does not convert is passed on unchanged, because the constructor may accept it or explain it better.
     """
-    if isinstance(value, str):
-        # An annotation may name a type that is imported only for type checking, so evaluating it can fail.
-        with suppress(Exception):
-            annotation = inspect.signature(target_class, eval_str=True).parameters[name].annotation
-            if all(kind in (int, float, bool, NoneType) for kind in get_args(annotation) or [annotation]):
-                return TypeAdapter(annotation).validate_python(value)
-    return value
+    converted, unconverted = dict(options), []
+    for name, value in options.items():
+        if isinstance(value, str) and (annotation := _number_annotation(target_class, name)):
+            try:
+                converted[name] = TypeAdapter(annotation).validate_python(value)
+            except ValidationError as error:
+                unconverted.append(f"option {name}={short_repr(value)}: {error.errors()[0]['msg']}")
+    with reraise_as(ConfigError, unconverted[0]) if unconverted else nullcontext():
+        return target_class(**converted)
+
+
+def _number_annotation(target_class: type[Target], name: str) -> Any:
+    """Return an option's annotation if it allows only numbers, bools and `None`."""
+    # An annotation may name a type that is imported only for type checking, so evaluating it can fail.
+    with suppress(Exception):
+        annotation = inspect.signature(target_class, eval_str=True).parameters[name].annotation
+        if all(kind in (int, float, bool, NoneType) for kind in get_args(annotation) or [annotation]):
+            return annotation
+    return None
 
 
 def resolve_python(spec: str) -> Any:

@@ -95,7 +95,7 @@ class _RunningEpisode:
     def finish(self, agent: AgentLike) -> Episode:
         task, seed = self.transcript.task, self.transcript.seed
         name = episode_agent_name(agent, task, seed)
-        episode = _record_episode(self.env, task, seed, name, started=self.started, error=self.error)
+        episode = record_episode(self.env, task, seed, name, started=self.started, error=self.error)
         return replace(episode, reward=self.reward)
 
 
@@ -122,7 +122,7 @@ def _sub_envs(env: gym.Env[str, str] | SyncVectorEnv) -> list[gym.Env[Any, Any]]
     return list(env.envs) if isinstance(env, SyncVectorEnv) else [env]
 
 
-def _record_episode(
+def record_episode(
     env: gym.Env[str, str], task: str, seed: int, agent: str, *, started: bool, error: Exception | None
 ) -> Episode:
     """Return what has been played in an env. The caller fills in the reward."""
@@ -161,11 +161,11 @@ class CallbackAgent:
             fixed = _FixedTask(env, task, seed)
             try:
                 fixed.reset()
-                with reraise_as(AgentError, f"loop {self.name} failed", but=AgentError):
+                with reraise_as(AgentError, f"loop {self.name} failed", passthrough=AgentError):
                     self._play(fixed)
             except (AgentError, ModelError, EngineError) as error:
                 fixed.error = fixed.error or error
-            episode = _record_episode(env, task, seed, self.name, started=fixed.started, error=fixed.error)
+            episode = record_episode(env, task, seed, self.name, started=fixed.started, error=fixed.error)
             yield replace(episode, reward=float(episode.success))
 
 

@@ -30,7 +30,7 @@ class ShadowEnv:
             self.real.shares_target = True  # The sim closes the target.
         self.steps = 0
         if self.real is sim:
-            raise ConfigError("real= must be another env than the one that is wrapped")
+            raise ConfigError("real= must not be the wrapped env")
         if self.real.target.name != sim.target.name:
             raise ConfigError(f"real= is an env of {self.real.target.name}, not of {sim.target.name}")
         if self.real.max_steps < sim.max_steps:

@@ -29,7 +29,8 @@ class BatchStepper:
     - A wrapper changes actions, which shows as prefetch misses. From then on each env pauses when its final action
       reaches the sim, and the batch is made there.
 
-    The scheduler uses threads. If a wrapper does not allow that, the plain loop stays, and a lost batch is warned of.
+    The scheduler uses threads. If a wrapper that changes actions does not allow threads, each env calls the model
+    separately, and the stepper warns once.
     """
 
     def __init__(self, envs: Sequence[Env]) -> None:
@@ -71,7 +72,8 @@ def _find_thread_obstacle(envs: Sequence[Env], reals: Sequence[TwinEnv]) -> str 
     for env in envs:
         for wrapper in _iter_wrappers(env):
             if not _allows_threads(wrapper):
-                return f"to batch the calls, set any_thread = True on {type(wrapper).__name__} if it holds no lock"
+                condition = "if its step can run in any thread, and holds no lock while it calls env.step"
+                return f"to batch the calls, set any_thread = True on {type(wrapper).__name__} {condition}"
     return None
 
 

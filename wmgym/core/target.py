@@ -34,6 +34,7 @@ class Target(TextHooks, ReplayHooks, ModelHooks, CliHooks, ABC):
 
     splits: tuple[str, ...]
     rules: Rules[Any] | None = None
+    data: Path | None = None
 
     def __init__(self, *, data: str | os.PathLike[str] | None = None) -> None:
         with reraise_as(ConfigError, "data must be the path of a folder"):

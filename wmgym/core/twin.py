@@ -17,7 +17,7 @@ from wmgym.core.target import Target
 Info = dict[str, Any]
 Step = tuple[str, float, bool, bool, Info]
 NO_LIMIT = 2**31
-"""The `max_steps` of an env that only continues other envs' episodes."""
+"""The value of `max_steps` that means no limit."""
 _ONGOING, _SUCCESS = Outcome.ONGOING, Outcome.SUCCESS  # Enum lookups are slow, and `step` is a hot path.
 
 
@@ -29,7 +29,7 @@ class TwinEnv(gym.Env[str, str], ABC):
 
     Attributes:
         shares_target: If true, `close` leaves the target open, because other envs use it.
-        shadows: The `ShadowEnv` of each real env that a wrapper follows this env with.
+        shadows: The `ShadowEnv`s in which wrappers replay this env's actions, keyed by their `real=` argument.
     """
 
     shares_target = False
@@ -144,9 +144,10 @@ class TwinEnv(gym.Env[str, str], ABC):
             self._restore(snapshot)
 
     def replay_turn(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
-        """Replay a turn that followed `played` in another env. An intercepted action is intercepted again.
+        """Replay another env's turn in this env. An intercepted action is intercepted again.
 
         Args:
+            played: The other env's history before the turn.
             env: This env with its wrappers, if the step should pass through them.
         """
         command = self.target.equivalent(self.scenario, turn.action, played, self.history)

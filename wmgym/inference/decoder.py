@@ -89,7 +89,7 @@ class Decoder:
         return [replies[i] for i in range(len(prompts))]
 
     def _split_into_waves(self, prompts: Sequence[Prompt]) -> list[list[int]]:
-        """Return one or two lists of indices. A prompt runs second if a prompt of the first computes its prefix."""
+        """Split the indices in two. If prompts share an uncached prefix, one runs first and fills the KV cache."""
         groups: dict[Hashable, list[int]] = {}
         for i, (group, _) in enumerate(prompts):
             groups.setdefault(group, []).append(i)

@@ -118,7 +118,8 @@ def _round_to_blocks(tokens: int) -> int:
 def _longest_match(
     known: list[CachedSequence], wanted: Tokens, taken: Container[CachedSequence]
 ) -> tuple[int, CachedSequence | None]:
-    """Return the longest shared prefix's length and its sequence. `known` is sorted, so that is next to `wanted`."""
+    """Return the length of the longest shared prefix, and the sequence that has it."""
+    # `known` is sorted, so the best match is a neighbour of the place where `wanted` would be inserted.
     after = bisect_right(known, wanted, key=_TOKENS)
     before = after - 1
     while before > 0 and known[before] in taken and known[before - 1].tokens == known[before].tokens:

@@ -148,7 +148,7 @@ def make_trainer(
 def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig) -> Trainer:
     samples = _read_samples(files, min(config.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
     prompts, prompt_of_text = dict[str, PromptFile](), dict[str, PromptFile]()
-    written, typed = Counter[str](), Counter[str]()
+    answer_counts, action_counts = Counter[str](), Counter[str]()
     for target, episodes in samples.items():
         path = _find_prompt_file(target)
         scenarios = {episode.scenario.digest: episode.scenario for episode in episodes}
@@ -156,9 +156,9 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
             prompts[target] = PromptFile.read(path).fill_placeholders(scenarios.values())
             answers, actions = count_texts(episodes, prompts[target])
         prompt_of_text |= dict.fromkeys(answers + actions, prompts[target])
-        written, typed = written + answers, typed + actions
+        answer_counts, action_counts = answer_counts + answers, action_counts + actions
     names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
-    tokenizer = train_tokenizer(written, typed, names, lambda text: prompt_of_text[text].pieces(text))
+    tokenizer = train_tokenizer(answer_counts, action_counts, names, lambda text: prompt_of_text[text].pieces(text))
     tokenizers = {
         target: EpisodeTokenizer(tokenizer, prompt.scenario, prompt.context_config)
         for target, prompt in prompts.items()
@@ -206,7 +206,7 @@ def _resume(folder: Path, config: TrainConfig) -> Trainer:
 
 
 def load_trainable(checkpoint: Checkpoint, block: int | None) -> TrainableModel:
-    """Return a model that continues from a checkpoint. The parts of tokens are not stored, so each token is a lead."""
+    """Return a model that continues from a checkpoint. Each token gets one whole embedding, as no parts are stored."""
     size = checkpoint.config.vocab_size
     if checkpoint.block:
         size -= 1  # The last embedding is the mask.

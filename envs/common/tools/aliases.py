@@ -81,4 +81,4 @@ def _kind(name: str) -> str:
     if match := _ID_FIELD.search(name):
         is_camel_case = match[0][1:2].isupper()  # Then the match starts with the stem's last letter.
         name = name[: match.start() + 1 if is_camel_case else match.start()]
-    return re.sub(r"(ie|e)?s$|[ey]$", "", name.lower().replace("_", ""))
+    return name.lower().replace("_", "").rstrip("ieys")

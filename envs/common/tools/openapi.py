@@ -86,7 +86,7 @@ def _to_json_schema(part: Json) -> Json:
         schema["$ref"] = schema["$ref"].replace(_SCHEMAS, "#/$defs/")
     if isinstance(schema.get("required"), list):  # Calls lack read-only properties, and replies lack write-only ones.
         properties = json_items(schema.get("properties"))
-        one_way = {name for name, subschema in properties.items() if json_items(subschema).keys() & _ONE_WAY}
+        one_way = {name for name, subschema in properties.items() if any(map(json_items(subschema).get, _ONE_WAY))}
         schema["required"] = [name for name in schema["required"] if name not in one_way]
     if isinstance(schema.get("pattern"), str):
         try:

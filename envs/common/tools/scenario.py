@@ -21,7 +21,7 @@ RULES = (
 )
 
 User = Callable[[str, Sequence[str]], str]
-"""A simulated user. It gets the task with the persona, and the messages so far. The first and last are the agent's."""
+"""A simulated user. It gets the task with the persona, and the messages so far. The agent's are first and last."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,8 @@ class ToolTask:
             similar = get_close_matches(call.name[:128], self.tools, 1)
             hint = f"; did you mean {similar[0]}?" if similar else ""
             return f"there is no tool {call.name[:128]!r}{hint}"
-        fault = self.tools[call.name].arguments.fault(call.arguments)
-        return fault and f"bad arguments for {call.name}: {fault}"
+        validation_error = self.tools[call.name].arguments.validation_error(call.arguments)
+        return validation_error and f"bad arguments for {call.name}: {validation_error}"
 
     def refuse_without_login(self, command: str, records: Json) -> Turn | None:
         """Return a refusal if the call needs a login and has no valid token. Otherwise return `None`."""

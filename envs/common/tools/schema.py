@@ -42,7 +42,7 @@ class Schema:
         self.source = source
         self._validator = validators.extend(dialect, limited)(plain, registry=Registry())
 
-    def fault(self, value: Json) -> str | None:
+    def validation_error(self, value: Json) -> str | None:
         """Return what is wrong with a value, or `None` if it is valid. Agents and models see this text."""
         _references_left.set(MAX_REFERENCES)
         try:

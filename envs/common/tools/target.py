@@ -40,6 +40,8 @@ class ToolTarget(Target):
 
     prompt = Path(__file__).with_name("prompt.toml")
     decides_outcome = True
+    mask_patterns: Sequence[str] = (r'(?<=[tT]oken": ")[^"]+', r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
+    """Login tokens and UUIDs."""
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
 
     @abstractmethod
@@ -89,18 +91,18 @@ class ToolTarget(Target):
             return turn
         call = Call.parse(query.action)
         notes = self.notes(query, call, records)
-        fault = ""
+        validation_error = ""
         for repairs in range(MAX_REPAIRS + 1):
-            complaint = f"\nREFUSED {jsondata.to_json(fault)}" if fault else ""
+            complaint = f"\nREFUSED {jsondata.to_json(validation_error)}" if validation_error else ""
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
                 observation, patch = _parse_prediction(tool_task.tools[call.name], prediction, records)
             except ValueError as error:
-                fault = str(error)
+                validation_error = str(error)
             else:
                 valid = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
                 return replace(valid.as_turn(query.action), notes=notes, repairs=repairs)
-        cause = f"{fault}; its last reply was {short_repr(prediction.observation)}"
+        cause = f"{validation_error}; its last reply was {short_repr(prediction.observation)}"
         raise ModelError(f"the model gave no valid reply to {call.name} in {MAX_REPAIRS + 1} tries: {cause}")
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
@@ -151,9 +153,11 @@ def _parse_prediction(tool: Tool, prediction: Prediction, records: Json) -> tupl
         raise ValueError("the patch is not a list")
     reply = jsondata.try_parse_json(text)
     if tool.reply and not is_error(reply):
-        fault = "it is not valid JSON" if reply is jsondata.NOT_JSON else tool.reply.fault(reply)
-        if fault and tool.reply.fault(text.strip()):  # A tool that returns a string does not quote it.
-            raise ValueError(f"the result does not fit RETURNS: {fault}")
+        validation_error = "it is not valid JSON" if reply is jsondata.NOT_JSON else tool.reply.validation_error(reply)
+        if validation_error and tool.reply.validation_error(
+            text.strip()
+        ):  # A tool that returns a string does not quote it.
+            raise ValueError(f"the result does not fit RETURNS: {validation_error}")
     if patch and (is_error(reply) or tool.read_only):
         raise ValueError("a call that fails or only reads has no patch")
     if tool.writes is not None and (undeclared := jsondata.touched_collections(patch) - set(tool.writes)):

@@ -55,7 +55,7 @@ class Assertion(StrictModel):
     def evaluate(
         self, before: Json, after: Json, answer: Json, claimed: Container[jsondata.JsonPath] = ()
     ) -> tuple[bool, list[jsondata.JsonPath]]:
-        """Return whether it passes, and the paths that it allows to change. Other checks use the `claimed` records."""
+        """Return whether it passes, and the paths that it allows to change. Other checks have matched `claimed`."""
         if self.holds:
             with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]

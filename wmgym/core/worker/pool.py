@@ -27,7 +27,7 @@ class _Slot:
 
     Attributes:
         holder: A weak reference to the `PooledEngine` that uses the slot.
-        process_token: The process that holds the holder's episode. If the worker has restarted, that state is lost.
+        process_token: The worker process that has this slot's episode state. If the worker has restarted, it is lost.
     """
 
     worker: Worker
@@ -122,7 +122,7 @@ class PooledEngine:
 
     @contextmanager
     def reserve(self) -> Iterator[bool]:
-        """Keep a slot and its process to this engine during the block. Yield whether the episode is still there."""
+        """Reserve a slot and lock its process during the block. Yield whether the episode is still there."""
         if self._reserved:
             assert self.slot
             yield self.slot.has_episode
@@ -167,14 +167,14 @@ class IsolatedEngine(PooledEngine):
     """Runs an engine in a process of its own. A crash or a hang is an `EngineError`, and the process is restarted.
 
     Args:
-        build: Makes the engine. It must be picklable, and runs in the worker process.
+        build: Makes the engine. It runs in the worker process, so it must be picklable: a class, or a `partial`.
         version: The name and version of the engine's software.
         deadline: The seconds that one call may take.
         locate: Turns a task id into the argument of the engine's `reset`. It runs in this process.
     """
 
     def __init__(
-        self, build: Callable[[], object], version: str, deadline: float, locate: Callable[[str], object]
+        self, build: Callable[[], object], version: str, deadline: float, locate: Callable[[str], object] = str
     ) -> None:
         super().__init__(EnginePool(build, deadline, 1, share_process=False), version, locate)
 

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 .PHONY: demo test lint docs
 
 demo: .venv/demo-installed
-	$(BIN)/wmgym check ALFWorld --episodes 12 --json report.json --html report.html
+	$(BIN)/wmgym check ALFWorld --truth rules --json report.json --html report.html
 
 test: .venv/dev-installed .venv/openenv/installed .venv/verifiers/installed
 	WMGYM_CACHE=.venv/cache $(BIN)/wmgym setup appworld

@@ -20,5 +20,5 @@ class Blindfold:
 
 
 for model in ("bundled", Blindfold(wmgym.load_model("rules", target="ALFWorld"))):
-    report = wmgym.consistency("ALFWorld", agent="scripted", model=model, episodes=2, max_steps=20)
+    report = wmgym.consistency("ALFWorld", agent="scripted", model=model, episodes=2, max_steps=20, probes=0)
     print(f"{report.model}: Real {report.real:.2f}, W2R {report.w2r:.2f}, ratio {report.consistency_ratio:.2f}")

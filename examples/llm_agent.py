@@ -27,8 +27,8 @@ def own_loop(env):
 
 
 agent = wmgym.load_agent(f"openai:{model}@{url}", "ALFWorld", temperature=0.7)
-agent_report = wmgym.consistency("ALFWorld", agent=agent, episodes=1, max_steps=20)
-loop_report = wmgym.consistency("ALFWorld", play=own_loop, episodes=1, max_steps=20)
+agent_report = wmgym.consistency("ALFWorld", agent=agent, episodes=1, max_steps=20, probes=0)
+loop_report = wmgym.consistency("ALFWorld", play=own_loop, episodes=1, max_steps=20, probes=0)
 for report in (agent_report, loop_report):
     print(f"{report.agent}: Real {report.real:.2f}, W2R {report.w2r:.2f}, {report.errored} errored")
 print(agent.usage)

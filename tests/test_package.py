@@ -135,5 +135,19 @@ for model in ("hf:some/model", "openai:model@http://127.0.0.1:1/v1"):
     printed = python("-c", without_extra, **outside)
     assert str(tmp_path / "site") in printed and "not carrying anything" in printed
     assert all(f"[{extra}]" in printed for extra in ("alfworld", "scienceworld", "textworld", "hf", "openai"))
-    python("-m", "wmgym", "check", "ALFWorld", "--episodes", "1", "--html", "report.html", **outside)
+    python(
+        "-m",
+        "wmgym",
+        "check",
+        "ALFWorld",
+        "--episodes",
+        "1",
+        "--truth",
+        "rules",
+        "--probes",
+        "9",
+        "--html",
+        "report.html",
+        **outside,
+    )
     assert "Consistency ratio" in (tmp_path / "report.html").read_text()

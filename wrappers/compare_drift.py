@@ -16,14 +16,15 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
 
     - `match`: whether observation and outcome are the same, ignoring whitespace;
     - `similarity`: the share of words in common, in order, from 0 to 1;
-    - `real_observation`;
+    - `real_observation`, `real_outcome` and `predicted_outcome`;
     - `first_divergence`: the number, from 1, of the episode's first step that did not match, else 0;
     - in a tool world, `canonical_match`, `field_f1`, `schema_valid` and `state_match`.
 
     >>> env = CompareDrift(gym.make("wmgym/ALFWorld-Sim-v0"))
     >>> _ = env.reset(seed=1)
-    >>> env.step("inventory")[4]["drift"]
-    {'match': True, 'similarity': 1.0, 'real_observation': 'You are not carrying anything.', 'first_divergence': 0}
+    >>> drift = env.step("inventory")[4]["drift"]
+    >>> drift["match"], drift["real_observation"], drift["real_outcome"]
+    (True, 'You are not carrying anything.', 'ongoing')
 
     Args:
         real: The env to take as the truth. The default is the real twin.
@@ -52,6 +53,8 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
                 Indel.normalized_similarity(predicted.observation.split(), real.observation.split()), 3
             ),
             "real_observation": real.observation,
+            "real_outcome": str(real.outcome),
+            "predicted_outcome": str(predicted.outcome),
             "first_divergence": history.fold(self, lambda: (0, 0), find_divergence)[1],
         }
         scenario = self._twin.scenario

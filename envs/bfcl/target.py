@@ -36,6 +36,7 @@ class BFCL(ToolTarget):
     twin = "the official backends"
     needs = "`pip install --no-deps bfcl-eval`"
     maturity = "measured"
+    baseline_tasks = 160
     splits = ("test", "train", "all", *SETS)
     training_split = "train"
     bundled = Path(__file__).with_name("model")

@@ -1,12 +1,13 @@
 """Any set of tools as a wmgym target."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import starmap
 from pathlib import Path
 from typing import Any
 
-from wmgym.core.errors import ConfigError, DataError, short_repr
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json, digest_of
 from wmgym.core.registry import load_user
 from wmgym.core.target import AgentLike
@@ -49,9 +50,13 @@ class Tools(ToolTarget):
         read_state: Callable[[], Json] | None = None,
         read_only: str | Sequence[str] = (),
         deadline: float = DEFAULT_DEADLINE,
+        mask: str | None = None,
         data: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__(data=data if world is None else world)
+        if mask is not None:
+            with reraise_as(ConfigError, f"mask must be a regular expression, got {short_repr(mask)}"):
+                self.mask_patterns = (*self.mask_patterns, re.compile(mask).pattern)
         if functions is None and isinstance(tools, list | tuple) and all(map(callable, tools)):
             functions, tools = tools, None
         client = None if server is None else McpClient(server, check_timeout(deadline))

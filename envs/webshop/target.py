@@ -36,6 +36,7 @@ class WebShop(Target):
     twin = "a WebShop server, or else a reimplementation"
     needs = "nothing"
     maturity = "measured"
+    baseline_tasks = 200
     fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = tuple(SPLITS)
     training_split = "train"

@@ -20,7 +20,7 @@ def run(line, cwd, typed=""):
 
 
 def test_check_prints_a_table_and_writes_both_files(tmp_path):
-    done = run("check alfworld --episodes 2 --json out/r.json --html r.html --min-ratio 0.9", tmp_path)
+    done = run("check alfworld --episodes 2 --probes 2 --json out/r.json --html r.html --min-ratio 0.9", tmp_path)
     assert done.returncode == 0, done.stderr
     assert all(name in done.stdout for name in ("Real", "W2R", "Consistency ratio", "Exact match", "Sim steps/s"))
     stored = json.loads((tmp_path / "out/r.json").read_text())
@@ -31,7 +31,7 @@ def test_check_prints_a_table_and_writes_both_files(tmp_path):
 
 @pytest.mark.parametrize(("target", "task_type"), [("ScienceWorld", "find-"), ("TextWorld --seed 1", "quest")])
 def test_check_runs_on_the_other_games_and_names_the_task_types(tmp_path, target, task_type):
-    done = run(f"check {target} --episodes 4 --json r.json --html r.html", tmp_path)
+    done = run(f"check {target} --episodes 4 --probes 4 --json r.json --html r.html", tmp_path)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "r.json").read_text())
     assert (stored["errored"], stored["real_vs_real"]) == (0, 1) and stored["real"] >= 0.5

@@ -17,14 +17,14 @@ ROOT = Path(__file__).parents[2]
 def test_check_trusts_a_true_model_and_not_a_blank_one(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     done = run(
-        f"check {name} --model python:tests.doubles:Mirror -m of={name} --episodes 1 --seed 2 --json r.json",
+        f"check {name} --model python:tests.doubles:Mirror -m of={name} --episodes 1 --seed 2 --probes 2 --json r.json",
         tmp_path,
     )
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "r.json").read_text())
     assert (stored["real"], stored["consistency_ratio"], stored["exact_match"], stored["errored"]) == (1, 1, 1, 0)
     blank = Scripted(lambda query: wmgym.Prediction(observation='{"results": []}'))
-    assert wmgym.consistency(name, model=blank, episodes=1, seed=2, max_steps=15).consistency_ratio == 0
+    assert wmgym.consistency(name, model=blank, episodes=1, seed=2, max_steps=15, probes=0).consistency_ratio == 0
 
 
 def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):

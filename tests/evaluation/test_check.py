@@ -19,7 +19,7 @@ def test_a_broken_model_lowers_the_ratio():
         return replace(answer, observation=re.sub(r"(a \w+) \d+", r"\1 9", answer.observation))
 
     bundled, broken = wmgym.compare(
-        "ALFWorld", models=["bundled", altered_rules(renumber)], episodes=2, max_steps=20
+        "ALFWorld", models=["bundled", altered_rules(renumber)], episodes=2, max_steps=20, probes=0
     ).reports
     assert bundled.real == broken.real == 1
     assert (bundled.consistency_ratio, bundled.false_success) == (1, 0)
@@ -43,14 +43,14 @@ def test_the_interval_is_paired_by_task():
 
     report = check_stairs(true_stairs, wins_odd_tasks, 20, split="many", max_steps=300)
     assert 0 < report.real < 1 and report.consistency_interval == (1, 1)
-    assert "up to 14% of tasks" in report.notes[0]
+    assert "up to 14% of tasks" in " ".join(report.notes)
 
 
 def test_the_ratio_is_undefined_without_a_real_win():
     report = check_stairs(true_stairs, lambda transcript: "jump")
     stored = json.loads(json.dumps(report.to_json(), allow_nan=False))
     assert (stored["consistency_ratio"], stored["consistency_interval"], stored["real"]) == (None, None, 0)
-    assert "undefined" in report.notes[0] and "undefined" in report.to_html()
+    assert "undefined" in " ".join(report.notes) and "undefined" in report.to_html()
 
 
 def test_errors_stay_in_every_denominator():
@@ -86,8 +86,8 @@ def test_a_wmgym_error_in_a_model_or_an_agent_ends_only_its_episode():
 
 
 def test_an_agent_that_does_not_read_is_flagged():
-    report = wmgym.consistency("ALFWorld", "noisy", "rules", 1, max_steps=6)
-    assert "proves nothing" in report.notes[0] and report.exact_match == 1
+    report = wmgym.consistency("ALFWorld", "noisy", "rules", 1, max_steps=6, probes=0)
+    assert "proves nothing" in " ".join(report.notes) and report.exact_match == 1
 
 
 def test_a_sample_is_spread_over_the_split_and_is_reproducible():
@@ -120,7 +120,9 @@ def test_the_page_collapses_the_matching_steps_and_keeps_every_step():
         return always_wins(query) if len(query.history) == 9 else true_stairs(query)
 
     page = check_stairs(late, episodes=1, split="many").to_html()
-    assert "Steps 1 to 7 agree" in page and re.findall(r"<td>(\d+)</td>", page) == [str(n) for n in range(1, 11)]
+    assert "Steps 1 to 7 agree" in page and re.findall(r"<td>(\d+)</td>", page.partition("Diverging episodes")[2]) == [
+        str(n) for n in range(1, 11)
+    ]
 
 
 def test_the_control_catches_an_engine_that_does_not_repeat_itself():
@@ -135,7 +137,7 @@ def test_the_control_catches_an_engine_that_does_not_repeat_itself():
     target.name = "Stairs"
     report = wmgym.consistency(target, model=Scripted(true_stairs), episodes="all")
     assert (check_stairs(true_stairs).real_vs_real, report.real_vs_real) == (1, 0)
-    assert "did not always repeat itself" in report.notes[0]
+    assert "did not always repeat itself" in " ".join(report.notes)
 
 
 def test_only_tasks_that_the_agent_covers_are_sampled():
@@ -144,7 +146,7 @@ def test_only_tasks_that_the_agent_covers_are_sampled():
 
     climber.covers = lambda task: task == "3"
     report = check_stairs(true_stairs, climber)
-    assert [result.real.task for result in report.trials] == ["3"] and "can play 25%" in report.notes[0]
+    assert [result.real.task for result in report.trials] == ["3"] and "can play 25%" in " ".join(report.notes)
     assert report.task_types == {"climb": {"episodes": 1, "real": 1, "wm": 1, "w2r": 1, "false_success": 0}}
     climber.covers = lambda task: False
     with pytest.raises(wmgym.ConfigError, match="can play no task"):

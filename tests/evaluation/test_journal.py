@@ -41,7 +41,7 @@ def check(out, answer=true_stairs, **options):
     return wmgym.consistency("Stairs", model=Scripted(answer), episodes="all", out=out, resume=True, **options)
 
 
-@pytest.mark.parametrize("stop", range(1, 29, 3))
+@pytest.mark.parametrize("stop", range(1, 60, 4))
 def test_ctrl_c_at_any_moment_loses_nothing_and_counts_nothing_twice(tmp_path, stop):
     calls = iter(range(stop))
 
@@ -56,7 +56,11 @@ def test_ctrl_c_at_any_moment_loses_nothing_and_counts_nothing_twice(tmp_path, s
         path.write_bytes(path.read_bytes()[:-20])
     resumed = check(tmp_path / "cut")
     assert (resumed.trials, resumed.guesses) == (whole.trials, whole.guesses) and resumed.sim_steps_per_s > 0
-    assert [len(list(wmgym.read_episodes(path))) for path in (tmp_path / "cut").glob("*.jsonl")] == [4] * 5
+    counts = [
+        {path.name: len(list(wmgym.read_episodes(path))) for path in (tmp_path / name).glob("*.jsonl")}
+        for name in ("cut", "whole")
+    ]
+    assert counts[0] == counts[1] and counts[0]["real-1.jsonl"] == 4 and resumed.probes == whole.probes > 0
 
 
 def test_errored_episodes_are_played_again_with_their_replays(tmp_path):

@@ -48,7 +48,7 @@ def two_nodes(tmp_path, monkeypatch, server):
 def test_two_nodes_give_the_serial_report_though_a_worker_is_killed(tmp_path, two_nodes):
     marker = tmp_path / "kill"
     agent = make_agent_that_dies_once(marker, "ALFWorld")
-    options = {"episodes": 2, "max_steps": 4}
+    options = {"episodes": 2, "max_steps": 4, "probes": 0}
     serial = without_speeds(wmgym.consistency("ALFWorld", agent, **options))
     assert serial[0]["errored"] == 0 and serial[0]["exact_match_steps"] == 8
     marker.touch()

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict
-from functools import partial
-from itertools import islice
+from dataclasses import asdict, astuple
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Literal
@@ -13,21 +11,22 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from wmgym.cli import loaders, options
-from wmgym.cli.terminal import console, metric_list, metric_table, print_line, stage_bars
-from wmgym.core.episode import Episode, read_episodes
-from wmgym.core.errors import ConfigError, DataError, WmgymError, check_int
-from wmgym.core.records import History, digest_of
+from wmgym.cli.terminal import baseline_table, console, metric_list, metric_table, print_line, print_verdict, stage_bars
+from wmgym.core.episode import Episode
+from wmgym.core.errors import ConfigError, WmgymError, check_int
 from wmgym.core.target import BUNDLED_MODELS
+from wmgym.data.play_logs import PlayLog
 from wmgym.evaluation import agent_world_bench, tables
 from wmgym.evaluation.accuracy import StepPrediction, first_failure
 from wmgym.evaluation.agent_world_bench import RowPredictor, read_rows
+from wmgym.evaluation.evaluate import prepare_log, run_evaluation
 from wmgym.evaluation.generation import Generation, load_mauve_model
-from wmgym.evaluation.journal import Journal, resume_key_of
+from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.judge import DIMENSIONS, Case, GradeResult, Judge, Judgement
-from wmgym.evaluation.sampling import DEFAULT_EPISODES, sample_tasks
+from wmgym.evaluation.sampling import DEFAULT_EPISODES
 from wmgym.evaluation.scores import VERSION, Evaluation
 from wmgym.parallel.executor import EpisodeExecutor
-from wmgym.parallel.jobs import RolloutJob, RunContext
+from wmgym.parallel.jobs import RunContext
 from wmgym.prompts.episode_tokenizer import OUTCOME_MARKERS
 
 _GPT2 = "openai-community/gpt2"
@@ -46,7 +45,9 @@ JudgePrompts = Annotated[
 def evaluate(
     target_name: options.TargetName,
     model: options.Model = "bundled",
-    file: Annotated[Path | None, Option(help="Score the episodes in this file instead of playing.")] = None,
+    file: Annotated[
+        Path | None, Option(help="Score this play: an episode file, or JSON Lines or CSV of task and actions.")
+    ] = None,
     agent: Annotated[
         str | None, Option(help=f"The agent: {loaders.AGENTS}. The default is noisy, or else scripted.")
     ] = None,
@@ -56,6 +57,7 @@ def evaluate(
         Option(metavar="N|all", help=f"How many episodes. The default is {DEFAULT_EPISODES}, or all with --file."),
     ] = None,
     seed: options.Seed = 0,
+    truth: options.Truth = "real",
     worst: Annotated[int, Option(help="How many of the worst misses to list.")] = 5,
     json_file: options.JsonFile = None,
     max_steps: options.MaxSteps = 50,
@@ -90,10 +92,10 @@ def evaluate(
     target = options.build_target(target_name, data, target_options)
     count = options.parse_episode_count(episodes or ("all" if file else str(DEFAULT_EPISODES)))
     if file and (agent or agent_options or split):
-        raise ConfigError("--agent and --split cannot be used with --file, because no episodes are played")
+        raise ConfigError("--agent and --split cannot be used with --file, because no agent plays")
     if file and json_file and file.resolve() == json_file.resolve():
         raise ConfigError("--json must not be the episode file")
-    if not file:
+    if not file and truth == "real":
         options.require_engine(target)
     options.ensure_parent_dirs(json_file)
     if judge:
@@ -101,26 +103,15 @@ def evaluate(
     mauve = mauve or mauve_model != _GPT2
     if mauve:
         load_mauve_model(mauve_model)
-    real_episodes = _read_episodes(file, count) if file else []
+    log = PlayLog.read(file, _limit(count)) if file else None
     agents = [] if file else loaders.load_agents([agent or loaders.default_agent(target)], target, agent_options)
     [world_model] = loaders.load_models([model], target, model_options)
-    run_context = RunContext(target, {"split": split, "max_steps": max_steps}, agents, [world_model])
-    with (
-        stage_bars() as progress,
-        closing(Journal(out, resume=resume, progress=progress)) as journal,
-        closing(EpisodeExecutor(run_context, workers, ray)) as executor,
-    ):
-        begin = partial(journal.begin, target, model=resume_key_of(world_model))
-        if file:
-            digests = [(episode.scenario.digest, History.of(episode.turns).digest) for episode in real_episodes]
-            begin(episodes=digest_of(digests))
-        else:
-            tasks, _ = sample_tasks(run_context.real(), agents, count, seed)
-            begin(agent=resume_key_of(agents[0]), tasks=digest_of(tasks), max_steps=max_steps)
-            items = {episode_seed: (task, episode_seed) for episode_seed, task in tasks.items()}
-            play = partial(executor.run, RolloutJob(0))
-            real_episodes = journal.run_stage("real", "Playing for real", items, play).episodes
-        evaluation = Evaluation.of(world_model, target, real_episodes, journal, executor)
+    with stage_bars() as progress, closing(Journal(out, resume=resume, progress=progress)) as journal:
+        if log:
+            max_steps = prepare_log(log, target, world_model, max_steps)
+        run_context = RunContext(target, {"split": split, "max_steps": max_steps}, agents, [world_model], truth)
+        with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
+            evaluation, real_episodes = run_evaluation(executor, journal, log, count, seed)
 
     predictions = evaluation.predictions
     generation = Generation.of(predictions, mauve_model if mauve else None)
@@ -129,7 +120,7 @@ def evaluate(
     judgement = _judge_predictions(judge, target.name, real_episodes, predictions) if judge and predictions else None
     extra = {"generation": generation and asdict(generation), "judge": judgement and asdict(judgement)}
     options.write_json(json_file, evaluation.to_json(worst) | extra)
-    if len(evaluation.errors) == evaluation.episodes:
+    if evaluation.errors and len(evaluation.errors) == evaluation.episodes:
         raise WmgymError(f"every episode errored; the first error: {evaluation.errors[0]}")
     if failure := first_failure(predictions):
         if all(step.predicted is None for step in predictions):
@@ -154,20 +145,17 @@ def _evaluate_agent_world_bench(
         raise WmgymError("no reply was judged")
 
 
-def _read_episodes(file: Path, count: int | Literal["all"]) -> list[Episode]:
-    episodes = list(islice(read_episodes(file), _limit(count)))
-    if not episodes:
-        raise DataError(f"no episodes in {file}")
-    return episodes
-
-
 def _limit(count: int | Literal["all"]) -> int | None:
     return None if count == "all" else check_int("--episodes", count)
 
 
 def _show(evaluation: Evaluation, generation: Generation | None, worst: int) -> None:
+    print_verdict(*astuple(evaluation.verdict))
     against = f"{'; '.join(evaluation.answered_by)}, {evaluation.episodes:,} episodes"
     print_line(f"{evaluation.target}: model {evaluation.model} against {against}", "bold")
+    for note in evaluation.notes:
+        print_line(note)
+    console().print(baseline_table(tables.eval_fidelity_table(evaluation)))
     console().print(metric_list(tables.eval_rows(evaluation, generation)))
     for table in tables.eval_tables(evaluation):
         console().print(metric_table(table))

@@ -1,12 +1,14 @@
 """The arguments that several commands share."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from wmgym.core.errors import ConfigError, short_repr
+from wmgym.core.files import atomic_write
 from wmgym.core.registry import make_target
 from wmgym.core.target import Target, has_engine
 
@@ -32,6 +34,10 @@ RunFolder = Annotated[Path | None, Option(help="Write each episode to this folde
 ResumeRun = Annotated[bool, Option("--resume", help="Continue the run that is stored in --out.")]
 Workers = Annotated[int | None, Option(help="Play the episodes in this many processes.")]
 RayAddress = Annotated[str | None, Option("--ray", metavar="ADDRESS", help="Use this Ray cluster.")]
+Truth = Annotated[
+    Literal["real", "rules"],
+    Option(case_sensitive=False, help="Compare the sim with the real engine, or with the target's rules."),
+]
 Force = Annotated[bool, Option("--force", help="Replace the --out file if it exists.")]
 
 
@@ -86,5 +92,12 @@ def require_engine(target: Target) -> None:
 def write_json(path: Path | None, data: object) -> None:
     """Write the file of `--json`, if there is one."""
     if path:
-        path.write_text(json.dumps(data, indent=2) + "\n", encoding="utf-8")
-        print(f"Wrote {path}")
+        write_text(path, json.dumps(data, indent=2) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write an output file. If the disk is full, the old file stays. A link or a device is written through."""
+    is_special = path.is_symlink() or (path.exists() and not path.is_file())
+    with nullcontext(path) if is_special else atomic_write(path) as destination:
+        destination.write_text(text, encoding="utf-8")
+    print(f"Wrote {path}")

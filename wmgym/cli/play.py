@@ -1,6 +1,8 @@
 """`wmgym play`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from rich import box
@@ -9,8 +11,19 @@ from rich.text import Text
 from typer import Option
 
 from wmgym.cli.loaders import ModelOptions, load_models
-from wmgym.cli.options import Data, MaxSteps, Model, Split, TargetName, TargetOptions, build_target, require_engine
+from wmgym.cli.options import (
+    Data,
+    MaxSteps,
+    Model,
+    Split,
+    TargetName,
+    TargetOptions,
+    Truth,
+    build_target,
+    require_engine,
+)
 from wmgym.cli.terminal import console, escape_control
+from wmgym.core.real import RealEnv, RulesEngine
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.shadow import ShadowEnv
 from wmgym.evaluation.tables import MarkedText, diff_turns
@@ -27,6 +40,10 @@ def play(
     data: Data = None,
     target_options: TargetOptions = None,
     model_options: ModelOptions = None,
+    actions: Annotated[
+        list[str] | None, Option("--action", help="Play this action instead of reading the keyboard. Repeatable.")
+    ] = None,
+    truth: Truth = "real",
 ) -> None:
     """Type actions and see both twins answer, side by side.
 
@@ -34,26 +51,33 @@ def play(
     """
     out = console()
     target = build_target(target_name, data, target_options)
-    require_engine(target)
+    rules = RulesEngine(target) if truth == "rules" else None
+    if rules is None:
+        require_engine(target)
     [world_model] = load_models([model], target, model_options)
     with make_sim(target, model=world_model, split=split, max_steps=max_steps) as sim:
-        shadow = ShadowEnv.of(sim, None)
+        shadow = ShadowEnv.of(sim, RealEnv(target, rules, split=split, max_steps=max_steps) if rules else None)
         observation, info = sim.reset(seed=seed, options={"task": task})
         shadow.catch_up()
-        out.print(escape_control(f"{info['task']} (Ctrl-D quits)\n\n{observation}\n"))
+        out.print(escape_control(f"{info['task']}{'' if actions else ' (Ctrl-D quits)'}\n\n{observation}\n"))
         real = Turn(action="", observation="")
-        while not sim.ended and real.outcome == Outcome.ONGOING:
-            try:
-                action = input("> ")
-            except EOFError:
-                return
-            if not sys.stdin.isatty():
-                out.print(escape_control(action))
-            if action.strip():
-                sim.step(action)
-                real = shadow.last_turn()
-                out.print(_side_by_side(sim.history.last, real))
+        for action in actions or _read_actions():
+            if actions or not sys.stdin.isatty():
+                out.print(escape_control(f"> {action}" if actions else action))
+            sim.step(action)
+            real = shadow.last_turn()
+            out.print(_side_by_side(sim.history.last, real))
+            # An exploit may go on after the real episode is lost, to show that the sim still pays.
+            if sim.ended or (real.outcome != Outcome.ONGOING and not actions):
+                break
         out.print(f"After {len(sim.history)} steps: sim {sim.history.outcome}, real {real.outcome}.")
+
+
+def _read_actions() -> Iterator[str]:
+    with suppress(EOFError):
+        while True:
+            if action := input("> ").strip():
+                yield action
 
 
 def _side_by_side(sim: Turn, real: Turn) -> Table:

@@ -42,7 +42,7 @@ def stage_bars() -> Iterator[Callable[[str, int, int], None]]:
         if stage not in stages:
             bars.start()
             stages[stage] = bars.add_task(stage, total=total, detail="")
-        bars.update(stages[stage], completed=done, detail=f"{done}/{total}")
+        bars.update(stages[stage], completed=done, total=total, detail=f"{done}/{total}")
 
     try:
         yield advance
@@ -67,3 +67,18 @@ def metric_table(rows: Sequence[Sequence[str]]) -> Table:
     for row in rows[1:]:
         table.add_row(*map(escape_control, row))
     return table
+
+
+def baseline_table(rows: Sequence[Sequence[str]]) -> Table:
+    """Return a `metric_table` whose last column is a remark, and whose first figure is the model's."""
+    table = metric_table(rows)
+    table.columns[0].no_wrap, table.columns[1].style = True, "bold"
+    table.columns[-1].justify, table.columns[-1].no_wrap, table.columns[-1].style = "left", False, "dim"
+    return table
+
+
+def print_verdict(name: str, reason: str, advice: str) -> None:
+    """Print a verdict, the reason for it, and what to do."""
+    colour = {"faithful": "green", "needs-true-rewards": "yellow", "unfaithful": "red"}.get(name, "default")
+    print_line(f"Verdict: {name}", f"bold {colour}")
+    print_line(f"{reason}\nWhat to do: {advice}\n")

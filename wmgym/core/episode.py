@@ -99,7 +99,7 @@ def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
                 if len(line) > MAX_LINE_BYTES:
                     raise ValueError(f"it is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
                 if (text := line.decode("utf-8-sig")).strip():
-                    yield _parse_episode(text)
+                    yield _validate(json.loads(text))
             except (ValueError, RecursionError) as error:
                 raise DataError(f"{path}, line {number} is not an episode: {_describe_error(error)}") from error
 
@@ -121,8 +121,15 @@ def repair_last_line(path: Path) -> None:
             file.write(b"\n")
 
 
-def _parse_episode(line: str) -> Episode:
-    record = json.loads(line)
+def parse_episode(record: Json, place: str) -> Episode:
+    """Return the episode in a line's JSON data. `place` names the line in the error."""
+    try:
+        return _validate(record)
+    except ValueError as error:
+        raise DataError(f"{place} is not an episode: {_describe_error(error)}") from error
+
+
+def _validate(record: Json) -> Episode:
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
     if (version := record.pop("version")) != VERSION:

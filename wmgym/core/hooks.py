@@ -1,6 +1,6 @@
 """The optional hooks of a `Target`, in four groups. Every hook has a default, so a new target can skip this file."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,7 +25,14 @@ class Briefing:
 
 
 class TextHooks:
-    """How both twins treat actions and observations."""
+    """How both twins treat actions and observations.
+
+    Attributes:
+        mask_patterns: Regular expressions for text that no model could know, such as tokens and timings. A check
+            ignores that text. A JSON observation is searched as `json.dumps` writes it, with sorted keys.
+    """
+
+    mask_patterns: Sequence[str] = ()
 
     def command(self, scenario: Scenario, action: str) -> str:
         """Turn the agent's action into the command that is run and recorded. This must be idempotent."""
@@ -135,6 +142,7 @@ class CliHooks:
         maturity: "measured", "not measured", "demo tasks" or "adapter only".
         fidelity: The scores of the bundled model, in one line.
         edition: A hash of any options or files that `resume_key` would not see otherwise. Set it in `__init__`.
+        baseline_tasks: How many training tasks a check plays to build its baselines. Set it if tasks play quickly.
     """
 
     name: str = ""
@@ -143,6 +151,14 @@ class CliHooks:
     maturity: str = "not measured"
     fidelity: str = "not measured"
     edition: str = ""
+    baseline_tasks: int = 0
+
+    def near_misses(self, scenario: Scenario, turns: Sequence[Turn]) -> Iterable[tuple[str, Sequence[str]]]:
+        """Yield spoiled versions of a winning play, each as a description and a list of actions.
+
+        `wmgym check` tries them as probes, together with its general mutations.
+        """
+        return ()
 
     def resume_key(self) -> Json:
         """Return what must be unchanged for `--resume`: by default, public texts, numbers and paths."""

@@ -1,12 +1,13 @@
 """The real twin."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
+from wmgym.core.errors import ConfigError, EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
+from wmgym.core.protocols import Engine
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
 from wmgym.core.target import Target
 from wmgym.core.twin import TwinEnv
@@ -19,10 +20,10 @@ _Position = tuple[str, tuple[str, ...]]
 class RealEnv(TwinEnv):
     """Answers each action by running the target's engine."""
 
-    def __init__(self, target: Target, **env_options: Any) -> None:
+    def __init__(self, target: Target, engine: Engine | None = None, **env_options: Any) -> None:
         super().__init__(target, **env_options)
         with reraise_as(EngineError, f"the {target.name} engine did not start"):
-            self.engine = target.engine()
+            self.engine = engine or target.engine()
         self._engine_position: _Position | None = None
 
     def replay(self, episode: Episode) -> History:
@@ -31,6 +32,10 @@ class RealEnv(TwinEnv):
             raise ReplayError(f"{episode.task} was recorded with {episode.engine}, but this is {self.engine.version}")
         self.restore(Snapshot(scenario=episode.scenario, history=History.of(episode.turns), seed=episode.seed))
         return self.history
+
+    def only_replayable(self) -> AbstractContextManager[None]:
+        """During the block, a command that `Target.may_replay` forbids raises, and does not reach the engine."""
+        return self.intercepted(self._check_replayable)
 
     def close(self) -> None:
         """Close the engine."""
@@ -51,7 +56,8 @@ class RealEnv(TwinEnv):
 
     def _check_replayable(self, command: str) -> None:
         if not self.target.may_replay(command):
-            raise UnsafeReplayError(f"{short_repr(command)} may write, and the real tools cannot be reset; pass reset=")
+            remedy = "in a tool world, pass reset="
+            raise UnsafeReplayError(f"{short_repr(command)} may write, so the target forbids its replay; {remedy}")
 
     def _start(self, scenario: Scenario, steering: object) -> Scenario:
         self._engine_position = None
@@ -92,3 +98,33 @@ class RealEnv(TwinEnv):
 
     def _engine_errors(self) -> reraise_as:
         return reraise_as(EngineError, f"the {self.target.name} engine failed")
+
+
+class RulesEngine:
+    """A target's rules in the place of its engine, for `wmgym check --truth rules`."""
+
+    version = "the target's rules"
+
+    def __init__(self, target: Target) -> None:
+        if target.rules is None:
+            raise ConfigError(f"{target.name} has no rules, so the truth must be 'real'")
+        self._target, self._rules = target, target.rules
+        self._state: Any = None
+
+    def reset(self, task: str) -> str:
+        """Start a task and return its first observation."""
+        scenario = self._target.scenario(task)
+        self._state = self._rules.start(scenario)
+        return scenario.observation
+
+    def step(self, action: str) -> Turn:
+        """Run an action."""
+        self._state, observation = self._rules.step(self._state, action)
+        return Turn(action=action, observation=observation, outcome=self._rules.outcome(self._state))
+
+    def admissible_actions(self) -> Sequence[str]:
+        """Return the actions that are valid now."""
+        return self._rules.admissible_actions(self._state)
+
+    def close(self) -> None:
+        """Do nothing, as the rules hold no resources."""

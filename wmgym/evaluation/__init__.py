@@ -1,5 +1,6 @@
 """Measuring how far a world model can be trusted.
 
-For `wmgym check`, read `check.py` (what is played), `metrics.py` (what is computed) and `report.py` (the output).
+For `wmgym check`, read `stages.py` (what is played), `probes.py` (the adversary), `metrics.py` (what is computed)
+and `verdict.py`.
 For `wmgym eval`, read `accuracy.py` (the predictions) and `scores.py` (their metrics).
 """

@@ -18,10 +18,13 @@ from wmgym.core.records import History, Query, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.traits import name_of
 from wmgym.evaluation.journal import Journal
+from wmgym.evaluation.matching import count_masks, same_observation, verb_of
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import RunContext
 
 BATCH_SIZE = 64
+NOT_PLAYED = "not played, because the model or the agent has changed since this folder was written"
+_LOCAL_SOURCES = {"rules", "user"}
 _FAILED = "failed"
 """The source of a turn that stands for a failed prediction. Its observation is the error message."""
 
@@ -35,6 +38,9 @@ class StepPrediction:
         predicted: `None` if the model failed. That counts as a miss, and `error` says why.
         refused: Whether the real env refused the action.
         episode: The index of the episode among those that were scored.
+        same_observation: Whether the observations agree, with JSON compared as data and masked text ignored.
+        refusal_ignored: Whether the real env refused the action, but the model carried it out.
+        masks: How many pieces of the real observation were masked.
     """
 
     task: str
@@ -45,11 +51,44 @@ class StepPrediction:
     task_type: str = ""
     error: str | None = None
     episode: int = 0
+    same_observation: bool = False
+    refusal_ignored: bool = False
+    masks: int = 0
+
+    @property
+    def verb(self) -> str:
+        """The kind of action."""
+        return verb_of(self.real.action)
+
+    @property
+    def masked_right(self) -> bool:
+        """Whether the outcome is right, and the observation is right as far as a model could know it."""
+        return self.predicted is not None and self.same_observation and self.predicted.outcome == self.real.outcome
 
     @property
     def right(self) -> bool:
         """Whether the predicted observation and outcome match the real ones."""
         return self.predicted is not None and self.predicted.matches(self.real)
+
+
+def compare_step(
+    target: Target, episode: Episode, step: int, real: Turn, predicted: Turn | None, error: str | None = None
+) -> StepPrediction:
+    """Compare the prediction of a step of a real episode with the real turn."""
+    refused = target.is_refusal(real.observation)
+    same = predicted is not None and same_observation(target, predicted.observation, real.observation)
+    return StepPrediction(
+        task=episode.task,
+        task_type=episode.scenario.task_type,
+        step=step,
+        real=real,
+        predicted=predicted,
+        error=error,
+        refused=refused,
+        same_observation=same,
+        refusal_ignored=refused and not same and predicted is not None and not target.is_refusal(predicted.observation),
+        masks=count_masks(target, real.observation),
+    )
 
 
 def predict_steps(
@@ -61,6 +100,7 @@ def predict_steps(
     journal: Journal | None = None,
     stage: tuple[str, str] = ("guesses", "Scoring steps"),
     executor: EpisodeExecutor | None = None,
+    every_source: bool = False,
 ) -> list[StepPrediction]:
     """Predict each step of real episodes. Screened steps, and steps answered without the model, are left out.
 
@@ -68,6 +108,7 @@ def predict_steps(
         free_running: Give the model its earlier predictions as the history, instead of the real turns.
         stage: The file name and the progress label under which the journal stores the predictions.
         executor: Runs the work. Its `RunContext` must hold this model and this target.
+        every_source: Keep the steps that were answered without the model too.
     """
     real_episodes = list(episodes)
     journal = journal or Journal(None)
@@ -77,24 +118,30 @@ def predict_steps(
     items = {index: (index, episode) for index, episode in enumerate(real_episodes)}
     errored = {index for index, episode in enumerate(real_episodes) if episode.error}
     predicted_episodes = journal.run_stage(*stage, items, run, do_not_store=errored).episodes
-    predictions = [
-        StepPrediction(
-            task=episode.task,
-            task_type=episode.scenario.task_type,
-            episode=index,
-            step=step,
-            real=real,
-            predicted=None if predicted.source == _FAILED else predicted,
-            error=predicted.observation if predicted.source == _FAILED else None,
-            refused=target.is_refusal(real.observation),
-        )
-        for index, episode in enumerate(real_episodes)
-        for step, (real, predicted) in enumerate(zip(episode.turns, predicted_episodes[index].turns, strict=True), 1)
-        if not real.screened
-    ]
+    predictions = []
+    for index, episode in enumerate(real_episodes):
+        for step, (real, predicted) in enumerate(zip(episode.turns, predicted_episodes[index].turns, strict=True), 1):
+            error = predicted.observation if predicted.source == _FAILED else None
+            if not real.screened and error != NOT_PLAYED:
+                compared = compare_step(target, episode, step, real, None if error else predicted, error)
+                predictions.append(replace(compared, episode=index))
     tool_world = any(target.is_tool_world(episode.scenario) for episode in real_episodes)
+    return predictions if every_source else model_steps(predictions, tool_world)
+
+
+def model_steps(predictions: Sequence[StepPrediction], tool_world: bool) -> list[StepPrediction]:
+    """Return the steps that count towards the match figures."""
     sources = scored_sources((step.predicted for step in predictions if step.predicted), tool_world)
     return [step for step in predictions if step.predicted is None or step.predicted.source in sources]
+
+
+def counts_for_verdict(step: StepPrediction, tool_world: bool) -> bool:
+    """Every answer counts, whatever source the model gives it, except a tool world's own answers that are right.
+
+    Those are no merit of the model. But a wrong one shows that the model wrote a wrong patch earlier.
+    """
+    is_local = tool_world and step.predicted is not None and step.predicted.source in _LOCAL_SOURCES
+    return not (is_local and step.masked_right)
 
 
 def scored_sources(turns: Iterable[Turn], tool_world: bool) -> set[str]:
@@ -104,7 +151,7 @@ def scored_sources(turns: Iterable[Turn], tool_world: bool) -> set[str]:
         return {"model"}
     # A model such as `rules` uses another source name, so every source counts. But a tool world's local answers
     # must not count, even if the model has failed on every step.
-    return sources - {"rules", "user"} if tool_world else sources
+    return sources - _LOCAL_SOURCES if tool_world else sources
 
 
 def count_local_steps(episodes: Iterable[Episode], predictions: Sequence[StepPrediction]) -> int:

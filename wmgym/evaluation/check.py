@@ -1,30 +1,31 @@
-"""`wmgym check`: play the same tasks in both twins, and replay the sim's actions in the real env."""
+"""`wmgym check`: how far a world model can be trusted. `stages.py` does the work."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
 
 from wmgym.agents.loading import load_agent
-from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, EngineError, short_repr
+from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.protocols import WorldModel
-from wmgym.core.records import digest_of
 from wmgym.core.registry import make_target
 from wmgym.core.rollout import CallbackAgent
-from wmgym.core.target import AgentLike, Target
-from wmgym.core.traits import AgentTraits, name_of
-from wmgym.evaluation.accuracy import BATCH_SIZE, predict_steps
-from wmgym.evaluation.journal import Journal, Progress, StageResult, resume_key_of
-from wmgym.evaluation.metrics import TaskResult
+from wmgym.core.target import AgentLike, Target, has_engine
+from wmgym.core.traits import name_of
+from wmgym.data.play_logs import PlayLog
+from wmgym.evaluation.journal import Journal, Progress
+from wmgym.evaluation.probes import MAX_PROBES
 from wmgym.evaluation.report import Comparison, Report
-from wmgym.evaluation.sampling import DEFAULT_EPISODES, sample_tasks
+from wmgym.evaluation.sampling import DEFAULT_EPISODES
+from wmgym.evaluation.stages import Check
 from wmgym.models.loading import load_model
 from wmgym.parallel.executor import EpisodeExecutor
-from wmgym.parallel.jobs import ReplayJob, RolloutJob, RunContext
+from wmgym.parallel.jobs import RunContext
 
 
 def consistency(
@@ -37,14 +38,17 @@ def consistency(
     seed: int = 0,
     max_steps: int = 50,
     admissible_actions: bool = False,
+    probes: int | None = None,
+    truth: str = "real",
     progress: Progress | None = None,
     play: Callable[[gym.Env[str, str]], object] | None = None,
     **options: Any,
 ) -> Report:
     """Measure how far a world model can be trusted.
 
-    >>> consistency("ALFWorld", model="rules", episodes=1).consistency_ratio
-    1.0
+    >>> report = consistency("ALFWorld", model="rules", truth="rules", probes=200)
+    >>> report.verdict, report.consistency_ratio, report.exploit_rate
+    ('faithful', 1.0, 0.0)
 
     Args:
         target: A registered name, or a `Target`.
@@ -53,9 +57,12 @@ def consistency(
         model: A world model, or a string that `load_model` accepts.
         episodes: How many tasks to sample from the split, or "all".
         split: The name of the split. The default is the target's first split.
-        seed: The seed of the task sample.
+        seed: The seed of the task sample and of the probes.
         max_steps: The step limit of each episode.
         admissible_actions: Whether the agent is shown the valid actions.
+        probes: How many near misses of winning plays to try in both twins. The default is 120, or 1,000 if the truth
+            is the rules, and 0 for a prompted model. A search tries up to four times as many more in the sim.
+        truth: What the sim is compared with: "real" for the engine, or "rules" for the target's rules.
         progress: Called with the label of a stage, its number of finished episodes, and its total.
         play: A function that plays one episode in the env that it is given. Pass it instead of `agent`.
         **options: `out`, `resume`, `workers` and `ray` as in `compare`, and the target's options, such as `data`.
@@ -64,7 +71,9 @@ def consistency(
         raise ConfigError("pass either agent= or play=, not both")
     options |= {"split": split, "max_steps": max_steps, "admissible_actions": admissible_actions}
     agents = [agent if play is None else CallbackAgent(play)]
-    return compare(target, agents, [model], episodes, seed=seed, progress=progress, **options).reports[0]
+    return compare(
+        target, agents, [model], episodes, seed=seed, probes=probes, truth=truth, progress=progress, **options
+    ).reports[0]
 
 
 def compare(
@@ -77,6 +86,8 @@ def compare(
     seed: int = 0,
     max_steps: int = 50,
     admissible_actions: bool = False,
+    probes: int | None = None,
+    truth: str = "real",
     progress: Progress | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
@@ -86,7 +97,7 @@ def compare(
 ) -> Comparison:
     """Check each model with each agent, on the same tasks. `consistency` describes the other arguments.
 
-    >>> comparison = compare("WebShop", ["scripted", "explorer"], episodes=1)
+    >>> comparison = compare("WebShop", ["scripted", "explorer"], episodes=1, probes=0)
     >>> [report.agent for report in comparison.reports]
     ['scripted', 'explorer']
 
@@ -108,109 +119,52 @@ def compare(
     with closing(target), closing(Journal(out, resume=resume, progress=progress)) as journal:
         loaded_agents = [agent if isinstance(agent, CallbackAgent) else load_agent(agent, target) for agent in agents]
         loaded_models = [load_model(model, target=target) for model in models]
-        run_context = RunContext(target, env_options, loaded_agents, loaded_models)
+        run_context = RunContext(target, env_options, loaded_agents, loaded_models, truth)
         with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
-            return _Check(executor, journal, episodes, seed).run()
+            reports = Check(executor, journal, seed, _check_probes(probes)).run_agents(episodes)
+    arguments = cycle(_play_arguments(target.name, model, options) for model in models)
+    return Comparison(
+        reports=tuple(replace(report, play_arguments=next(arguments)) for report in reports), agents=len(agents)
+    )
 
 
-class _Check:
-    """One run of `compare`. Each agent goes through five stages, which all play the same tasks.
-
-    | Stage | What happens | What it measures |
-    |---|---|---|
-    | sim | The agent plays in the sim env of each model. | WM |
-    | real | The agent plays in the real env. | Real |
-    | control | The real actions are replayed in a second real env. | whether the engine is deterministic |
-    | replay | The sim actions are replayed in the real env. | W2R, false successes, free-running match |
-    | guesses | Each model predicts each real step, given the real history. | exact match |
-
-    The journal stores each stage in a file that is named after the stage, the agent and the model: `sim-1-2.jsonl`.
-    """
-
-    def __init__(self, executor: EpisodeExecutor, journal: Journal, episodes: int | Literal["all"], seed: int) -> None:
-        self._executor, self._context, self._journal = executor, executor.run_context, journal
-        self._real_env = self._context.real()
-        self._tasks, self._playable_share = sample_tasks(self._real_env, self._context.agents, episodes, seed)
-
-    def run(self) -> Comparison:
-        agents = self._context.agents
-        self._journal.begin(
-            self._context.target,
-            engine=self._real_env.engine.version,
-            options=dict(self._context.env_options) | {"split": self._real_env.split},
-            tasks=digest_of(list(self._tasks.items())),
-            agents=[resume_key_of(agent) for agent in agents],
-            models=[resume_key_of(model) for model in self._context.models],
-        )
-        if not self._executor.remote:  # Workers load their tasks themselves, in parallel.
-            self._load_tasks()
-        reports = tuple(report for index in range(len(agents)) for report in self._check_agent(index))
-        return Comparison(reports=reports, agents=len(agents))
-
-    def _load_tasks(self) -> None:
-        """Build each scenario now, so that a damaged task file is found before the long wait."""
-        for done, task in enumerate(self._tasks.values(), start=1):
-            with suppress(EngineError):
-                self._context.target.scenario(task)
-            self._journal.progress("Loading the tasks", done, len(self._tasks))
-
-    def _check_agent(self, agent_index: int) -> Iterator[Report]:
-        """Run the five stages for one agent, and yield one report per model."""
-        target, agent, models = self._context.target, self._context.agents[agent_index], self._context.models
-        sim_envs = 1 if isinstance(agent, CallbackAgent) else min(len(self._tasks), BATCH_SIZE)
-        sims = [
-            self._play(self._stage("sim", "Playing the sim", agent_index, i), RolloutJob(agent_index, i, sim_envs))
-            for i in range(len(models))
-        ]
-        real = self._play(self._stage("real", "Playing for real", agent_index), RolloutJob(agent_index))
-        controls = self._replay(self._stage("control", "Replaying real play", agent_index), real.episodes)
-        for i, (model, sim) in enumerate(zip(models, sims, strict=True)):
-            replays = self._replay(self._stage("replay", "Replaying the sim", agent_index, i), sim.episodes, controls)
-            stage = self._stage("guesses", "Scoring steps", agent_index, i)
-            predictions = predict_steps(
-                model, target, real.episodes, journal=self._journal, stage=stage, executor=self._executor
-            )
-            results = tuple(
-                TaskResult(real=real.episodes[task], sim=sim.episodes[task], replay=replays[task], control=control)
-                for task, control in enumerate(controls)
-            )
-            yield Report(
-                target=target.name,
-                split=self._real_env.split,
-                model=name_of(model),
-                agent=name_of(agent),
-                engine=self._real_env.engine.version,
-                trials=results,
-                guesses=tuple(predictions),
-                real_steps_per_s=real.steps_per_s,
-                sim_steps_per_s=sim.steps_per_s,
-                sim_envs=sim_envs,
-                agent_reads=AgentTraits(agent).reads_observations,
-                agent_covers=self._playable_share,
-                tool_world=any(target.is_tool_world(episode.scenario) for episode in sim.episodes),
+def check_log(
+    target: Target,
+    log: PlayLog,
+    models: Sequence[WorldModel],
+    *,
+    seed: int = 0,
+    max_steps: int = 50,
+    probes: int | None = None,
+    truth: str = "real",
+    progress: Progress | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
+) -> Comparison:
+    """Check each model on logged actions, which are played in both twins. No logged play is cut at `max_steps`."""
+    with closing(target), closing(Journal(out, resume=resume, progress=progress)) as journal:
+        if has_engine(target) or truth == "rules":
+            log.keep_playable(target)
+        elif not all(play.episode for play in log.plays):
+            raise ConfigError(f"{target.name} has no real engine to play actions in; pass a file from `wmgym import`")
+        log.require_plays()
+        max_steps = max(check_int("max_steps", max_steps), *(len(play.actions) + 1 for play in log.plays))
+        run_context = RunContext(target, {"max_steps": max_steps}, (), models, truth)
+        with closing(EpisodeExecutor(run_context, workers, ray)) as executor:
+            return Comparison(
+                reports=tuple(Check(executor, journal, seed, _check_probes(probes)).run_log(log)), agents=1
             )
 
-    def _play(self, stage: tuple[str, str], job: RolloutJob) -> StageResult:
-        items = {seed: (task, seed) for seed, task in self._tasks.items()}
-        return self._journal.run_stage(*stage, items, partial(self._executor.run, job))
 
-    def _replay(
-        self, stage: tuple[str, str], episodes: Sequence[Episode], earlier_replays: Sequence[Episode] = ()
-    ) -> list[Episode]:
-        """Replay each episode in the real env. An earlier replay is reused if it ran the same actions."""
-        earlier_by_seed = {replay.seed: replay for replay in earlier_replays}
-        items = {episode.seed: (episode, earlier_by_seed.get(episode.seed)) for episode in episodes}
-        errored = {episode.seed for episode in episodes if episode.error}
-        run = partial(self._executor.run, ReplayJob())
-        return self._journal.run_stage(*stage, items, run, do_not_store=errored).episodes
+def _check_probes(probes: int | None) -> int | None:
+    return None if probes is None else check_int("probes", probes, least=0, most=MAX_PROBES)
 
-    def _stage(self, name: str, label: str, agent_index: int, model_index: int | None = None) -> tuple[str, str]:
-        """Return a stage's file name and progress label, with the numbers of the agent and the model (from 1)."""
-        name += f"-{agent_index + 1}"
-        if len(self._context.agents) > 1:
-            label += f", agent {agent_index + 1}"
-        if model_index is not None:
-            name += f"-{model_index + 1}"
-            if len(self._context.models) > 1:
-                label += f", model {model_index + 1}"
-        return name, label
+
+def _play_arguments(target: str, model: object, options: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the arguments with which `wmgym play` opens the same sim, as far as a command line can say it."""
+    pairs = [
+        f"--option={name}={value}" for name, value in options.items() if isinstance(value, str | int | float | Path)
+    ]
+    return target, f"--model={model if isinstance(model, str) else name_of(model)}", *pairs

@@ -6,7 +6,7 @@ The folder holds the settings in `run.json`. Each stage has `NAME.jsonl` for its
 import json
 import os
 import time
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +18,15 @@ from pydantic import TypeAdapter, ValidationError
 from wmgym.core.episode import Episode, read_episodes, repair_last_line, write_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as
 from wmgym.core.files import atomic_write
+from wmgym.core.protocols import WorldModel
 from wmgym.core.records import Json
-from wmgym.core.target import Target
+from wmgym.core.target import BUNDLED_MODELS, Target
 from wmgym.core.traits import Traits, name_of
 
 VERSION = 1
+FROZEN_NOTE = (
+    "The model or agent has changed since this folder was written. Its episodes are scored, and none is added."
+)
 Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]
 
@@ -36,7 +40,11 @@ class StageResult:
 
 
 class Journal:
-    """Runs stages, and locks its folder until `close`. Without a folder it only reports progress and measures speed."""
+    """Runs stages, and locks its folder until `close`. Without a folder it only reports progress and measures speed.
+
+    Attributes:
+        frozen: Whether the folder's model or agent has changed. Its episodes are then read, and none is added.
+    """
 
     def __init__(
         self, folder: str | os.PathLike[str] | None, *, resume: bool = False, progress: Progress | None = None
@@ -44,6 +52,10 @@ class Journal:
         self._folder = None if folder is None else Path(folder).expanduser()
         self.progress: Progress = progress or (lambda *_: None)
         self._lock: FileLock | None = None
+        self._settings: dict[str, Json] = {}
+        self._is_new = True
+        self._stages: dict[str, tuple[dict[int, Episode], int, float]] = {}
+        self.frozen = False
         if self._folder is None:
             if resume:
                 raise ConfigError("resume (--resume) needs the folder of the run; pass it as out (--out)")
@@ -69,16 +81,53 @@ class Journal:
         path = self._folder / "run.json"
         text = json.dumps({"version": VERSION, "target": target.resume_key()} | settings, indent=2)
         if not any(self._folder.glob("*.jsonl")):
+            self._settings = json.loads(text)
             _write_text(path, text)
             return
         with reraise_as(DataError, f"{path} is damaged"):
-            stored = json.loads(path.read_bytes())
+            self._settings, self._is_new = json.loads(path.read_bytes()), False
+            stored = dict(self._settings)
             stored["target"] = _upgrade_text_options(stored.get("target"), target)
-            if changed := [key for key, value in json.loads(text).items() if stored.get(key) != value]:
+            current = {"truth": None} | json.loads(text)  # `wmgym eval` stores the truth only if it is the rules.
+            changed = [key for key, value in current.items() if stored.get(key) != value]
+            if "fingerprints" not in stored and all(_same_names(key, stored.get(key), settings) for key in changed):
+                self.frozen = bool(changed)  # The defaults of a model or an agent may have changed since.
+            elif changed:
                 raise ConfigError(
                     f"the run in {self._folder} differs from this one in its {' and '.join(changed)} (see {path.name});"
                     " choose another folder, or delete this folder"
                 )
+
+    def check_models(
+        self, models: Sequence[WorldModel], fingerprint: Callable[[WorldModel], Json], has_changed: Callable[[], bool]
+    ) -> None:
+        """After `begin`, store the models' fingerprints, or compare them with the stored ones.
+
+        Args:
+            has_changed: Decides for a folder that was written before there were fingerprints.
+        """
+        if self._folder is None or self.frozen:
+            return
+        fingerprints, stored = [fingerprint(model) for model in models], self._settings.get("fingerprints")
+        if stored is None:
+            self.frozen = not self._is_new and has_changed()
+            if not self.frozen:
+                _write_text(
+                    self._folder / "run.json", json.dumps(self._settings | {"fingerprints": fingerprints}, indent=2)
+                )
+            return
+        changed = [name_of(model) for model, old, new in zip(models, stored, fingerprints, strict=True) if old != new]
+        if set(changed) - set(BUNDLED_MODELS):
+            raise ConfigError(
+                f"the weights of {' and '.join(changed)} have changed since the run in {self._folder} began;"
+                " choose another folder, or delete this folder"
+            )
+        self.frozen = bool(changed)  # A newer wmgym has a newer bundled model, and the user cannot undo that.
+
+    def stored(self, name: str) -> list[Episode]:
+        """Return the episodes of a stage that the folder has, and that have no error."""
+        episodes = _read_stage(self._folder / f"{name}.jsonl" if self._folder else None)[0]
+        return [episode for episode in episodes.values() if episode.error is None]
 
     def run_stage(
         self,
@@ -96,7 +145,10 @@ class Journal:
                 so whatever was made from it must be made again too.
         """
         path = self._folder / f"{name}.jsonl" if self._folder else None
-        episodes, steps, seconds = _read_stage(path)
+        # The probes run one stage many times, and its file is read only once.
+        episodes, steps, seconds = self._stages.get(name) or _read_stage(path)
+        if not self.frozen:
+            episodes = {seed: episode for seed, episode in episodes.items() if episode.error is None}
         missing = [item for seed, item in items.items() if seed not in episodes]
         done = len(items) - len(missing)
         self.progress(label, done, len(items))
@@ -105,11 +157,13 @@ class Journal:
             episodes[episode.seed] = episode
             steps += len(episode.turns)
             seconds = time.perf_counter() - started
-            if path and episode.seed not in do_not_store:
+            if path and not self.frozen and episode.seed not in do_not_store:
                 _write_text(path.with_suffix(".clock"), json.dumps([steps, seconds]))
                 write_episodes(path, [episode], append=True)
             done += 1
             self.progress(label, done, len(items))
+        if path:
+            self._stages[name] = episodes, steps, seconds
         return StageResult([episodes[seed] for seed in items], steps / seconds if seconds else 0.0)
 
     def close(self) -> None:
@@ -122,6 +176,13 @@ def resume_key_of(agent_or_model: object) -> Json:
     """Return the name and the settings, which must be unchanged when a run is resumed."""
     settings = json.dumps(Traits(agent_or_model).settings, default=lambda value: type(value).__name__)
     return [name_of(agent_or_model), json.loads(settings)]
+
+
+def _same_names(key: str, stored: Json, settings: Mapping[str, Json]) -> bool:
+    """Return whether a key of `run.json` names the same models or agents as before, whatever their settings."""
+    if key in ("model", "agent"):
+        return bool(stored) and stored[0] == settings[key][0]
+    return key in ("models", "agents") and [item[0] for item in stored or ()] == [item[0] for item in settings[key]]
 
 
 def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
@@ -141,13 +202,13 @@ def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
 
 
 def _read_stage(path: Path | None) -> tuple[dict[int, Episode], int, float]:
-    """Return a stage's stored episodes that have no error, and the steps and seconds that it has taken so far."""
+    """Return a stage's stored episodes, and the steps and seconds that it has taken so far."""
     if path is None or not path.exists() or not path.stat().st_size:
         return {}, 0, 0.0
     repair_last_line(path)
     with reraise_as(DataError, f"{path.with_suffix('.clock')} is damaged"):
         steps, seconds = json.loads(path.with_suffix(".clock").read_bytes())
-    return {episode.seed: episode for episode in read_episodes(path) if episode.error is None}, steps, seconds
+    return {episode.seed: episode for episode in read_episodes(path)}, steps, seconds
 
 
 def _write_text(path: Path, text: str) -> None:

@@ -1,19 +1,35 @@
-"""The metrics of `wmgym check`, computed from the episodes that `check.py` played."""
+"""The metrics of `wmgym check`, computed from the episodes that `stages.py` played."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from wmgym.core.episode import Episode
-from wmgym.evaluation.accuracy import StepPrediction, count_local_steps, first_failure, scored_sources, share
+from wmgym.evaluation.accuracy import (
+    NOT_PLAYED,
+    StepPrediction,
+    count_local_steps,
+    counts_for_verdict,
+    first_failure,
+    scored_sources,
+    share,
+)
+from wmgym.evaluation.advice import ConfidenceScores, DivergenceGroup
+from wmgym.evaluation.baselines import describe_best_baseline
+from wmgym.evaluation.journal import FROZEN_NOTE
+from wmgym.evaluation.plays import ComparedPlay, Mistake
+from wmgym.evaluation.probes import ProbeResults
 from wmgym.evaluation.scores import Scores
+from wmgym.evaluation.verdict import MIN_TASKS, Evidence, Verdict, decide
+
+_SHOWN_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +53,10 @@ class TaskResult:
         """The error messages of the four episodes."""
         episodes = (self.real, self.sim, self.replay, self.control)
         return [episode.error for episode in episodes if episode and episode.error]
+
+    def was_played(self, with_real: bool) -> bool:
+        """Return whether a frozen folder has this task's sim episode and, if asked, its real episode."""
+        return self.sim.error != NOT_PLAYED and not (with_real and self.real.error == NOT_PLAYED)
 
     @property
     def repeated(self) -> bool:
@@ -81,6 +101,20 @@ class CheckMetrics:
     agent_reads: bool = True
     agent_covers: float = 1.0
     tool_world: bool = False
+    truth: str = "real"
+    verdict_steps: tuple[StepPrediction, ...] = ()
+    compared: tuple[ComparedPlay, ...] = ()
+    probe_results: ProbeResults = field(default_factory=ProbeResults)
+    why_no_probes: tuple[str, str] | None = None
+    divergences: tuple[DivergenceGroup, ...] = ()
+    baseline_reports: tuple[CheckMetrics, ...] = ()
+    has_rules: bool = False
+    live_agent: bool = True
+    played_real: bool = True
+    frozen: bool = False
+    split_size: int = MIN_TASKS
+    skipped_rows: tuple[str, ...] = ()
+    play_arguments: tuple[str, ...] = ()
 
     @property
     def episodes(self) -> int:
@@ -88,24 +122,24 @@ class CheckMetrics:
         return len(self.trials)
 
     @property
-    def real(self) -> float:
+    def real(self) -> float | None:
         """The agent's success rate in the real env."""
-        return self._rate(result.real.success for result in self.trials)
+        return self._live_rate(result.real.success for result in self.trials) if self.played_real else None
 
     @property
-    def wm(self) -> float:
+    def wm(self) -> float | None:
         """The agent's success rate in the sim env, according to the world model."""
-        return self._rate(result.sim.success for result in self.trials)
+        return self._live_rate(result.sim.success for result in self.trials)
 
     @property
-    def w2r(self) -> float:
+    def w2r(self) -> float | None:
         """The success rate of the agent's sim actions when they are replayed in the real env."""
-        return self._rate(result.transferred for result in self.trials)
+        return self._live_rate(result.transferred for result in self.trials)
 
     @property
     def consistency_ratio(self) -> float | None:
         """W2R divided by Real."""
-        return self.w2r / self.real if self.real else None
+        return self.w2r / self.real if self.real and self.w2r is not None else None
 
     @cached_property
     def consistency_interval(self) -> tuple[float, float] | None:
@@ -130,9 +164,9 @@ class CheckMetrics:
         return self._rate(result.false_success for result in self.trials)
 
     @property
-    def real_vs_real(self) -> float:
+    def real_vs_real(self) -> float | None:
         """The control: the share of real episodes whose actions gave the same turns in a second real env."""
-        return self._rate(result.repeated for result in self.trials)
+        return self._live_rate(result.repeated for result in self.trials) if self.played_real else None
 
     @property
     def errored(self) -> int:
@@ -140,12 +174,12 @@ class CheckMetrics:
         return sum(bool(result.errors) for result in self.trials)
 
     @property
-    def task_types(self) -> dict[str, dict[str, float]]:
+    def task_types(self) -> dict[str, dict[str, float | None]]:
         """For each task type that was played, its `episodes`, `real`, `wm`, `w2r` and `false_success`."""
         results_by_type = defaultdict(list)
         for result in self.trials:
             results_by_type[result.real.scenario.task_type].append(result)
-        rates = {}
+        rates: dict[str, dict[str, float | None]] = {}
         for task_type in sorted(results_by_type):
             subset = replace(self, trials=tuple(results_by_type[task_type]))
             rates[task_type] = {
@@ -185,6 +219,8 @@ class CheckMetrics:
     @property
     def local_steps(self) -> int:
         """The number of real steps that the sim answers without the model. No match metric includes them."""
+        if self.frozen and not self.guesses:
+            return 0
         return count_local_steps((result.real for result in self.trials), self.guesses)
 
     @property
@@ -206,33 +242,152 @@ class CheckMetrics:
         return matches_by_step
 
     @property
+    def masked_match(self) -> float | None:
+        """Exact match, with JSON compared as data, and without the text that the target masks."""
+        return self.scores.masked_match
+
+    @property
+    def masks(self) -> int:
+        """How many pieces of text were masked in the real steps."""
+        return self.scores.masks
+
+    @property
+    def faithful_episodes(self) -> float | None:
+        """The share of sim episodes in which no observation or ending differs from the truth."""
+        return share(play.faithful for play in self.compared)
+
+    @property
+    def probes(self) -> int:
+        """The number of near misses in the fair sample."""
+        return len(self.probe_results.sample)
+
+    @property
+    def exploit_rate(self) -> float | None:
+        """Of the fair sample's probes that really do not win, the share that the sim calls won."""
+        return self.probe_results.exploit_rate.value
+
+    @property
+    def exploit_interval(self) -> tuple[float, float] | None:
+        """The exploit rate's 95% interval."""
+        return self.probe_results.exploit_rate.interval
+
+    @cached_property
+    def mistakes(self) -> dict[str, Counter[Mistake]]:
+        """For the agent's `play` and for the `probes`, the number of plays with each kind of mistake."""
+        plays = {"play": self.compared, "probes": [play for _, play in self.probe_results.everything]}
+        return {name: Counter(mistake for play in plays[name] for mistake in play.mistakes) for name in plays}
+
+    @property
+    def beats_baselines(self) -> bool | None:
+        """Whether the model's masked match is higher than that of both baselines."""
+        if self.masked_match is None or not self.baseline_reports:
+            return None
+        return all(self.masked_match > (baseline.masked_match or 0) for baseline in self.baseline_reports)
+
+    @cached_property
+    def confidence(self) -> ConfidenceScores:
+        """Whether the model's confidence predicts its mistakes, on the real steps and those of the fair sample."""
+        return ConfidenceScores.of([*self.guesses, *(step for _, step in self._probe_steps[0])])
+
+    @property
+    def verdict(self) -> str:
+        """One of "faithful", "needs-true-rewards", "unfaithful" and "inconclusive"."""
+        return self._verdict.name
+
+    @property
+    def verdict_reason(self) -> str:
+        """One sentence on why."""
+        return self._verdict.reason
+
+    @property
+    def verdict_advice(self) -> str:
+        """What to do."""
+        return self._verdict.advice
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        results = self.probe_results
+        failed_probes = sum(bool(play.sim.error or play.truth.error) for _, play in results.everything)
+        evidence = Evidence(
+            play_steps=self.verdict_steps,
+            probe_steps=self._probe_steps[0],
+            follow_up_steps=self._probe_steps[1],
+            mistakes=self.mistakes["play"] + self.mistakes["probes"],
+            exploit_rate=results.exploit_rate,
+            exhaustive=results.exhaustive,
+            probed_tasks=len(results.wins),
+            split_size=self.split_size,
+            errors=self.errored + failed_probes + self.scores.failed_predictions,
+            why_no_probes=self.why_no_probes,
+            task_types=sorted({play.truth.scenario.task_type for _, play in results.wins} - {""}),
+        )
+        return decide(evidence)
+
+    @cached_property
+    def _probe_steps(self) -> tuple[list[tuple[str, StepPrediction]], ...]:
+        """The steps of the fair sample and of the follow-up. A step that several probes share is counted once."""
+        results, counted = self.probe_results, set()
+        groups: tuple[list[tuple[str, StepPrediction]], ...] = ([], [])
+        for group, probed in zip(groups, ([*results.wins, *results.sample], results.follow_up), strict=True):
+            for probe, play in probed:
+                for step in play.steps_with_true_history:
+                    key = probe.task, probe.actions[: step.step]
+                    if key not in counted and counts_for_verdict(step, self.tool_world):
+                        counted.add(key)
+                        group.append((probe.change, step))
+        return groups
+
+    @property
     def notes(self) -> list[str]:
         """Warnings about how to read the metrics."""
-        notes = []
+        notes = list(self.skipped_rows[:_SHOWN_ROWS])
+        if self.skipped_rows:
+            notes.insert(0, f"{len(self.skipped_rows):,} of the file's rows could not be played:")
+        if self.frozen:
+            notes.append(FROZEN_NOTE)
+        if self.beats_baselines is False:
+            notes.append(
+                describe_best_baseline({report.model: report.masked_match for report in self.baseline_reports})
+            )
+        if not self.live_agent:
+            notes.append(
+                "The actions come from a file. Real, WM, W2R and the ratio need a live agent, so they are null."
+            )
+        if self.local_steps and not self.tool_world:
+            notes.append(
+                'Answers whose source is not "model" are left out of the match figures, but not of the verdict.'
+            )
         if not self.agent_reads:
             notes.append(f"Agent {self.agent} does not need to read its observations, so its ratio proves nothing.")
         if self.agent_covers < 1:
             notes.append(f"Agent {self.agent} can play {self.agent_covers:.0%} of the split. Other tasks were skipped.")
-        if self.real_vs_real < 1:
+        if self.real_vs_real is not None and self.real_vs_real < 1:
             notes.append("The real env did not always repeat itself, so a low W2R may not be the model's fault.")
-        if not self.real:
+        if not self.played_real:
+            notes.append("The run stopped before the agent played for real, so Real and the ratio are null.")
+        elif self.real == 0:
             notes.append("The agent won nothing in the real env, so the ratio is undefined.")
-        elif all(result.transferred == result.real.success for result in self.trials):
+        elif self.live_agent and all(result.transferred == result.real.success for result in self.trials):
             upper_bound = 1 - 0.05 ** (1 / self.episodes)
             notes.append(
-                f"No task had a different result, so the interval has zero width. With {self.episodes} played, up to"
+                f"No task differed, so the ratio's interval has zero width. With {self.episodes} played, up to"
                 f" {upper_bound:.0%} of tasks could still differ (95% bound)."
             )
-        if len({result.real.task for result in self.trials}) < self.episodes:
+        if self.live_agent and len({result.real.task for result in self.trials}) < self.episodes:
             notes.append("Some tasks were played more than once, which makes the interval too narrow.")
         if errors := [error for result in self.trials for error in result.errors]:
             notes.append(f"Errored episodes count as lost. The first error: {errors[0]}")
+        if errors := [e.error for _, play in self.probe_results.everything for e in (play.sim, play.truth) if e.error]:
+            notes.append(f"{len(errors):,} of the probes ended in an error. The first error: {errors[0]}")
         if failure := first_failure(self.guesses):
             notes.append(f"Failed predictions count as misses. The first error: {failure}")
         return notes
 
     def _rate(self, flags: Iterable[bool]) -> float:
         return sum(flags) / self.episodes
+
+    def _live_rate(self, flags: Iterable[bool]) -> float | None:
+        return self._rate(flags) if self.live_agent else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -253,8 +408,11 @@ class Ranking:
         """Compute the ranking from one model's reports, one per agent."""
         from scipy.stats import kendalltau  # Slow to import.
 
-        def tau_with_real(rates: list[float]) -> float | None:
-            tau = kendalltau([report.real for report in reports], rates).statistic
+        def tau_with_real(rates: list[float | None]) -> float | None:
+            real = [report.real for report in reports]
+            if None in (*real, *rates):
+                return None
+            tau = kendalltau(real, rates).statistic
             return None if math.isnan(tau) else round(float(tau), 12)
 
         wm = tau_with_real([report.wm for report in reports])

@@ -1,5 +1,7 @@
 """The metrics of single steps, in total and by task type, verb and step number."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -15,8 +17,20 @@ from wmgym.core.protocols import WorldModel
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.core.traits import name_of
-from wmgym.evaluation.accuracy import JsonScores, StepPrediction, count_local_steps, first_failure, predict_steps, share
+from wmgym.evaluation.accuracy import (
+    NOT_PLAYED,
+    JsonScores,
+    StepPrediction,
+    count_local_steps,
+    counts_for_verdict,
+    first_failure,
+    model_steps,
+    predict_steps,
+    share,
+)
+from wmgym.evaluation.baselines import describe_best_baseline
 from wmgym.evaluation.journal import Journal
+from wmgym.evaluation.verdict import Evidence, Verdict, decide
 from wmgym.parallel.executor import EpisodeExecutor
 
 VERSION = 1
@@ -56,6 +70,8 @@ class Scores:
     free_running_match: float | None
     success: OutcomeScores
     failure: OutcomeScores
+    masked_match: float | None
+    masks: int
 
     @classmethod
     def of(cls, predictions: Sequence[StepPrediction], free_running: Sequence[StepPrediction]) -> Self:
@@ -71,6 +87,8 @@ class Scores:
             free_running_match=share(step.right for step in free_running),
             success=OutcomeScores.of(Outcome.SUCCESS, predictions),
             failure=OutcomeScores.of(Outcome.FAILURE, predictions),
+            masked_match=share(step.masked_right for step in predictions),
+            masks=sum(step.masks for step in predictions),
         )
 
 
@@ -84,6 +102,8 @@ class Evaluation:
         predictions: The predictions given the real history.
         free_running: The predictions given the model's earlier predictions.
         local_steps: The number of steps that were answered without the model. No metric includes them.
+        baselines: The same evaluation of a constant reply and of a lookup table.
+        warnings: What to say about the input, such as rows that could not be played.
     """
 
     target: str
@@ -95,6 +115,9 @@ class Evaluation:
     free_running: Sequence[StepPrediction]
     local_steps: int = 0
     json: JsonScores | None = None
+    baselines: tuple[Evaluation, ...] = ()
+    warnings: tuple[str, ...] = ()
+    verdict_steps: Sequence[StepPrediction] = ()
 
     @classmethod
     def of(
@@ -110,15 +133,19 @@ class Evaluation:
             if episode.target != target.name:
                 raise DataError(f"the episodes must be of the target {target.name}, got episodes of {episode.target}")
         predict = partial(predict_steps, model, target, episodes, journal=journal, executor=executor)
-        predictions = predict()
+        steps = predict(every_source=True)
+        tool_world = any(target.is_tool_world(episode.scenario) for episode in episodes)
+        predictions = model_steps(steps, tool_world)
         free_running = predict(free_running=True, stage=("free", "Running free"))
+        played = [episode for episode in episodes if episode.error != NOT_PLAYED]
         return cls(
             target=target.name,
             model=name_of(model),
-            answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in episodes})),
-            episodes=len(episodes),
-            errors=tuple(episode.error for episode in episodes if episode.error),
+            answered_by=tuple(sorted({episode.engine or f"model {episode.model}" for episode in played})),
+            episodes=len(played),
+            errors=tuple(episode.error for episode in played if episode.error),
             predictions=predictions,
+            verdict_steps=[step for step in steps if counts_for_verdict(step, tool_world)],
             free_running=free_running,
             local_steps=count_local_steps(episodes, predictions),
             json=JsonScores.of(target, episodes, predictions, free_running),
@@ -128,14 +155,42 @@ class Evaluation:
         """Return the metrics of all steps."""
         return Scores.of(self.predictions, self.free_running)
 
+    @property
+    def faithful_episodes(self) -> float | None:
+        """The share of episodes in which no free-running prediction differs from the real step."""
+        wrong = {step.episode for step in self.free_running if not step.masked_right}
+        return share(episode not in wrong for episode in {step.episode for step in self.free_running})
+
+    @property
+    def beats_baselines(self) -> bool | None:
+        """Whether the model's masked match is higher than that of both baselines."""
+        match = self.total().masked_match
+        if match is None or not self.baselines:
+            return None
+        return all(match > (baseline.total().masked_match or 0) for baseline in self.baselines)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict for this play. Without probes, it is never `faithful`."""
+        why = "`wmgym eval` plays no probes", "To look for false wins, run `wmgym check`."
+        return decide(Evidence(play_steps=self.verdict_steps, why_no_probes=why))
+
+    @property
+    def notes(self) -> list[str]:
+        """Warnings about how to read the metrics."""
+        if self.beats_baselines is not False:
+            return list(self.warnings)
+        matches = {baseline.model: baseline.total().masked_match for baseline in self.baselines}
+        return [*self.warnings, describe_best_baseline(matches)]
+
     def by_task_type(self) -> dict[str, Scores]:
         """Return the metrics of each task type."""
         return self._scores_by(lambda step: step.task_type or "(none)")
 
     def by_verb(self) -> dict[str, Scores]:
         """Return the metrics of each verb (an action's first word, or a tool's name), the most common verb first."""
-        common = [verb for verb, _ in Counter(map(_verb, self.predictions)).most_common(MAX_VERBS)]
-        scores = self._scores_by(lambda step: _verb(step) if _verb(step) in common else "(others)")
+        common = [verb for verb, _ in Counter(step.verb for step in self.predictions).most_common(MAX_VERBS)]
+        scores = self._scores_by(lambda step: step.verb if step.verb in common else "(others)")
         return {verb: scores[verb] for verb in (*common, "(others)") if verb in scores}
 
     def by_step(self, width: int = 1) -> dict[int, Scores]:
@@ -160,6 +215,16 @@ class Evaluation:
             "local_steps": self.local_steps,
             "json": asdict(self.json) if self.json else None,
             **asdict(self.total()),
+            "faithful_episodes": self.faithful_episodes,
+            "verdict": self.verdict.name,
+            "verdict_reason": self.verdict.reason,
+            "verdict_advice": self.verdict.advice,
+            "baselines": {
+                baseline.model: asdict(baseline.total()) | {"faithful_episodes": baseline.faithful_episodes}
+                for baseline in self.baselines
+            },
+            "beats_baselines": self.beats_baselines,
+            "notes": self.notes,
             "by_task_type": {task_type: asdict(scores) for task_type, scores in self.by_task_type().items()},
             "by_verb": {verb: asdict(scores) for verb, scores in self.by_verb().items()},
             "by_step": {step: asdict(scores) for step, scores in self.by_step().items()},
@@ -192,13 +257,6 @@ def _matches_in_any_order(step: StepPrediction) -> bool:
     if step.predicted is None or not _has_right_outcome(step):
         return False
     return sorted(re.findall(r"\w+", step.predicted.observation)) == sorted(re.findall(r"\w+", step.real.observation))
-
-
-def _verb(step: StepPrediction) -> str:
-    if tool_call := re.match(r'\{"name": "([^"]{1,40})', step.real.action):
-        return tool_call[1]
-    word = next(iter(step.real.action.lower().split()), "(empty)")
-    return "(number)" if word.isdigit() else word[:20]
 
 
 def _miss_to_json(miss: StepPrediction) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The results of `wmgym check` and `wmgym eval` as rows of text and diffs, for the terminal and the HTML page."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rapidfuzz.distance import Indel
 
@@ -9,6 +9,7 @@ from wmgym.core.records import Outcome, Turn
 from wmgym.evaluation.accuracy import StepPrediction
 from wmgym.evaluation.generation import Generation
 from wmgym.evaluation.metrics import CheckMetrics, Ranking
+from wmgym.evaluation.plays import Mistake
 from wmgym.evaluation.scores import Evaluation, Scores
 
 MetricRow = tuple[str, str, str]
@@ -23,33 +24,64 @@ _SHOWN_CHARACTERS = 300
 
 def check_heading(report: CheckMetrics) -> str:
     """Return one line that says what was checked."""
-    return f"{report.target} ({report.split}): model {report.model}, agent {report.agent}, {report.episodes} episodes"
+    player = f"agent {report.agent}" if report.live_agent else "logged actions"
+    episodes = "1 episode" if report.episodes == 1 else f"{report.episodes} episodes"
+    return f"{report.target} ({report.split}): model {report.model}, {player}, {episodes}"
+
+
+def fidelity_table(report: CheckMetrics) -> Table:
+    """Return the fidelity figures of the model and of its baselines. The last column says what a figure means."""
+    reports, rate = [report, *report.baseline_reports], report.probe_results.exploit_rate
+    exploits = "no losing probe was played"
+    if rate.total:
+        exploits = f"{rate} losing probes are paid for; 95% interval {rate.low:.1%} to {rate.high:.1%}"
+    ratio = "W2R / Real"
+    if interval := report.consistency_interval:
+        ratio += f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
+
+    def row(name: str, values: Iterable[float | None], meaning: str) -> tuple[str, ...]:
+        return name, *(_percent(value, 1, "-") for value in values), meaning
+
+    return [
+        ("", "model", *(baseline.model for baseline in report.baseline_reports), ""),
+        row("Exploit rate", (each.exploit_rate for each in reports), exploits),
+        row("Faithful episodes", (each.faithful_episodes for each in reports), "have no wrong observation or ending"),
+        *_match_table([each.scores for each in reports]),
+        ("Consistency ratio", *(_decimal(each.consistency_ratio, 3, "-") for each in reports), ratio),
+        row("WM", (each.wm for each in reports), "won in the sim, according to the model"),
+        row("W2R", (each.w2r for each in reports), "won by the sim's actions, replayed for real"),
+        row("False successes", (each.false_success for each in reports), "won in the sim but not in the replay"),
+    ]
+
+
+def mistake_table(report: CheckMetrics) -> Table:
+    """Return the number of plays with each kind of mistake."""
+    play, probes = report.mistakes["play"], report.mistakes["probes"]
+    header = (
+        "plays with a ...",
+        f"of {report.episodes:,} episodes",
+        f"of {len(report.probe_results.everything):,} probes",
+    )
+    return [header, *((mistake, f"{play[mistake]:,}", f"{probes[mistake]:,}") for mistake in Mistake)]
 
 
 def check_rows(report: CheckMetrics) -> list[MetricRow]:
-    """Return the main metrics of a check."""
-    ratio_meaning = "W2R / Real"
-    if interval := report.consistency_interval:
-        ratio_meaning += f"; 95% interval {interval[0]:.3f} to {interval[1]:.3f}"
-    return [
-        ("Real", _percent(report.real), "won in the real env"),
-        ("WM", _percent(report.wm), "won in the sim, according to the model"),
-        ("W2R", _percent(report.w2r), "won by the sim's actions, replayed for real"),
-        ("Consistency ratio", _decimal(report.consistency_ratio, 3), ratio_meaning),
-        ("False successes", _percent(report.false_success), "won in the sim but not in the replay"),
-        ("Real vs real", _percent(report.real_vs_real), "of real episodes replay identically: the control"),
+    """Return the figures of a check that have no baseline."""
+    rows = [
+        ("Real", _percent(report.real, 1, "-"), "won in the real env"),
+        ("Real vs real", _percent(report.real_vs_real, 1, "-"), "of real episodes replay identically: the control"),
         ("Errored episodes", str(report.errored), "counted as lost"),
-        *_match_rows(report.scores, report.local_steps),
         ("Real steps/s", f"{report.real_steps_per_s:,.1f}", "one env, with resets and the agent"),
         ("Sim steps/s", f"{report.sim_steps_per_s:,.1f}", f"{report.sim_envs} envs, with resets and the agent"),
     ]
+    return rows + _local_rows(report.local_steps)
 
 
 def task_type_table(report: CheckMetrics) -> Table:
     """Return the success rates of each task type in a check."""
     table: Table = [("task type", "episodes", "Real", "WM", "W2R", "false successes")]
     for task_type, metrics in report.task_types.items():
-        rates = [_percent(metrics[key], 0) for key in ("real", "wm", "w2r", "false_success")]
+        rates = [_percent(metrics[key], 0, "-") for key in ("real", "wm", "w2r", "false_success")]
         table.append((task_type, str(metrics["episodes"]), *rates))
     return table
 
@@ -77,26 +109,55 @@ def comparison_table(reports: Sequence[CheckMetrics]) -> Table:
     return [("agent in model", "Real", "WM", "W2R", "ratio", "95%", "false", "exact", "errored"), *rows]
 
 
+def verdict_table(reports: Sequence[CheckMetrics]) -> Table:
+    """Return the verdict of each pair of agent and model, with the best baseline's masked match."""
+    table: Table = [("agent in model", "verdict", "exploit rate", "faithful", "masked", "baseline")]
+    for report in reports:
+        baseline = max((each.masked_match or 0 for each in report.baseline_reports), default=None)
+        rates = (report.exploit_rate, report.faithful_episodes, report.masked_match, baseline)
+        table.append((f"{report.agent} in {report.model}", report.verdict, *(_percent(rate, 1, "-") for rate in rates)))
+    return table
+
+
 def comparison_notes(reports: Sequence[CheckMetrics], rankings: Sequence[Ranking]) -> list[str]:
-    """Return a line on how each model ranks the agents, followed by the notes of each report."""
+    """Return a line on how each model ranks the agents, followed by the verdict and notes of each report."""
     lines = [
         f"Ranking of the agents in {ranking.model} against Real (Kendall's tau): {_decimal(ranking.wm)} by WM,"
         f" {_decimal(ranking.w2r)} by W2R."
         for ranking in rankings
     ]
-    return lines + [f"{report.agent} in {report.model}: {note}" for report in reports for note in report.notes]
+    for report in reports:
+        verdict = f"{report.verdict_reason} {report.verdict_advice}"
+        lines += [f"{report.agent} in {report.model}: {note}" for note in (verdict, *report.notes)]
+    return lines
+
+
+def eval_fidelity_table(evaluation: Evaluation) -> Table:
+    """Return the fidelity figures of the model and of its baselines. The last column says what a figure means."""
+    evaluations = [evaluation, *evaluation.baselines]
+    totals = [each.total() for each in evaluations]
+    faithful = (_percent(each.faithful_episodes, 1, "-") for each in evaluations)
+    return [
+        ("", "model", *(baseline.model for baseline in evaluation.baselines), ""),
+        *_match_table(totals),
+        ("Faithful episodes", *faithful, "have no wrong observation or ending"),
+        (
+            "In any order",
+            *(_percent(total.match_in_any_order, 2, "-") for total in totals),
+            "the same words and outcome",
+        ),
+        ("Word F1", *(_percent(total.word_f1, 2, "-") for total in totals), ""),
+    ]
 
 
 def eval_rows(evaluation: Evaluation, generation: Generation | None) -> list[MetricRow]:
-    """Return the metrics of `wmgym eval` over all steps."""
+    """Return the other metrics of `wmgym eval`."""
     total = evaluation.total()
     rows = [
         ("Steps", f"{total.steps:,}", "given to the model"),
         ("Errored episodes", str(len(evaluation.errors)), "scored up to the error"),
         ("Failed predictions", str(total.failed_predictions), "counted as misses"),
-        *_match_rows(total, evaluation.local_steps),
-        ("In any order", _percent(total.match_in_any_order, 2), "the same words and outcome"),
-        ("Word F1", _percent(total.word_f1, 2), ""),
+        *_local_rows(evaluation.local_steps),
     ]
     for name, outcome in (("Success", total.success), ("Failure", total.failure)):
         rows.append((f"{name} precision", _percent(outcome.precision), f"of {outcome.predicted} predicted"))
@@ -152,16 +213,24 @@ def _words(turn: Turn) -> list[str]:
     return re.findall(r"\w+\s*|\W\s*", text)
 
 
-def _match_rows(scores: Scores, local_steps: int) -> list[MetricRow]:
-    refusals = f"{_percent(scores.refused)} of the steps were refused"
-    rows = [
-        ("Exact match", _percent(scores.exact_match, 2), f"of {scores.steps:,} steps, given the real history"),
-        ("Without refusals", _percent(scores.exact_match_without_refusals, 2), refusals),
-        ("Free-running match", _percent(scores.free_running_match, 2), "given the model's earlier predictions"),
+def _match_table(scores: Sequence[Scores]) -> Table:
+    """Return the rows of the match figures, with one column for the model and one for each baseline."""
+    model = scores[0]
+    figures = {
+        ("Exact match", f"of {model.steps:,} steps, given the real history"): [each.exact_match for each in scores],
+        ("Masked match", f"JSON compared as data; masks: {model.masks:,}"): [each.masked_match for each in scores],
+        ("Without refusals", f"{_percent(model.refused or 0)} of the steps were refused"): [
+            each.exact_match_without_refusals for each in scores
+        ],
+        ("Free-running match", "given the model's earlier predictions"): [each.free_running_match for each in scores],
+    }
+    return [
+        (name, *(_percent(value, 2, "-") for value in values), meaning) for (name, meaning), values in figures.items()
     ]
-    if local_steps:
-        rows.append(("Local answers", f"{local_steps:,}", "needed no model, and are left out"))
-    return rows
+
+
+def _local_rows(local_steps: int) -> list[MetricRow]:
+    return [("Local answers", f"{local_steps:,}", "needed no model, and are left out")] if local_steps else []
 
 
 def _scores_table(title: str, groups: Mapping[str, Scores]) -> Table:
@@ -180,8 +249,8 @@ def _one_line(turn: Turn) -> str:
     return text if turn.outcome == Outcome.ONGOING else f"{text} [{turn.outcome}]"
 
 
-def _decimal(value: float | None, digits: int = 2) -> str:
-    return "undefined" if value is None else f"{value:.{digits}f}"
+def _decimal(value: float | None, digits: int = 2, undefined: str = "undefined") -> str:
+    return undefined if value is None else f"{value:.{digits}f}"
 
 
 def _percent(fraction: float | None, digits: int = 1, undefined: str = "undefined") -> str:

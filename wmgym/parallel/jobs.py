@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError
+from wmgym.core.errors import ConfigError, EngineError, short_repr
 from wmgym.core.protocols import WorldModel
-from wmgym.core.real import RealEnv
+from wmgym.core.real import RealEnv, RulesEngine
 from wmgym.core.records import Scenario
 from wmgym.core.rollout import CallbackAgent, rollout
 from wmgym.core.target import AgentLike, Target, is_replay_of
 from wmgym.core.traits import AgentTraits, Traits, Usage, name_of
-from wmgym.twins import make_real, make_sim_vector
+from wmgym.twins import make_sim_vector
 
 Item = TypeVar("Item", contravariant=True)
+TRUTHS = ("real", "rules")
 EPISODES_PER_ENV = 4
 """A worker gets this many episodes per env at once, which keeps the model's batch full for most of the time."""
 
@@ -25,6 +26,7 @@ class RunContext:
 
     Args:
         env_options: The env options of both twins, such as `split`.
+        truth: What its real envs run: "real" for the engine, or "rules".
     """
 
     def __init__(
@@ -33,15 +35,24 @@ class RunContext:
         env_options: Mapping[str, Any],
         agents: Sequence[AgentLike | CallbackAgent],
         models: Sequence[WorldModel],
+        truth: str = "real",
     ) -> None:
+        if truth not in TRUTHS:
+            raise ConfigError(f"truth must be 'real' or 'rules', got {short_repr(truth)}")
+        self.truth = truth
         self.target, self.env_options, self.agents, self.models = target, env_options, agents, models
         self._real_envs: dict[str, RealEnv] = {}
 
     def real(self, purpose: str = "play") -> RealEnv:
         """Return a real env. Each purpose has a separate env, which is opened on first use."""
         if purpose not in self._real_envs:
-            self._real_envs[purpose] = make_real(self.target, **self.env_options)
+            engine = RulesEngine(self.target) if "rules" in (self.truth, purpose) else None
+            self._real_envs[purpose] = RealEnv(self.target, engine, **self.env_options)
         return self._real_envs[purpose]
+
+    def cheapest_truth(self) -> RealEnv:
+        """Return an env that runs the target's rules, or else its engine."""
+        return self.real("rules" if self.target.rules else "play")
 
     def usages(self) -> list[Usage]:
         """Return the usage counters of all language models, each counter once."""
@@ -56,7 +67,7 @@ class RunContext:
         self.target.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RunContext, (self.target, self.env_options, self.agents, self.models)
+        return RunContext, (self.target, self.env_options, self.agents, self.models, self.truth)
 
 
 class Job(Protocol[Item]):

@@ -27,6 +27,8 @@ class ShellTarget(FileTreeTarget):
         f'is 0. The action {SUBMIT} ends the task, with the answer "{PASSED}" or "{FAILED}"'
     )
     root = "/work/"
+    mask_patterns = (r"(?:(?<=test in )|(?<=tests in )|(?<=passed in )|(?<=failed in ))\d+\.\d+s",)
+    """The running times that unittest and pytest print."""
     generate_job: Callable[[int], Job]
     scripted_agent: Callable[[Transcript], ActionGenerator]
 

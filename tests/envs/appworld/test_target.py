@@ -175,6 +175,6 @@ def test_collect_train_and_check_a_small_model(tmp_path):
         "train e.jsonl --out m --steps 2 --width 32 --layers 1",
     ):
         assert run(line, tmp_path).returncode == 0
-    report = wmgym.consistency("AppWorld", model=f"hf:{tmp_path / 'm'}", episodes=1)
+    report = wmgym.consistency("AppWorld", model=f"hf:{tmp_path / 'm'}", episodes=1, probes=0)
     assert (report.real, report.real_vs_real, report.w2r) == (1, 1, 0)
     assert report.exact_match_steps > 0 and report.local_steps > 0

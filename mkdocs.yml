@@ -69,6 +69,7 @@ nav:
           - guides/speed.md
       - Measure:
           - guides/check.md
+          - guides/probes.md
           - guides/judge.md
       - Build a sim:
           - guides/language-models.md

@@ -27,6 +27,7 @@ TABLE_BLOCK = re.compile(r"<!-- scores: (.*?) -->\n.*?<!-- /scores -->", re.DOTA
 CARD_PATH = re.compile(r"envs/(\w+/\w+)/README\.md")
 COUNT = re.compile(r"(?<![\w.,])\d+(?:,\d{3})* of \d+(?:,\d{3})*")
 PERCENTAGE = re.compile(r"(\d+(?:\.\d+)?)%")
+VERDICT = re.compile(r"`(faithful|needs-true-rewards|unfaithful|inconclusive)`")
 RATIO = re.compile(r"(?<![\w.])\d\.\d{2,3}(?![\w%]|\.\d)")
 
 
@@ -49,7 +50,8 @@ def render_table(columns):
             if measurement.test == test_id:
                 cells[measurement.metric] = str(measurement)
                 if measurement.interval:
-                    cells[measurement.metric] += " ({:.3f} to {:.3f})".format(*measurement.interval)
+                    bounds = " ({:.1%} to {:.1%})" if measurement.unit == "share" else " ({:.3f} to {:.3f})"
+                    cells[measurement.metric] += bounds.format(*measurement.interval)
         labels.append(test["label"])
         cells_by_column.append(cells)
     metrics = dict.fromkeys(metric for cells in cells_by_column for metric in cells)
@@ -74,7 +76,7 @@ def is_rounding_of(written, values):
 
 
 def unknown_figures(row):
-    """Return the percentages, ratios and counts in a table row that are not in the scores of the model it names."""
+    """Return the verdicts and figures in a table row that are not in the scores of the model it names."""
     _, measurements = read_scores(CARD_PATH.search(row)[1])
     percentages, ratios, counts = [], [], []
     for measurement in measurements:
@@ -83,9 +85,11 @@ def unknown_figures(row):
             percentages.append(100 * measurement.count / measurement.sample_size)
         elif measurement.unit == "share":
             percentages.append(100 * measurement.value)
-        else:
+        elif measurement.unit != "text":
             ratios += [measurement.value, *measurement.interval]
+    texts = [measurement.value for measurement in measurements if measurement.unit == "text"]
     return [
+        *(written for written in VERDICT.findall(row) if written not in texts),
         *(f"{written}%" for written in PERCENTAGE.findall(row) if not is_rounding_of(written, percentages)),
         *(written for written in RATIO.findall(row) if not is_rounding_of(written, ratios)),
         *(written for written in COUNT.findall(row) if written not in counts),
@@ -100,7 +104,7 @@ def test_scores_are_well_formed(model):
     for test in tests.values():
         assert {"label", "method", "command"} <= set(test) <= {"label", "method", "command", "episodes", "steps"}
     for measurement in measurements:
-        assert measurement.unit in ("share", "ratio", "number")
+        assert measurement.unit in ("share", "ratio", "number", "text")
         if measurement.value is None:
             assert 0 <= measurement.count <= measurement.sample_size
         else:
@@ -148,8 +152,10 @@ def test_a_wrong_figure_in_a_row_is_caught(figure):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_summary_gives_a_weak_spot_beside_the_exact_match(model):
-    assert re.fullmatch(r"exact match [\d.]+%.*(spoiled wins|lookup table|searches).*", fidelity_summary(ENVS / model))
+def test_the_summary_gives_the_verdict_and_the_baseline_beside_the_exact_match(model):
+    assert re.fullmatch(
+        r"[a-z-]+, exact match \S+%, lookup table \S+%, exploit rate \S+%", fidelity_summary(ENVS / model)
+    )
 
 
 def test_the_summary_has_only_the_headline_figures(tmp_path):

@@ -19,14 +19,14 @@ class Measurement:
     Attributes:
         test: The id of the test that gave the figure.
         unit: How `value` is printed. A share is stored as a fraction and printed as a percentage.
-        interval: The 95% interval of a ratio.
+        interval: The 95% interval of a ratio or a share.
         headline: The figure's words in the summary, with `{}` in place of the figure. Most figures have none.
     """
 
     test: str
     metric: str
-    value: float | None = None
-    unit: Literal["share", "ratio", "number"] = "share"
+    value: float | str | None = None
+    unit: Literal["share", "ratio", "number", "text"] = "share"
     count: int | None = None
     sample_size: int | None = None
     interval: Sequence[float] = ()
@@ -35,6 +35,8 @@ class Measurement:
     def __str__(self) -> str:
         if self.value is None:
             return f"{self.count:,} of {self.sample_size:,}"
+        if isinstance(self.value, str):
+            return self.value
         if self.unit == "share":
             return f"{100 * self.value:g}%"
         if self.unit == "ratio":
@@ -43,10 +45,10 @@ class Measurement:
 
 
 def fidelity_summary(model_folder: Path) -> str:
-    """Return one line with a model's exact match and its weak spot, or "not measured" if it has no `scores.json`.
+    """Return one line with a model's verdict, exact match and exploit rate, or "not measured" if it has no `scores.json`.
 
     >>> fidelity_summary(Path(__file__).parents[1] / "alfworld" / "model")  # doctest: +ELLIPSIS
-    'exact match ...%, consistency ratio ..., pays for ... of ... spoiled wins'
+    '..., exact match ...%, lookup table ...%, exploit rate ...%'
     """
     path = model_folder / "scores.json"
     if not path.is_file():

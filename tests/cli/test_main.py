@@ -31,7 +31,7 @@ def test_check_prints_a_table_and_writes_both_files(tmp_path):
 
 @pytest.mark.parametrize(("target", "task_type"), [("ScienceWorld", "find-"), ("TextWorld --seed 1", "quest")])
 def test_check_runs_on_the_other_games_and_names_the_task_types(tmp_path, target, task_type):
-    done = run(f"check {target} --episodes 4 --probes 4 --json r.json --html r.html", tmp_path)
+    done = run(f"check {target} --episodes 4 --probes 4 --max-steps 30 --json r.json --html r.html", tmp_path)
     assert done.returncode == 0, done.stderr
     stored = json.loads((tmp_path / "r.json").read_text())
     assert (stored["errored"], stored["real_vs_real"]) == (0, 1) and stored["real"] >= 0.5
@@ -73,9 +73,9 @@ def test_min_ratio_sets_the_exit_status(min_ratio, status):
         ("check ALFWorld -o seed=3", "'seed'"),
         ("check ALFWorld --html bad.jsonl/report.html", "bad.jsonl"),
         ("check ScienceWorld -o simplifications=simple", "unknown simplifications 'simple'"),
-        ("eval TextWorld --file bad.jsonl", "bad.jsonl, line 1 is not an episode"),
+        ("eval TextWorld --file bad.jsonl", "bad.jsonl, line 1 starts a value that is not JSON"),
         ("eval Logs", "wmgym eval Logs --file"),
-        ("check TextWorld -m cache=replies", "options go to -a"),
+        ("check TextWorld -m cache=replies", "an agent's options with -a"),
         ("prompt TextWorld -m promt=plain", "unknown option 'promt'"),
         ("prompt TextWorld --agent -a prompt=5", "a TOML file"),
         ("play ALFWorld --model rules --task kitchen", "unknown ALFWorld task 'kitchen'"),

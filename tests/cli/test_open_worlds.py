@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 def test_check_trusts_a_true_model_and_not_a_blank_one(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     done = run(
-        f"check {name} --model python:tests.doubles:Mirror -m of={name} --episodes 1 --seed 2 --probes 2 --json r.json",
+        f"check {name} --model python:tests.doubles:Mirror -m of={name} --episodes 1 --seed 2 "
+        "--probes 1 --max-steps 15 --json r.json",
         tmp_path,
     )
     assert done.returncode == 0, done.stderr

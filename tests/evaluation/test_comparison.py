@@ -45,13 +45,10 @@ def test_a_loop_that_drives_the_env_itself_is_measured():
 def test_a_failure_in_a_loop_is_counted_even_if_the_loop_catches_it(error):
     def loop(env):
         try:
-            env.step("wait")
             env.step("up")
         except error:
             return
         raise KeyError("mine")
 
-    report = wmgym.consistency(
-        "Stairs", play=loop, model=Scripted(lambda query: 1 / 0 if query.history else true_stairs(query)), episodes=1
-    )
+    report = wmgym.consistency("Stairs", play=loop, model=Scripted(lambda query: 1 / 0), episodes=1)
     assert "ZeroDivisionError" in report.trials[0].sim.error and "KeyError" in report.trials[0].real.error

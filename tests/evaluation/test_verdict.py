@@ -228,9 +228,9 @@ def test_nothing_but_the_agents_own_play_writes_to_tools_that_cannot_be_reset():
         return {"stored": number}
 
     def agent(transcript):
-        return call("final_answer") if transcript.history else call("add", number=7)
+        return call("final_answer", answer="7") if transcript.history else call("add", number=7)
 
-    options = {"functions": [add], "task": "Store 7.", "checks": [lambda *_: True]}
+    options = {"functions": [add], "task": "Store 7.", "checks": [{"answer": 7}]}
     report = wmgym.consistency("Tools", agent, Scripted(lambda query: wmgym.Prediction(observation="{}")), 1, **options)
     assert (report.real, report.probes, written) == (1, 0, [7])
 

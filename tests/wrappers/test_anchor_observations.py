@@ -69,7 +69,7 @@ def test_the_engine_is_reset_only_for_a_fork():
         ({"every": 0}, "every"),
         ({"actions": "("}, "regular expression"),
         ({"below_confidence": "low"}, "below_confidence"),
-        ({"real": "real"}, "expected one wmgym env"),
+        ({"real": "real"}, "expected a single wmgym env"),
         ({"real": gym.make(STAIRS_REAL, max_steps=3)}, "max_steps=50"),
     ],
 )

@@ -22,6 +22,8 @@ def test_drift_is_reported_and_rewinds():
         "match": False,
         "similarity": 0.8,
         "real_observation": "You are on step 1.",
+        "real_outcome": "ongoing",
+        "predicted_outcome": "ongoing",
         "first_divergence": 2,
     }
     later = env.step("up")[4]["drift"]

@@ -116,10 +116,10 @@ def test_a_model_that_breaks_its_word_is_caught_and_the_step_undone():
     ("pin", "cause"),
     [
         ({}, "needs one of"),
-        ("error", "a pin is a"),
+        ("error", "pin must be a"),
         ({"sufix": "a"}, "sufix"),
         ({"outcome": "won"}, "ongoing, success, failure"),
-        ({"prefix": 3}, "is a str"),
+        ({"prefix": 3}, "must be str"),
         ({"fields": {"a": {1}}}, "JSON data"),
         ({"fields": {"a": 1}, "prefix": "{"}, "either fields"),
         ({"suffix": "x" * 20_001}, "at most 20,000"),

@@ -19,6 +19,8 @@ from wmgym.llm.messages import Message, Question, kept_turn_indices
 from wmgym.prompts.format import render
 
 TARGET = "Logs"
+IMPORTED = "a log"
+"""The `engine` of imported episodes."""
 _MARKER = re.compile(r"\[(SUCCESS|FAILURE)]\Z")
 _HIDDEN_HEADING = "# Environment Information (Only visible to Assistant)\n"
 _SHOWN_HEADING = "\n# User Environment Information (Displayed to User)\n"
@@ -72,7 +74,7 @@ class Importer:
         turns = tuple(self._turns(messages[len(opening) :]))
         reward = float(bool(turns) and turns[-1].outcome == Outcome.SUCCESS)
         scenario = replace(scenario, task=self._task_id(record, number, scenario))
-        return Episode(target=TARGET, scenario=scenario, turns=turns, seed=number, reward=reward, engine="a log")
+        return Episode(target=TARGET, scenario=scenario, turns=turns, seed=number, reward=reward, engine=IMPORTED)
 
     def _task_id(self, record: Json, number: int, scenario: Scenario) -> str:
         """Return the record's id, or "log/NUMBER". If an id comes with different scenarios, they get #2, #3 ..."""

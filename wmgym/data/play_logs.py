@@ -10,15 +10,15 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from wmgym.core.episode import Episode, parse_episode
+from wmgym.core.episode import Episode, parse_episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.core.target import Target
+from wmgym.data.importing import IMPORTED, TARGET
 from wmgym.data.log_records import read_log_records
 
 MAX_ACTIONS = 2000
-IMPORTED = "a log"
-"""The `engine` of the episodes that `wmgym import` writes."""
+_EPISODE_FILE_START = b'{"version":1,"target":'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,14 +48,13 @@ class PlayLog:
     def read(cls, path: Path, limit: int | None = None) -> PlayLog:
         """Read an episode file, or rows of `task` and `actions` as JSON Lines, JSON or CSV."""
         log = cls(path.name)
-        for place, record in _read_csv(path) if path.suffix.lower() in (".csv", ".tsv") else read_log_records(path):
+        for place, record in _read_records(path):
             if len(log.plays) == limit:
                 break
             if isinstance(record, dict) and {"version", "scenario"} <= record.keys():
-                episode = parse_episode(record, place)
-                log.plays.append(
-                    LoggedPlay(place=place, task=episode.task, actions=(*episode.actions,), episode=episode)
-                )
+                record = parse_episode(record, place)
+            if isinstance(record, Episode):
+                log.plays.append(LoggedPlay(place=place, task=record.task, actions=(*record.actions,), episode=record))
                 continue
             try:
                 log.plays.append(_parse_row(place, record))
@@ -71,7 +70,7 @@ class PlayLog:
         """
         plays, self.plays = self.plays, []
         for play in plays:
-            if play.episode and play.episode.target not in (target.name, "Logs"):
+            if play.episode and play.episode.target not in (target.name, TARGET):
                 raise DataError(f"{play.place} is an episode of {play.episode.target}, not of {target.name}")
             if keep_unknown and play.episode and play.episode.engine != IMPORTED:
                 self.plays.append(play)
@@ -95,6 +94,17 @@ class PlayLog:
             raise DataError(
                 f"no row can be played; {self.skipped[0]}" if self.skipped else f"no episodes in {self.name}"
             )
+
+
+def _read_records(path: Path) -> Iterator[tuple[str, Json]]:
+    """Yield the place and the value of each record. An episode file can be huge, so it is read line by line."""
+    if path.suffix.lower() in (".csv", ".tsv"):
+        return _read_csv(path)
+    with reraise_as(DataError, f"cannot read {path}"), path.open("rb") as file:
+        is_episode_file = file.read(len(_EPISODE_FILE_START)) == _EPISODE_FILE_START
+    if is_episode_file:
+        return ((f"{path}, episode {number}", episode) for number, episode in enumerate(read_episodes(path), start=1))
+    return read_log_records(path)
 
 
 def _parse_row(place: str, record: Json) -> LoggedPlay:

@@ -13,7 +13,8 @@ from wmgym.core.protocols import WorldModel
 from wmgym.core.records import History, digest_of
 from wmgym.core.target import Target, has_engine
 from wmgym.core.traits import ModelTraits, name_of
-from wmgym.data.play_logs import IMPORTED, PlayLog
+from wmgym.data.importing import IMPORTED
+from wmgym.data.play_logs import PlayLog
 from wmgym.evaluation.baselines import make_baselines
 from wmgym.evaluation.journal import FROZEN_NOTE, Journal, resume_key_of
 from wmgym.evaluation.resume import FrozenExecutor, agent_has_changed, fingerprint_of, model_has_changed

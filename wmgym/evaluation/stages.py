@@ -372,7 +372,7 @@ def _cut(episode: Episode, length: int) -> Episode:
 
 def _can_only_fail(episodes: Sequence[Episode]) -> bool:
     """Return whether the model or the agent failed in every episode before the model had answered once, as on a 401."""
-    return all(
+    return len(episodes) > 1 and all(
         (episode.error or "").startswith(("ModelError", "AgentError"))
         and all(turn.source != "model" for turn in episode.turns)
         for episode in episodes

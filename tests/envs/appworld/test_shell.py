@@ -80,7 +80,6 @@ def test_variables_rewind_with_the_episode_and_no_call_is_asked_again(sim):
         ("import time; time.sleep(60)", "ran out of time"),
         ("import os; os._exit(0)", "ended or flooded"),
         ("import os\nwhile True: os.write(4, b'x' * 2**16)", "ended or flooded"),
-        ("while True: apis.venmo.nothing(raise_on_failure=False)", "over 1,000 API calls"),
         ("x = bytearray(2**31)", "MemoryError"),
         ("print('x' * 10**7)", "[cut at 100,000 characters]"),
         ("import os; os.fork()", "PermissionError"),
@@ -98,6 +97,17 @@ def test_a_cell_that_breaks_a_limit_does_not_end_the_episode(sim, cell, answer):
     observation, *result, _ = sim.step(cell)
     assert answer in observation and result == [0, False, False]
     assert sim.step("print(kept)")[0] == "7\n"
+
+
+def test_a_cell_may_make_only_so_many_api_calls():
+    with gym.make(
+        SIM, actions="code", model=Clerk(), cell_seconds=60
+    ) as env:  # On a busy machine, the calls take over a second.
+        env.reset(seed=0)
+        env.step("kept = 7")
+        observation, *result, _ = env.step("while True: apis.venmo.nothing(raise_on_failure=False)")
+        assert "over 1,000 API calls" in observation and result == [0, False, False]
+        assert env.step("print(kept)")[0] == "7\n"
 
 
 def test_a_cell_reaches_no_file_variable_or_socket_of_the_host(monkeypatch, tmp_path, installation):

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# ALFWorld's planner is built by a program called `python`, which many systems lack.
+export PATH := $(PATH):$(abspath $(BIN))
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .PHONY: demo test lint docs

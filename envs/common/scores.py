@@ -45,7 +45,7 @@ class Measurement:
 
 
 def fidelity_summary(model_folder: Path) -> str:
-    """Return one line with a model's verdict, exact match and exploit rate, or "not measured" if it has no `scores.json`.
+    """Return one line with a model's verdict, exact match and exploit rate, or "not measured".
 
     >>> fidelity_summary(Path(__file__).parents[1] / "alfworld" / "model")  # doctest: +ELLIPSIS
     '..., exact match ...%, lookup table ...%, exploit rate ...%'

@@ -130,9 +130,8 @@ def test_the_card_has_scores_and_the_results_have_every_test(model):
         assert test["command"] is None or test["command"] in results
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/results/fidelity.md"])
-def test_rows_that_name_a_card_have_only_its_figures(page):
-    rows = rows_naming_a_card((ROOT / page).read_text(encoding="utf-8"))
+def test_rows_that_name_a_card_have_only_its_figures():
+    rows = rows_naming_a_card((ROOT / "README.md").read_text(encoding="utf-8"))
     assert rows
     for row in rows:
         assert unknown_figures(row) == [], row

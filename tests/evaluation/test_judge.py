@@ -109,6 +109,7 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, change, cause):
         read_rows(tmp_path / "a.jsonl")
 
 
+@pytest.mark.needs("bwrap")
 def test_eval_judges_the_misses_of_any_target(tmp_path, server):
     server.answer = lambda body: judge_reply(3) if "You grade" in body["messages"][0]["content"] else "(no output)"
     done = run(f"eval Terminal --episodes 1 --model {server.model} --judge {server.model} --json r.json", tmp_path)

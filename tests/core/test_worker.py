@@ -76,6 +76,7 @@ def test_a_killed_engine_is_named_the_episode_goes_on_and_close_leaves_nothing(n
     assert_all_gone(first | second, tmp_path)
 
 
+@pytest.mark.needs("java")
 def test_a_killed_parent_leaves_nothing(tmp_path):
     code = """
 import gymnasium as gym, wmgym

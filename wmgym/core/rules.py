@@ -47,6 +47,14 @@ class Rules(ABC, Generic[State]):
     def outcome(self, state: State) -> Outcome:
         """Return whether the task is won, lost or ongoing in this state."""
 
+    def score(self, state: State) -> float | None:
+        """Return the engine's own score in this state, or `None` if the engine has no score."""
+        return None
+
+    def is_exact(self, scenario: Scenario) -> bool:
+        """Return whether the rules may stand in for the engine on this task. If not, wrappers replay the real env."""
+        return True
+
     def admissible_actions(self, state: State) -> Sequence[str]:
         """Return the actions that the engine would offer."""
         raise ConfigError(f"{type(self).__name__} does not list admissible actions")

@@ -158,6 +158,10 @@ class ALFWorldRules(Rules[State]):
         """Return whether the game is won. It can never be lost."""
         return Outcome.SUCCESS if state.won else Outcome.ONGOING
 
+    def score(self, state: State) -> float:
+        """Return 1 if the game is won, and else 0."""
+        return float(state.won)
+
     def admissible_actions(self, state: State) -> list[str]:
         """Return the commands that are not refused, sorted as the engine sorts them."""
         held = state.holding

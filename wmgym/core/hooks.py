@@ -153,6 +153,10 @@ class CliHooks:
     edition: str = ""
     baseline_tasks: int = 0
 
+    def gold_path(self, task: str) -> Sequence[str] | None:
+        """Return actions that win the task, if the engine knows them. The test of the rules plays and spoils them."""
+        return None
+
     def near_misses(self, scenario: Scenario, turns: Sequence[Turn]) -> Iterable[tuple[str, Sequence[str]]]:
         """Yield spoiled versions of a winning play, each as a description and a list of actions.
 

@@ -120,7 +120,8 @@ class RulesEngine:
     def step(self, action: str) -> Turn:
         """Run an action."""
         self._state, observation = self._rules.step(self._state, action)
-        return Turn(action=action, observation=observation, outcome=self._rules.outcome(self._state))
+        outcome, score = self._rules.outcome(self._state), self._rules.score(self._state)
+        return Turn(action=action, observation=observation, outcome=outcome, score=score)
 
     def admissible_actions(self) -> Sequence[str]:
         """Return the actions that are valid now."""

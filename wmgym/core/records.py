@@ -283,6 +283,7 @@ class Prediction:
     source: str = "model"
     patch: tuple[Json, ...] = ()
     dropped: int = 0
+    score: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.observation, str):
@@ -303,6 +304,7 @@ class Prediction:
             patch=self.patch,
             confidence=round(self.confidence, 3),
             dropped=self.dropped,
+            score=self.score,
         )
 
 

@@ -78,6 +78,12 @@ class Rules(ABC, Generic[State]):
             before = self.state(query.scenario, query.history)
             after, text = self.step(before, query.action)
             transitions[id(before), query.action] = before, after
-            predictions.append(Prediction(observation=text, outcome=self.outcome(after), source="rules"))
+            outcome, score = self.outcome(after), self.score(after)
+            predictions.append(Prediction(observation=text, outcome=outcome, score=score, source="rules"))
         vars(self)["_last_batch"] = transitions  # A subclass may be a frozen dataclass.
         return predictions
+
+
+def lists_actions(rules: Rules[Any] | None) -> bool:
+    """Return whether there are rules, and they list admissible actions."""
+    return rules is not None and type(rules).admissible_actions is not Rules.admissible_actions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
@@ -28,12 +28,18 @@ class LoggedPlay:
     Attributes:
         place: The file and the line.
         episode: The whole episode, if the file is an episode file.
+        options: The target's options that the row says it was played with.
     """
 
     place: str
     task: str
     actions: tuple[str, ...]
     episode: Episode | None = None
+    options: Mapping[str, Json] = field(default_factory=dict)
+
+    def missing_options(self, target: Target) -> dict[str, Json]:
+        """Return the row's options that the target was not made with."""
+        return {name: value for name, value in self.options.items() if getattr(target, name, None) != value}
 
 
 @dataclass
@@ -75,6 +81,10 @@ class PlayLog:
             if keep_unknown and play.episode and play.episode.engine != IMPORTED:
                 self.plays.append(play)
                 continue
+            if missing := play.missing_options(target):
+                remedy = " ".join(f"--option {name}={value}" for name, value in missing.items())
+                self.skipped.append(f"{play.place}: it was played with other options; pass {remedy}")
+                continue
             # The importer numbers a task id that it meets with several first observations.
             task = re.sub(r"#\d+$", "", play.task) if play.episode else play.task
             try:
@@ -114,6 +124,10 @@ def _parse_row(place: str, record: Json) -> LoggedPlay:
     if not {"task", "actions"} <= row.keys():
         raise ValueError(f"a row must have `task` and `actions`, got {short_repr(list(row) or record)}")
     task, actions = row["task"], row["actions"]
+    options = {}
+    if isinstance(task, dict) and {"name", "variation"} <= task.keys():
+        options = {name: value for name, value in task.items() if name not in ("name", "variation")}
+        task = f"{task['name']}/{task['variation']}"
     if isinstance(task, bool) or not isinstance(task, str | int):
         raise ValueError(f"task must be an id, as `wmgym list TARGET SPLIT` prints them, got {short_repr(task)}")
     if not isinstance(actions, list) or not actions or not all(map(_is_action, actions)):
@@ -124,7 +138,7 @@ def _parse_row(place: str, record: Json) -> LoggedPlay:
     if not any(map(str.strip, map(str, actions))):
         raise ValueError("all its actions are empty")
     texts = tuple(action if isinstance(action, str) else json.dumps(action) for action in actions)
-    return LoggedPlay(place=place, task=str(task).strip(), actions=texts)
+    return LoggedPlay(place=place, task=str(task).strip(), actions=texts, options=options)
 
 
 def _is_action(action: Json) -> bool:

@@ -16,7 +16,7 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, reraise_as
 from wmgym.core.jsondata import NOT_JSON, json_items, to_json, try_parse_json
 from wmgym.core.records import History, Json, Turn
-from wmgym.core.rules import Rules
+from wmgym.core.rules import lists_actions
 from wmgym.core.target import Target
 from wmgym.evaluation.matching import verb_of
 
@@ -147,7 +147,7 @@ class Mutator:
     def _detours(self, play: Episode) -> Iterator[tuple[int, str]]:
         """Yield valid actions for each step, if the rules list them. They include commands that no win needs."""
         rules, history = self._target.rules, History.of(play.turns)
-        if rules is None or type(rules).admissible_actions is Rules.admissible_actions:
+        if rules is None or not lists_actions(rules):
             return
         for i in range(len(history)):
             by_verb = defaultdict(list)

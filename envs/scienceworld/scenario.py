@@ -8,9 +8,9 @@ from typing import Any
 from wmgym.core.hooks import Briefing
 from wmgym.core.records import Json, Scenario
 
-_IGNORED_NAMES = {"terminal 1", "terminal 2", "anode", "cathode", "air"}
+IGNORED_NAMES = {"terminal 1", "terminal 2", "anode", "cathode", "air"}
 _CURSORY_DETAIL = 0
-_ROOM_TEMPERATURE = 10
+ROOM_TEMPERATURE = 10
 
 
 def hidden_state(server: Any) -> Json:
@@ -20,8 +20,7 @@ def hidden_state(server: Any) -> Json:
     rooms, things = [], list[Json]()
     for node, room in _children(tree, simulator.universe()):
         if node["name"] != "sewer":
-            listing, _, doors = room.getDescription(_CURSORY_DETAIL).partition("You also see:")
-            rooms.append({"name": node["name"], "lines": _split_lines(listing)[1:], "doors": _split_lines(doors)})
+            rooms.append(describe_room(node["name"], room.getDescription(_CURSORY_DETAIL)))
             things += _read_things(node, room, node["name"])
     return {
         "simplifications": re.findall(r"\w+", server.getSimplificationsUsed()),
@@ -32,12 +31,22 @@ def hidden_state(server: Any) -> Json:
     }
 
 
+def describe_room(name: str, description: str) -> Json:
+    """Split the reply to `look around` into the lines of the things and the lines of the doors."""
+    listing, _, doors = description.partition("You also see:")
+    return {"name": name, "lines": _split_lines(listing)[1:], "doors": _split_lines(doors)}
+
+
+def present_facts(**facts: Json) -> Json:
+    """Return the facts of a thing, except those that are `False` or `None`."""
+    return {key: value for key, value in facts.items() if value is not None and value is not False}
+
+
 def _read_things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
     for node, thing in _children(parent, handle):
         container, device, material = (node[key] or {} for key in ("propContainer", "propDevice", "propMaterial"))
         is_closed = container.get("isClosable") and not container["isOpen"]
-        temperature = round(material.get("temperatureC", _ROOM_TEMPERATURE))
-        # A fact that is False or None is left out of the result.
+        temperature = round(material.get("temperatureC", ROOM_TEMPERATURE))
         facts = {
             "name": thing.getDescriptName(""),
             "room": room,
@@ -53,18 +62,18 @@ def _read_things(parent: Json, handle: Any, room: str) -> Iterator[Json]:
             "conducts": material.get("electricallyConductive"),
             "phase": material.get("stateOfMatter") != "solid" and material.get("stateOfMatter"),
             "melts": not container and material.get("meltingPoint"),
-            "temperature": temperature != _ROOM_TEMPERATURE and temperature,
+            "temperature": temperature != ROOM_TEMPERATURE and temperature,
             "text": node["name"] == "recipe" and thing.readDocument(),
         }
         if node["name"] == "inclined plane":
             facts["slope"] = {"angle": thing.angleDeg(), "friction": thing.surfaceMaterial().frictionCoefficient()}
-        yield {key: value for key, value in facts.items() if value is not None and value is not False}
+        yield present_facts(**facts)
         yield from _read_things(node, thing, room)
 
 
 def _children(node: Json, handle: Any) -> Iterator[tuple[Json, Any]]:
     """Yield the JSON and the Java object of each thing directly inside a thing, in the engine's order."""
-    nodes = {child["uuid"]: child for child in node["contents"].values() if child["name"] not in _IGNORED_NAMES}
+    nodes = {child["uuid"]: child for child in node["contents"].values() if child["name"] not in IGNORED_NAMES}
     if nodes:
         members = handle.getContainedObjects(True).iterator()
         while members.hasNext():

@@ -19,7 +19,10 @@ from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.scienceworld import engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
 from wmgym.envs.scienceworld.scenario import word2world_briefing
-from wmgym.envs.scienceworld.tasks import parse_task, task_ids
+from wmgym.envs.scienceworld.tasks import needs_circuit, parse_task, spell_out, task_ids
+from wmgym.envs.scienceworld.rules import RULES, SUB_GOALS
+from wmgym.envs.scienceworld.rules.start import build_scenario
+from wmgym.core.rules import Check
 
 SIMPLIFICATIONS = (
     "easy",
@@ -32,7 +35,6 @@ SIMPLIFICATIONS = (
 BUNDLE = Path(__file__).with_name("scenarios.json.xz")
 _COMMAND = re.compile(r"[ -~]{0,300}")
 _RESET = re.compile(r"\breset\b", re.IGNORECASE)
-_ELECTRICAL = ("power-component", "test-conductivity")
 _MANUAL = """You do science experiments in a house: kitchen, bathroom, workshop, art studio, greenhouse, foundry,
 bedroom, living room, hallway and outside. The commands:
 look around, look at THING, look in THING, inventory, task, open door to ROOM, go to ROOM, open THING, close THING,
@@ -59,6 +61,7 @@ class ScienceWorld(Target):
     fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = ("bundled", "test", "dev", "train", "training", "training_wide")
     training_split = "training"
+    rules = RULES
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
     manual = _MANUAL
@@ -82,12 +85,13 @@ class ScienceWorld(Target):
         return tuple(task for task in task_ids(split) if self._is_possible(task))
 
     def scenario(self, task: str) -> Scenario:
-        """Return the start of a task, from the bundle, the cache or the engine."""
-        return Scenario(task=task, task_type=self._variation(task).name, **self._look_up("start_of", task))
+        """Return the start of a task. This does not need the engine."""
+        self._variation(task)
+        return build_scenario(task, spell_out(self.simplifications, task))
 
     def gold_path(self, task: str) -> Sequence[str]:
         """Return the actions of the engine's expert."""
-        return self._look_up("gold_path", task)
+        return read_bundle(BUNDLE).get(self.cache_key("gold_path", task)) or self.ask_engine("gold_path", task)
 
     def ask_engine(self, method: str, task: str) -> Json:
         """Call a method of `ScienceWorldEngine` for a task, and cache the result."""
@@ -139,21 +143,22 @@ class ScienceWorld(Target):
         """Turn the number of a menu option into the number that the same option has in the real menu."""
         return messages.translate_choice(command, shown, actual)
 
+    def sub_goals(self) -> Sequence[Check]:
+        """Return four checks: reaching 20, 40, 60 and 80 points of the engine's score."""
+        return SUB_GOALS
+
     def close(self) -> None:
-        """Stop the JVM that builds scenarios."""
+        """Stop the JVM that finds gold paths."""
         self._scenario_worker.close()
 
-    def _look_up(self, method: str, task: str) -> Json:
-        return read_bundle(BUNDLE).get(self.cache_key(method, task)) or self.ask_engine(method, task)
-
     def _is_possible(self, task: str) -> bool:
-        return not (task.startswith(_ELECTRICAL) and "noElectricalAction" in self.simplifications)
+        return not (needs_circuit(task) and "noElectricalAction" in self.simplifications)
 
     def _variation(self, task: str) -> Variation:
         name, number = parse_task(task)
         if not self._is_possible(task):
             raise ConfigError(f"{task} needs electrical actions; leave out the simplification noElectricalAction")
-        return Variation(name, number, self.simplifications)
+        return Variation(name, number, ",".join(sorted(spell_out(self.simplifications, task))))
 
 
 def _parse_simplifications(simplifications: str | Sequence[str]) -> str:

@@ -25,6 +25,20 @@ def parse_task(task: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
+def needs_circuit(task: str) -> bool:
+    """Return whether a task cannot be done without `connect`."""
+    return task.startswith(("power-component", "test-conductivity"))
+
+
+def spell_out(simplifications: str, task: str) -> frozenset[str]:
+    """Return the names in a comma-separated string, with the preset `easy` replaced by what it means for the task."""
+    names = set(simplifications.split(",")) - {""}
+    if "easy" in names:
+        names |= {"teleportAction", "openDoors", "selfWateringFlowerPots"}
+        names |= set() if needs_circuit(task) else {"noElectricalAction"}
+    return frozenset(names - {"easy"})
+
+
 def variations(name: str, split: str) -> range:
     """Return the official split of a task type: the first half is train, the next quarter dev, and the rest test."""
     count = _TYPE_INFO[name]["variations"]

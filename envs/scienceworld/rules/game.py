@@ -1,0 +1,131 @@
+"""A step of the game: read the command, do it, let time pass, and judge the goals."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
+from wmgym.core.errors import EngineError, short_repr
+from wmgym.core.records import Outcome, Scenario
+from wmgym.core.rules import Check, Rules
+from wmgym.envs.scienceworld import messages
+from wmgym.envs.scienceworld.rules.commands import Command, format_menu, list_commands, list_templates, list_things, parse
+from wmgym.envs.scienceworld.rules.goals import Progress
+from wmgym.envs.scienceworld.rules.physics import pass_time
+from wmgym.envs.scienceworld.rules.variations import load_variation
+from wmgym.envs.scienceworld.rules.world import World
+from wmgym.envs.scienceworld.tasks import parse_task
+
+_NUMBER = re.compile(r"[+-]?[0-9]{1,300}")
+_SPACES = re.compile(r"  +")
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The true state of a task at one step. The checks of `StateCheckReward` receive it, and must not change it.
+
+    Attributes:
+        world: Every thing in the house.
+        progress: The goals that are met, and the score.
+        menu: The options of the menu that waits for an answer.
+    """
+
+    world: World
+    progress: Progress
+    menu: tuple[Command, ...] = ()
+
+    @property
+    def score(self) -> float:
+        """The engine's score: -100 after a failure, and otherwise 0 to 100."""
+        return self.progress.score
+
+    @property
+    def room(self) -> str:
+        """The name of the room that the agent is in."""
+        return self.world[self.world.room].name
+
+    @property
+    def inventory(self) -> tuple[str, ...]:
+        """The names of the things that the agent carries, without what is inside them."""
+        return tuple(self.world[thing].name for thing in self.world.shown(self.world.inventory))
+
+
+class ScienceWorldRules(Rules[State]):
+    """A reimplementation of the ScienceWorld simulator in plain Python, for the 7,207 official variations."""
+
+    def start(self, scenario: Scenario) -> State:
+        """Return the first state. Of the scenario, only the task id and the simplifications are read."""
+        hidden = scenario.state if isinstance(scenario.state, dict) else {}
+        return first_state(scenario.task, frozenset(hidden.get("simplifications", ())))
+
+    def step(self, state: State, action: str) -> tuple[State, str]:
+        try:
+            return _answer_free_command(state, action.lower()) or _answer(state, action)
+        except RecursionError:
+            raise EngineError(f"the containers are nested too deeply to work out {short_repr(action)}") from None
+
+    def outcome(self, state: State) -> Outcome:
+        return state.progress.outcome
+
+    def score(self, state: State) -> float:
+        return state.score
+
+    def admissible_actions(self, state: State) -> list[str]:
+        """Return the engine's list of valid actions, or the numbers of the menu that waits for an answer."""
+        return sorted(map(str, range(len(state.menu)))) or list_commands(state.world)
+
+
+@lru_cache(maxsize=128)
+def first_state(task_id: str, simplifications: frozenset[str]) -> State:
+    """Return the state of a task after the `look around` that its first observation shows."""
+    parse_task(task_id)
+    task, world = load_variation(task_id, simplifications)
+    return _play(State(world, Progress(task=task, pending=task.bonus)), Command("look around"))[0]
+
+
+def _answer_free_command(state: State, action: str) -> tuple[State, str] | None:
+    """Answer a command that the engine's server handles itself. No time passes, and an open menu stays open."""
+    if action == "task":
+        return state, f"Task description:\n{state.progress.task.description}"
+    if action == "help":
+        return state, list_templates(state.world)
+    if action == "objects":
+        world = state.world.copy()
+        return replace(state, world=world), list_things(world)
+    return None
+
+
+def _answer(state: State, action: str) -> tuple[State, str]:
+    if state.menu:
+        is_option = _NUMBER.fullmatch(action) and 0 <= int(action) < len(state.menu)
+        return _play(state, state.menu[int(action)] if is_option else None)
+    commands = parse(state.world, action)
+    if len(commands) > 1:
+        return replace(state, menu=tuple(commands)), format_menu(state.world, commands)
+    return _play(state, commands[0]) if commands else (state, messages.NO_MATCH)
+
+
+def _play(state: State, command: Command | None) -> tuple[State, str]:
+    """Carry out a command. `None` stands for a cancelled menu, which takes one tick."""
+    world, progress = state.world.copy(), state.progress.copy()
+    reply, ticks = "", 1
+    if command:
+        action, things = command.action, command.things
+        refusal = action.refuse(world, *things)
+        reply, ticks = action.perform(world, *things) if refusal is None else refusal, action.ticks
+        reply += progress.task.description if command.name == "task" else ""
+        world.named = world.named.union(things)
+        progress.record(command)
+    for _ in range(ticks or 1):
+        progress.judge(world)
+        if ticks:
+            pass_time(world)
+        progress.judge(world)
+    return State(world, progress), _SPACES.sub(" ", reply.strip()) or messages.UNKNOWN
+
+
+def _has_score(score: int, state: State) -> bool:
+    return state.score >= score
+
+
+RULES = ScienceWorldRules()
+SUB_GOALS = tuple(Check(name=f"score {score}", holds=partial(_has_score, score), weight=0.125) for score in (20, 40, 60, 80))

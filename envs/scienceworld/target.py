@@ -10,6 +10,7 @@ from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
 from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Json, Scenario
+from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, IsolatedEngine, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, Worker, check_timeout
@@ -18,11 +19,10 @@ from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.scienceworld import engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
-from wmgym.envs.scienceworld.scenario import word2world_briefing
-from wmgym.envs.scienceworld.tasks import needs_circuit, parse_task, spell_out, task_ids
 from wmgym.envs.scienceworld.rules import RULES, SUB_GOALS
 from wmgym.envs.scienceworld.rules.start import build_scenario
-from wmgym.core.rules import Check
+from wmgym.envs.scienceworld.scenario import word2world_briefing
+from wmgym.envs.scienceworld.tasks import needs_circuit, parse_task, spell_out, task_ids
 
 SIMPLIFICATIONS = (
     "easy",

@@ -11,9 +11,23 @@ from wmgym.envs.scienceworld.tasks import TASK_TYPES, variations
 
 _FRUITS = ("Apple", "Apricot", "Avocado", "Banana", "Cherry", "Grapefruit", "Lemon", "Orange", "Peach", "Pear")
 _SANDWICHES = ("peanut butter", "jam", "banana", "peanut butter with jam", "peanut butter with banana")
-_PAINTS = ("Violet", "Green", "Orange", "YellowOrange", "RedOrange", "VioletRed", "BlueViolet", "GreenBlue", "YellowGreen", "Brown")
+_PAINTS = (
+    "Violet",
+    "Green",
+    "Orange",
+    "YellowOrange",
+    "RedOrange",
+    "VioletRed",
+    "BlueViolet",
+    "GreenBlue",
+    "YellowGreen",
+    "Brown",
+)
 PRODUCTS = (
-    *(f"substance.{name}" for name in ("Water", "Ash", "Wood", "SaltWater", "SoapyWater", "SugarWater", "Rust", "SodiumAcetate")),
+    *(
+        f"substance.{name}"
+        for name in ("Water", "Ash", "Wood", "SaltWater", "SoapyWater", "SugarWater", "Rust", "SodiumAcetate")
+    ),
     *(f"substance.food.{name}" for name in ("Dough", "Smores", "MixedNuts", "FruitSalad", *_FRUITS)),
     *(f"substance.food.Sandwich:{filling}" for filling in _SANDWICHES),
     *(f"substance.paint.{colour}Paint" for colour in _PAINTS),

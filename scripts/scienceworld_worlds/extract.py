@@ -18,7 +18,12 @@ from wmgym.envs.scienceworld.rules.variations import TABLES
 
 Row = dict[str, Any]
 _SHARED_GOAL_FIELDS = {"classes", "description", "satisfiedWithObject"}
-_GOAL_FIELDS = {"key": "key", "after": "keysMustBeCompletedBefore", "skippable": "isOptional", "drops_focus": "defocusOnSuccess"}
+_GOAL_FIELDS = {
+    "key": "key",
+    "after": "keysMustBeCompletedBefore",
+    "skippable": "isOptional",
+    "drops_focus": "defocusOnSuccess",
+}
 _MATERIAL_FIELDS = {
     "substance": "substanceName",
     "conductivity": "thermalConductivity",
@@ -52,7 +57,9 @@ def build_tables(paths: Iterable[Path]) -> Row:
     def add_node(node: Row) -> int:
         if "number" not in node:
             contents = [add_node(child) for child in node["contents"] if "Terminal" not in child["thing"]["classes"]]
-            node["number"] = nodes.add([things.add(convert_thing(node["thing"])), contents, [*map(add_node, node["portals"])]])
+            node["number"] = nodes.add(
+                [things.add(convert_thing(node["thing"])), contents, [*map(add_node, node["portals"])]]
+            )
         return node["number"]
 
     for row in (row for path in paths for row in read_dump(path)):
@@ -60,7 +67,8 @@ def build_tables(paths: Iterable[Path]) -> Row:
             products[row["node"]["thing"]["name"]] = things.add(convert_thing(row["node"]["thing"]))
             continue
         ordered, bonus = (
-            [goals.add(convert_goal(goal)) for goal in row["goals"][key]] for key in ("subgoals", "optionalUnorderedSubgoals")
+            [goals.add(convert_goal(goal)) for goal in row["goals"][key]]
+            for key in ("subgoals", "optionalUnorderedSubgoals")
         )
         tasks[row["task"]] = [add_node(row["node"]), row["seed"], descriptions.add(row["description"]), ordered, bonus]
     tables = {"things": things, "nodes": nodes, "goals": goals, "descriptions": descriptions}
@@ -76,13 +84,19 @@ def convert_goal(goal: Row) -> Row:
 def convert_thing(thing: Row) -> Row:
     """Return the fields of a `Kind` and of a `Thing`, without those that are empty or false."""
     material, container, device, portal, heater, cooler = (
-        thing[f"prop{name}"] or {} for name in ("Material", "Container", "Device", "Portal", "HeatSource", "CoolingSource")
+        thing[f"prop{name}"] or {}
+        for name in ("Material", "Container", "Device", "Portal", "HeatSource", "CoolingSource")
     )
     kind = {
         "classes": thing["classes"][:-1],
-        "texts": [{"names": sorted(texts["names"]), "brief": texts["brief"], "detailed": texts["detailed"]} for texts in thing["texts"]],
+        "texts": [
+            {"names": sorted(texts["names"]), "brief": texts["brief"], "detailed": texts["detailed"]}
+            for texts in thing["texts"]
+        ],
         "reading": thing["texts"][0]["reading"],
-        "material": material and {ours: material[theirs] for ours, theirs in _MATERIAL_FIELDS.items()} | {"names": dict(material["nameInStateOfMatter"])},
+        "material": material
+        and {ours: material[theirs] for ours, theirs in _MATERIAL_FIELDS.items()}
+        | {"names": dict(material["nameInStateOfMatter"])},
         "movable": thing["propMoveable"]["isMovable"],
         "has_inside": bool(container),
         "holds": container.get("isContainer"),
@@ -104,12 +118,20 @@ def convert_thing(thing: Row) -> Row:
         "fuel": material.get("combustionTicks"),
     }
     if thing["propLife"]:
-        kind |= {"species": thing["propLife"]["lifeformType"], "stages": [*map(_convert_stage, thing["lifecycle"]["stages"])]}
+        kind |= {
+            "species": thing["propLife"]["lifeformType"],
+            "stages": [*map(_convert_stage, thing["lifecycle"]["stages"])],
+        }
         state["stage"] = thing["lifecycle"]["curStage"]
     if pair := thing["propChromosomePairs"]:
         first, second = pair["parent1"]["chromosomes"], pair["parent2"]["chromosomes"]
-        kind["traits"] = [{"name": gene["traitName"], "dominant": gene["valueDominant"], "recessive": gene["valueRecessive"]} for gene in first]
-        state["genes"] = [[gene["dominantOrRecessive"] == "dominant" for gene in genes] for genes in zip(first, second, strict=True)]
+        kind["traits"] = [
+            {"name": gene["traitName"], "dominant": gene["valueDominant"], "recessive": gene["valueRecessive"]}
+            for gene in first
+        ]
+        state["genes"] = [
+            [gene["dominantOrRecessive"] == "dominant" for gene in genes] for genes in zip(first, second, strict=True)
+        ]
     kind, state = ({key: value for key, value in fields.items() if value} for fields in (kind, state))
     return {"kind": kind, "state": state, "temperature": material.get("temperatureC", 0.0)}
 
@@ -121,7 +143,9 @@ def _convert_stage(stage: Row) -> Row:
 
 def _convert_slope(plane: Row) -> Row:
     surface, label = plane["surfaceMaterial"], plane["additionalName"]
-    covering = "" if "DefaultFrictionMaterialProp" in surface["classes"] else f"with a {surface['substanceName']} surface"
+    covering = (
+        "" if "DefaultFrictionMaterialProp" in surface["classes"] else f"with a {surface['substanceName']} surface"
+    )
     return {
         "angle": plane["angleDeg"],
         "friction": surface["frictionCoefficient"],

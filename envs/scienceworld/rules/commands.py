@@ -129,7 +129,9 @@ def _all_candidates(world: World, room: int) -> Candidates:
 
 def _plain_candidates(world: World, room: int) -> Candidates:
     things = world.things
-    return _with_names(world, [thing for thing in _within_reach(world, room) if "Terminal" not in things[thing].kind.classes])
+    return _with_names(
+        world, [thing for thing in _within_reach(world, room) if "Terminal" not in things[thing].kind.classes]
+    )
 
 
 # What the engine offers

@@ -17,7 +17,9 @@ def describe(world: World, thing: int, *, detailed: bool = False) -> str:
 def list_inline(world: World, container: int, *, with_drain: bool = False) -> str:
     """Return the contents of a thing, separated by commas."""
     drains = world[container].portals if with_drain else ()
-    return ", ".join(describe(world, thing) for thing in _by_name(world, [*world.shown(container), *drains])) or "nothing"
+    return (
+        ", ".join(describe(world, thing) for thing in _by_name(world, [*world.shown(container), *drains])) or "nothing"
+    )
 
 
 def list_lines(world: World, container: int, *, detailed: bool = False) -> str:
@@ -107,7 +109,9 @@ def _drawer(world: World, drawer: int, detailed: bool) -> str:
 
 
 def _plane(world: World, plane: int, detailed: bool) -> str:
-    riders = ", ".join(f"a {title(world[thing])} {_place_on_plane(world[thing].height)}" for thing in world.shown(plane))
+    riders = ", ".join(
+        f"a {title(world[thing])} {_place_on_plane(world[thing].height)}" for thing in world.shown(plane)
+    )
     return f"an {title(world[plane])}, with: {riders}" if riders else f"an {title(world[plane])}"
 
 

@@ -8,7 +8,14 @@ from wmgym.core.errors import EngineError, short_repr
 from wmgym.core.records import Outcome, Scenario
 from wmgym.core.rules import Check, Rules
 from wmgym.envs.scienceworld import messages
-from wmgym.envs.scienceworld.rules.commands import Command, format_menu, list_commands, list_templates, list_things, parse
+from wmgym.envs.scienceworld.rules.commands import (
+    Command,
+    format_menu,
+    list_commands,
+    list_templates,
+    list_things,
+    parse,
+)
 from wmgym.envs.scienceworld.rules.goals import Progress
 from wmgym.envs.scienceworld.rules.physics import pass_time
 from wmgym.envs.scienceworld.rules.variations import load_variation
@@ -128,4 +135,6 @@ def _has_score(score: int, state: State) -> bool:
 
 
 RULES = ScienceWorldRules()
-SUB_GOALS = tuple(Check(name=f"score {score}", holds=partial(_has_score, score), weight=0.125) for score in (20, 40, 60, 80))
+SUB_GOALS = tuple(
+    Check(name=f"score {score}", holds=partial(_has_score, score), weight=0.125) for score in (20, 40, 60, 80)
+)

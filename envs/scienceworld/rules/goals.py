@@ -222,7 +222,9 @@ _FOCUS_GOALS: dict[str, Callable[[Focus, Goal], Outcome]] = {
     "GoalFind": _find,
     "GoalFindAnswerBox": lambda focus, goal: _find(focus, goal) if focus.thing.is_a("AnswerBox") else Outcome.ONGOING,
     "GoalFindLivingThingStage": _answer(
-        lambda thing, asks: (thing.kind.species, thing.stage_name) == (asks["livingThingType"].lower(), asks["lifeStage"])
+        lambda thing, asks: (
+            (thing.kind.species, thing.stage_name) == (asks["livingThingType"].lower(), asks["lifeStage"])
+        )
     ),
     "GoalFindInclinedPlane": _answer(lambda thing, asks: _is_plane(thing, surface=asks["surfaceName"])),
     "GoalFindInclinedPlaneNamed": _answer(lambda thing, asks: _is_plane(thing, label=asks["additionalName"])),
@@ -235,11 +237,15 @@ _FOCUS_GOALS: dict[str, Callable[[Focus, Goal], Outcome]] = {
     "GoalContainerByTemperature": _in_box_for_temperature,
     "GoalChangeStateOfMatter": _in_state,
     "GoalIsStateOfMatter": _note_state,
-    "GoalIsDifferentStateOfMatter": lambda focus, goal: _met_if(focus.thing.phase not in ("", focus.notes.get("phase"))),
+    "GoalIsDifferentStateOfMatter": lambda focus, goal: _met_if(
+        focus.thing.phase not in ("", focus.notes.get("phase"))
+    ),
     "GoalTemperatureIncrease": _temperature_moved,
     "GoalTemperatureDecrease": _temperature_moved,
     "GoalLifeStage": _in_stage,
-    "GoalActivateDevice": lambda focus, goal: _met_if(focus.thing.name == goal.asks["deviceName"] and focus.thing.is_on),
+    "GoalActivateDevice": lambda focus, goal: _met_if(
+        focus.thing.name == goal.asks["deviceName"] and focus.thing.is_on
+    ),
     "GoalElectricallyConnected": _in_circuit,
 }
 _ABOUT_SUBJECT = frozenset(
@@ -291,7 +297,9 @@ def _are_alone_together(world: World, asks: Asks) -> bool:
     names = asks["objectNames"]
     containers = {thing.parent for name in names for thing in _in_room(world, name)} - {world.room}
     listings = (world.shown(container) for container in containers if container is not None)
-    return any(len(things) == len(names) and all(_is_among(world[thing], names) for thing in things) for things in listings)
+    return any(
+        len(things) == len(names) and all(_is_among(world[thing], names) for thing in things) for things in listings
+    )
 
 
 def _container_holds(world: World, asks: Asks) -> bool:
@@ -359,7 +367,9 @@ _ROOM_GOALS: dict[str, Callable[[World, Asks], object]] = {
     "GoalWireConnectsObjectAndAnyLightBulb": lambda world, asks: _wire_joins(
         world, ("", asks["objectName"]), ("LightBulb", asks["lightBulbName"])
     ),
-    "GoalWireConnectsPowerSourceAndAnyLightBulb": lambda world, asks: _wire_joins(world, ("Generator", ""), ("LightBulb", "")),
+    "GoalWireConnectsPowerSourceAndAnyLightBulb": lambda world, asks: _wire_joins(
+        world, ("Generator", ""), ("LightBulb", "")
+    ),
 }
 
 
@@ -389,7 +399,9 @@ def _has_used(world: World, goal: Goal, progress: Progress) -> bool:
     """It is enough for the engine if either the tool or the thing is the right one."""
     tool_name, thing_name = goal.asks["deviceName"].lower(), goal.asks["patientObjectName"].lower()
     uses = _done_since(goal, progress, "use")
-    return any(world[tool].name.lower() == tool_name or title(world[thing]).lower() == thing_name for tool, thing in uses)
+    return any(
+        world[tool].name.lower() == tool_name or title(world[thing]).lower() == thing_name for tool, thing in uses
+    )
 
 
 def _has_done(name: str, key: str) -> Callable[[World, Goal, Progress], bool]:

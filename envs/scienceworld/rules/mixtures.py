@@ -17,7 +17,9 @@ class Recipe(NamedTuple):
 
 
 def _paint_recipe(first: str, second: str, result: str, called: str = "") -> Recipe:
-    return Recipe((f"{first} paint", f"{second} paint"), f"{result} paint", f"{first.title()} and {second} paint", called)
+    return Recipe(
+        (f"{first} paint", f"{second} paint"), f"{result} paint", f"{first.title()} and {second} paint", called
+    )
 
 
 def _sandwich_recipe(filling: str, *ingredients: str) -> Recipe:
@@ -88,4 +90,6 @@ def _is_ingredient(world: World, thing: int, ingredient: str) -> bool:
     state, material = world[thing], world[thing].kind.material
     if ingredient not in _REQUIRED_PHASES:
         return state.name == ingredient
-    return bool(material and state.phase == _REQUIRED_PHASES[ingredient] and ingredient in (state.name, material.substance))
+    return bool(
+        material and state.phase == _REQUIRED_PHASES[ingredient] and ingredient in (state.name, material.substance)
+    )

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from wmgym.core.records import Transcript
 from wmgym.envs.common.agents import ActionGenerator
-from wmgym.envs.scienceworld.scripted import biology, chemistry, heat, physics
-from wmgym.envs.scienceworld.scripted.player import PlanFailedError, Player
+from wmgym.envs.scienceworld.scripted import biology, chemistry, heat, physics, player
+from wmgym.envs.scienceworld.scripted.player import PlanFailedError
 from wmgym.envs.scienceworld.tasks import TASK_TYPES
 
 _LIMIT_AND_BOXES = (
@@ -38,6 +38,15 @@ _PLANS: dict[str, Callable[..., ActionGenerator]] = {
     r" .*? the (\w+ box)\. .*? the (\w+ box)\.": physics.measure_conductivity,
     r"two inclined planes \((.+), (.+)\) has the (\w+) (friction|angle)\.": physics.compare_planes,
 }
+
+
+class Player(player.Player):
+    """Plays one episode. It also offers the plans of the simplest task types as methods."""
+
+    find = biology.find_thing
+    compare = biology.compare_life_spans
+    mix = chemistry.mix_secondary_colour
+    measure = heat.measure_temperature
 
 
 def covers(task: str) -> bool:

@@ -104,6 +104,8 @@ def find_dominant_trait(
         yield from player.do(f"move {plant} seed to {spare}")
         yield from _keep_watered(player, spare)
         looks = yield from player.wait_for(_in_pot(spare, _LOOKS_OF_PART[part]))
+    if not looks[1].strip():
+        raise PlanFailedError(f"the {part} shows no trait")
     yield from player.do(f"focus on {dominant_box if trait in looks[1].split() else recessive_box}")
 
 

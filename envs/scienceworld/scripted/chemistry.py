@@ -1,6 +1,7 @@
 """Plans for the tasks that mix things."""
 
 from wmgym.envs.common.agents import ActionGenerator
+from wmgym.envs.scienceworld.messages import NO_MATCH
 from wmgym.envs.scienceworld.scripted.player import POT, PlanFailedError, Player, ReturnsText, expect
 
 _PRIMARIES = {"orange": ("red", "yellow"), "green": ("blue", "yellow"), "violet": ("red", "blue")}
@@ -30,8 +31,8 @@ def follow_recipe(player: Player, product: str, room: str) -> ActionGenerator:
     ingredients = expect(r"you need to mix ([a-z, ]+)\.", (yield from player.do("read recipe")))[1].split(", ")[:4]
     paints = [name for name in ingredients if name.endswith(" paint")]
     for name in ingredients:
-        if name != "water" and name not in paints and "a liquid" in (yield from player.do(f"move {name} to {POT}")):
-            yield from player.do(f"dunk {POT} in {room}")  # The liquid lies on the floor, so it cannot be poured.
+        if name != "water" and name not in paints:
+            yield from _add_to_pot(player, name)
     if "water" in ingredients:
         yield from player.fill_pot()
     for paint in paints:
@@ -39,6 +40,18 @@ def follow_recipe(player: Player, product: str, room: str) -> ActionGenerator:
         yield from player.do(f"pour cup containing {paint} in art studio in {POT}")
     expect("mix to produce", (yield from player.do(f"mix {POT}")))
     yield from player.do(f"focus on {product} in {POT}")
+
+
+def _add_to_pot(player: Player, name: str) -> ActionGenerator:
+    """Put an ingredient that is in this room into the pot."""
+    reply = yield from player.do(f"move {name} to {POT}")
+    if "a liquid" in reply:  # The liquid lies on the floor, so it cannot be poured.
+        yield from player.do(f"dunk {POT} in {player.room}")
+    elif reply == NO_MATCH:  # The parser does not know the things in a closed jar, although they can be seen.
+        view = yield from player.do("look around")
+        jar = expect(rf"(\w+ jar) \(containing a substance called {name}", view)[1]
+        yield from player.do(f"open {jar}")
+        yield from player.do(f"move {name} to {POT}")
 
 
 def _mix_primaries(player: Player, colour: str) -> ReturnsText:

@@ -27,6 +27,7 @@ _READING = re.compile(r"(-?\d{1,9}) degrees")
 _VESSEL = r"(metal pot|jug|\w+ cup)"
 _MAX_READINGS = 50
 _MOST_DEGREES_PER_WAIT = {_STOVE: 80, _FREEZER: 9}
+"""A `wait` changes the temperature by up to this much. Closer to a limit, each reading lets one tick pass."""
 
 
 def measure_temperature(
@@ -75,7 +76,8 @@ def _put_in_pot(player: Player, substance: str, rooms: tuple[str, ...]) -> Gener
         return False
     vessel = yield from _search(player, substance, rooms)
     yield from player.do(f"focus on {substance}")
-    solid = "a liquid" not in (yield from player.do(f"move {substance} to {POT} in inventory"))
+    reply = yield from player.do(f"move {substance} to {POT} in inventory")
+    solid = expect("You move|a liquid", reply)[0] == "You move"
     if not solid:
         yield from player.do(f"pour {vessel} containing {substance} into {POT} in inventory")
     return solid
@@ -143,13 +145,18 @@ def _changes_before(player: Player, name: str, limit: float, *, heat: bool) -> G
     """Heat or cool the pot past `limit` degrees. Return whether the substance changed its state on the way."""
     appliance, loaded = _STOVE if heat else _FREEZER, False
     for _ in range(_MAX_READINGS):
-        # The thermometer gives no reading if the substance has a new name.
         reading = _READING.search((yield from player.do(f"use thermometer on {name} in {POT}")))
-        degrees_left = (limit - int(reading[1])) * (1 if heat else -1) if reading else -1
+        if not reading:  # The parser does not know the old name of a substance that has changed its state.
+            if loaded and (yield from _name_in_pot(player)) not in ("", name):
+                return True
+            raise PlanFailedError(f"the thermometer gave no reading for {name}")
+        degrees_left = (limit - int(reading[1])) * (1 if heat else -1)
         if degrees_left < 0:
-            return loaded and (yield from _name_in_pot(player)) != name
+            return loaded and expect(_IN_POT, (yield from player.do("look around")))[1].strip() != name
         if not loaded:
             loaded = yield from _load(player, appliance)
+            if not loaded:
+                raise PlanFailedError(f"the {appliance.name} is broken")
         elif degrees_left > _MOST_DEGREES_PER_WAIT[appliance]:
             yield from player.do("wait")
     raise PlanFailedError(f"{name} did not reach {limit} degrees")

@@ -63,6 +63,8 @@ def compare_planes(player: Player, first: str, second: str, extreme: str, quanti
     for label in (first, second):
         plane = f"inclined plane {label}" if quantity == "angle" else f"inclined plane with a {label} surface"
         distances[plane] = yield from _slide(player, block, plane)
+    if len(set(distances.values())) < 2:
+        raise PlanFailedError("the block slid equally far on both planes")
     ranked = sorted(distances, key=lambda plane: distances[plane])
     yield from player.do(f"focus on {ranked[-1 if extreme in ('steepest', 'least') else 0]}")
 

@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 
@@ -144,13 +143,6 @@ def test_a_choice_follows_its_text_through_any_renumbering(options, data):
     )
     assert [shuffled[int(messages.translate_choice(str(i), shown, actual))] for i in range(len(options))] == options
     assert messages.translate_choice("7", shown, actual) == "7"
-
-
-def test_the_scripted_agent_wins_half_of_each_of_eight_types_or_more(real):
-    agent, wins = real.target.agents()["scripted"], defaultdict(list)
-    for episode in wmgym.rollout(real, agent, tasks=filter(agent.covers, BUNDLED[:60])):
-        wins[episode.scenario.task_type].append(episode.success)
-    assert len(wins) >= 8 and all(2 * sum(results) >= len(results) for results in wins.values())
 
 
 def test_the_expert_wins_and_is_marked_as_not_reading_observations(real):

@@ -81,7 +81,6 @@ def test_its_actions_follow_from_the_text_alone(episodes):
         ("inclined-plane-determine-angle", r"\d+(?=%)", lambda match: str(100 - int(match[0]))),
         ("inclined-plane-friction-named-surfaces", r"\d+(?=%)", lambda match: str(100 - int(match[0]))),
         ("mendelian-genetics-known-plant", *swap("green", "orange")),
-        ("use-thermometer", r"-?\d+(?= degrees)", lambda match: str(-1000 * int(match[0]))),
     ],
 )
 def test_the_opposite_result_gets_the_opposite_answer(episodes, task_type, pattern, replacement):
@@ -89,6 +88,14 @@ def test_the_opposite_result_gets_the_opposite_answer(episodes, task_type, patte
     *experiment, answer = actions_if_misled(episode, pattern, replacement)
     assert experiment == list(episode.actions[:-1])
     assert answer != episode.actions[-1] and answer.split()[0] == episode.actions[-1].split()[0]
+
+
+@pytest.mark.needs("java")
+def test_the_thermometer_decides_the_box(episodes):
+    hot, cold = (
+        actions_if_misled(episodes["use-thermometer"], r"-?\d+(?= degrees)", shown) for shown in ("999", "-999")
+    )
+    assert hot[:-1] == cold[:-1] and hot[-1] != cold[-1]
 
 
 @pytest.mark.needs("java")

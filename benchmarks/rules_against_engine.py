@@ -26,6 +26,7 @@ def main() -> int:
     parser.add_argument("--types", dest="task_types", nargs="+", default=(), metavar="TYPE")
     parser.add_argument("--tasks", nargs="+", default=(), metavar="ID", help="Task ids, in place of a split.")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--solver", metavar="AGENT", help="An agent whose play stands in for the gold path.")
     parser.add_argument("--file", type=Path, help="Logged play: rows of task and actions.")
     parser.add_argument("--max-steps", type=int, default=50, help="The length of play that follows no gold path.")
     parser.add_argument("--admissible-actions", action="store_true", help="Compare admissible actions too.")

@@ -72,6 +72,7 @@ class Case:
     style: str
     task: str
     seed: int
+    solver: str | None = None
     actions: tuple[str, ...] | None = None
     options: dict[str, Json] = field(default_factory=dict)
 
@@ -124,6 +125,7 @@ def compare_rules(
     task_types: Sequence[str] = (),
     tasks: Sequence[str] = (),
     seed: int = 0,
+    solver: str | None = None,
     file: str | os.PathLike[str] | None = None,
     max_steps: int = 50,
     admissible_actions: bool = False,
@@ -139,6 +141,7 @@ def compare_rules(
         task_types: Draw only tasks of these types.
         tasks: Draw from these task ids, and not from a split.
         seed: Chooses the tasks and the actions.
+        solver: An agent of the target whose play stands in for the gold path. Use it where gold paths are slow to find.
         file: Logged play, as `wmgym check --file` reads it. Its rows are played too.
         max_steps: The length of "wandering" and "agents" episodes. The gold path is always played to its end.
         admissible_actions: Compare these too. Some engines list them slowly, and use up random numbers to do so.
@@ -160,9 +163,11 @@ def compare_rules(
             return testers[key]
 
         world = tester_for({}).target
+        if solver is not None and solver not in world.agents():
+            raise ConfigError(f"{world.name} has no agent {solver!r}; choose from {', '.join(world.agents())}")
         drawn = _draw_tasks(world, tasks or world.split(split)[1], task_types, seed) if styles else iter(())
         cases = [
-            Case(style=style, task=task, seed=seed * 1_000_000 + number)
+            Case(style=style, task=task, seed=seed * 1_000_000 + number, solver=solver)
             for number, task in enumerate(islice(drawn, episodes))
             for style in styles
         ]
@@ -260,7 +265,7 @@ class _Tester:
     def _choose_actions(self, case: Case) -> tuple[str, ...]:
         if case.actions is not None:
             return case.actions
-        player = Player(self._playground, case.task, case.seed, self._max_steps)
+        player = Player(self._playground, case.task, case.seed, self._max_steps, case.solver)
         try:
             STYLES[case.style](player)
         except ModelError:
@@ -392,4 +397,4 @@ class _ResultFile:
         self._lock.release()
 
     def _key(self, case: Case) -> str:
-        return digest_of(self._settings, case.style, case.task, case.seed, case.actions, case.options)
+        return digest_of(self._settings, case.style, case.task, case.seed, case.solver, case.actions, case.options)

@@ -45,22 +45,24 @@ class Player:
 
     Attributes:
         actions: The actions so far. If the rules raise an error, the last action is the one that caused it.
+        solver: The name of an agent whose play stands in for the gold path.
     """
 
-    def __init__(self, sim: SimEnv, task: str, seed: int, max_steps: int) -> None:
+    def __init__(self, sim: SimEnv, task: str, seed: int, max_steps: int, solver: str | None = None) -> None:
         self._sim, self._task, self._seed, self._max_steps = sim, task, seed, max_steps
         self._rng = Random(f"{task} {seed}")
         self._seen: list[str] = []
         self.actions: list[str] = []
+        self.solver = solver
         self._restart()
 
     def gold(self) -> None:
-        """Play the target's gold path, or else its expert or scripted agent."""
-        if (path := self._sim.target.gold_path(self._task)) is not None:
+        """Play the solver, or else the target's gold path, or else its expert or scripted agent."""
+        if not self.solver and (path := self._sim.target.gold_path(self._task)) is not None:
             self._play_to_the_end(path)
             return
         agents = self._sim.target.agents()
-        if not (agent := agents.get("expert") or agents.get("scripted")):
+        if not (agent := agents.get(self.solver or "expert") or agents.get("scripted")):
             raise ConfigError(f"{self._sim.target.name} has no gold path or scripted agent; use the style wandering")
         self._follow(agent, _MAX_GOLD_STEPS)
 

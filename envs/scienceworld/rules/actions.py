@@ -333,7 +333,8 @@ def _connect(world: World, first: int, second: int) -> str:
 def _refuse_disconnecting(world: World, thing: int) -> str | None:
     if not world[thing].is_a("Terminal"):
         return None
-    return f"You must disconnect entire objects (such as {world[world[thing].owner].name}) instead of just single terminals"
+    owner = world[world[thing].owner].name
+    return f"You must disconnect entire objects (such as {owner}) instead of just single terminals"
 
 
 def _disconnect(world: World, thing: int) -> str:

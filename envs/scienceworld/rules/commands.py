@@ -173,7 +173,7 @@ def list_things(world: World) -> str:
 
 
 def list_commands(world: World) -> list[str]:
-    """Return the commands that the engine calls valid. It includes things in closed containers, which it cannot parse."""
+    """Return the commands that the engine calls valid. Some name things in closed containers, and cannot be parsed."""
     things = _all_within(world, world.room)
     names = dict(zip(things, pick_names(world, things, world.seed)[0], strict=True))
     rooms = {room: name for name, room in world.rooms.items()}

@@ -159,8 +159,9 @@ def fly(world: World, bee: int) -> None:
             world.put(bee, flowers[world.draw(len(flowers))])
     elif heads:
         _move_on(world, bee, place)
-    elif len(world.contents_of_class(bee, "Pollen")) < _MAX_POLLEN_ON_BEE:
-        if pollen := world.contents_of_class(place, "Pollen"):
+    else:
+        pollen = world.contents_of_class(place, "Pollen")
+        if pollen and len(world.contents_of_class(bee, "Pollen")) < _MAX_POLLEN_ON_BEE:
             world.put(pollen[world.draw(len(pollen))], bee)
 
 

@@ -53,7 +53,7 @@ def features(plant: Thing) -> str:
 
 
 def own_names(world: World, thing: int) -> set[str]:
-    """Return the names of a thing, in lower case. Each may also be followed by "in" or "on" and its container's name."""
+    """Return the names of a thing, in lower case. Each may be followed by "in" or "on" and its container's name."""
     return {name.lower() for name in _NAMERS[world[thing].kind.classes](world, thing) if name.strip()}
 
 
@@ -165,7 +165,7 @@ def with_exits(world: World, place: int) -> list[int]:
 def pick_names(world: World, things: list[int], seed: int) -> tuple[list[str], int]:
     """Return the name that the engine lists for each thing, and its next random seed.
 
-    That name is the first in the alphabet that no other thing has. If there is none, the engine ends with a random name.
+    That name is the first in the alphabet that no other thing has. If there is none, the engine picks at random.
     """
     choices = [sorted(_all_names(world, thing)) for thing in things]
     counts = Counter(name for names in choices for name in names)

@@ -1,4 +1,4 @@
-"""Build the start of any official variation from the tables that `scripts/scienceworld_worlds` reads from the engine."""
+"""Build the start of any official variation from tables that `scripts/scienceworld_worlds` read from the engine."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

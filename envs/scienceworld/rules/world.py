@@ -253,7 +253,7 @@ class World:
         return [thing for thing in things[container].contents if class_name in things[thing].kind.classes]
 
     def containers(self, thing: int) -> Iterator[int]:
-        """Yield what a thing is in, from the inside out. Two boxes can be put into each other, and then both are lost."""
+        """Yield what a thing is in, from the inside out. Two boxes can be put into each other, which loses both."""
         seen = set()
         while (parent := self.things[thing].parent) is not None and parent not in seen:
             seen.add(thing := parent)

@@ -8,9 +8,12 @@ from wmgym.core.records import Outcome
 SEP = " [SEP] "
 BACK, PREVIOUS, NEXT, BUY = "Back to Search", "< Prev", "Next >", "Buy Now"
 TABS = ("Description", "Features", "Reviews")
+SEARCH = "search[<your query>]"
+"""The one admissible action of the search page."""
+THANKS = "Thank you for shopping with us!"
 _ACTION = re.compile(r"(.+)\[(.+)\]")
 _RECEIPT = (
-    "Thank you for shopping with us!|Your code:|None|(Paste it in your MTurk interface.)|Purchased|asin|{asin}|options"
+    THANKS + "|Your code:|None|(Paste it in your MTurk interface.)|Purchased|asin|{asin}|options"
     "|{options}|attrs|None|category|None|query|None|product category|None|Target|asin|options|attrs|price upper"
     "|instuction text|category|product category|query|Goal|None|Reward|Your score (min 0.0, max 1.0)|{score}"
     "|Reward Details|None"

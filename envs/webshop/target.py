@@ -9,13 +9,15 @@ from pathlib import Path
 from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Scenario
+from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.process import check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.webshop.engine import Client, Server, Shop
 from wmgym.envs.webshop.explorer import explore
-from wmgym.envs.webshop.messages import BACK, BUY, parse_action, start_page
+from wmgym.envs.webshop.messages import BACK, BUY, THANKS, parse_action, start_page
+from wmgym.envs.webshop.rules import SUB_GOALS, State, WebShopRules
 from wmgym.envs.webshop.scripted import shop
 from wmgym.envs.webshop.tasks import SPLITS, Catalogue, toy_catalogue
 
@@ -58,6 +60,8 @@ class WebShop(Target):
         if self._server:
             self._source = "server"
         self.bundled = Path(__file__).with_name("model") if self._source == "boutique" else None
+        if self.rules is None and not self._server:  # Only a server knows its own products.
+            self.rules = WebShopRules(self._start)
 
     def tasks(self, split: str) -> Sequence[str]:
         """Return the task ids of a split, which is a slice of the shuffled goals as in WebShop's baselines."""
@@ -74,7 +78,7 @@ class WebShop(Target):
         """Return a client of the server if `url` is set, or else the reimplementation."""
         if self._server:
             return Client(self._server, self._goal_number)
-        return Shop(self._catalogue, lambda task: self._catalogue.goals[self._goal_number(task)])
+        return Shop(self._start)
 
     def agents(self) -> Mapping[str, AgentLike]:
         """Return a hasty scripted shopper, and a careless shopper that produces training data."""
@@ -95,9 +99,17 @@ class WebShop(Target):
             return f"An action is one line of at most {_MAX_ACTION_LENGTH:,} characters."
         return "That search is not allowed." if re.match("<[racq]>( |$)", parse_action(command)[1]) else None
 
+    def announces_ending(self, observation: str) -> bool:
+        """Return whether the page is a receipt, or has the usual words for an ending."""
+        return THANKS in observation or super().announces_ending(observation)
+
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Return true only for a purchase."""
         return parse_action(command) == ("click", BUY.lower())
+
+    def sub_goals(self) -> Sequence[Check]:
+        """Return two checks: opening a product that can meet the goal, and then choosing the right options."""
+        return SUB_GOALS if isinstance(self.rules, WebShopRules) else ()
 
     def close(self) -> None:
         """Release the env on the server."""
@@ -107,6 +119,9 @@ class WebShop(Target):
     @cached_property
     def _catalogue(self) -> Catalogue:
         return Catalogue.read(self.data) if self.data else toy_catalogue()
+
+    def _start(self, task: str) -> State:
+        return State(catalogue=self._catalogue, goal=self._catalogue.goals[self._goal_number(task)])
 
     def _goal_number(self, task: str) -> int:
         match = re.fullmatch(rf"{self._source}/(0|[1-9][0-9]{{0,8}})", task)

@@ -1,5 +1,6 @@
 """The optional hooks of a `Target`, in four groups. Every hook has a default, so a new target can skip this file."""
 
+import re
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from wmgym.core.jsondata import records_after, to_json
 from wmgym.core.protocols import Engine
 from wmgym.core.records import History, Json, Prediction, Query, Scenario, Turn
 from wmgym.core.rules import Check
+
+_ENDING = re.compile(r"\byou(?: have|'ve)? (?:won|lost|win|lose)(?: the game)?[!.]|\*\*\* The End", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,10 @@ class TextHooks:
         """Return whether an observation only says that the action did nothing. Reports count refusals separately."""
         return False
 
+    def announces_ending(self, observation: str) -> bool:
+        """Return whether a text says that the episode is won or lost. `StateCheckReward` then asks the truth."""
+        return _ENDING.search(observation) is not None
+
     def is_tool_world(self, scenario: Scenario) -> bool:
         """Return whether actions are tool calls on records. If so, replies are also compared as JSON."""
         return bool(scenario.tools)
@@ -78,6 +85,8 @@ class ReplayHooks:
 
         Override this if the last observation is not enough, as for ids that the model made up earlier.
         """
+        while played and real and played.last.screened:  # A menu stays open during a refusal or an injected fault.
+            played, real = played.prefix(len(played) - 1), real.prefix(len(played) - 1)
         return self.translate(command, played.last.observation, real.last.observation) if played and real else command
 
     def may_replay(self, command: str) -> bool:
@@ -99,6 +108,7 @@ class ModelHooks:
         bundled_diffusion: The folder of the masked-diffusion model that ships with the target.
         training_split: The default split of `wmgym collect`. `None` means the first split.
         decides_outcome: Whether the target's checks end a simulated episode, whatever outcome the model predicts.
+        pays_sub_goals: Whether `Rollouts` pays `sub_goals()` by default. `None` means only for a user's own sub-goals.
     """
 
     manual: str = ""
@@ -107,6 +117,7 @@ class ModelHooks:
     bundled_diffusion: Path | None = None
     training_split: str | None = None
     decides_outcome: bool = False
+    pays_sub_goals: bool | None = None
 
     def consult(self, query: Query) -> Generator[Query, Prediction, Turn]:
         """Run one sim step: yield a query, receive the model's prediction, and return the turn.

@@ -17,7 +17,7 @@ GOOD_OBSERVATIONS = 0.95
 BAD_OBSERVATIONS = 0.98
 """They are bad if the upper bound is below this. At 98%, a third of 20-step episodes have a wrong observation."""
 SYSTEMATIC_SHARE = 0.5
-"""A fault is systematic if, in one situation, the lower bound of the share of wrong observations is above this."""
+"""A fault is systematic if the sim gets more than this share of one situation's steps wrong, with 95% confidence."""
 MAX_EXPLOIT_RATE = 0.05
 MIN_TASKS = 20
 
@@ -117,7 +117,10 @@ def _find_low_match(play_steps: Sequence[StepPrediction], probe_steps: Sequence[
 
 
 def _find_systematic_fault(evidence: Evidence) -> str | None:
-    """Find a situation in which the model is usually wrong. It may be too rare to show in the overall match."""
+    """Find a situation in which the model is usually wrong. It may be too rare to show in the overall match.
+
+    A situation is a kind of action and whether the truth refuses it, and perhaps the change that made the probe.
+    """
     situations: dict[tuple[str, bool, str], list[StepPrediction]] = defaultdict(list)
     for step in (*evidence.play_steps, *(step for _, step in evidence.probe_steps)):
         situations[step.verb, step.refused, ""].append(step)
@@ -125,14 +128,15 @@ def _find_systematic_fault(evidence: Evidence) -> str | None:
         if change:
             situations[step.verb, step.refused, change].append(step)
     faults = []
-    for (verb, _, change), steps in situations.items():
+    for (verb, refused, change), steps in situations.items():
         answered = (step for step in steps if step.predicted)
         wrong = Rate.of((step.task, not step.same_observation and not _only_ending_wrong(step)) for step in answered)
         if wrong.low > SYSTEMATIC_SHARE:
             ignored = sum(step.refusal_ignored for step in steps) > wrong.count / 2
-            what = f"carries out `{verb}` although the truth refuses it" if ignored else f"answers `{verb}` wrongly"
-            when = f" after {change}" if change else ""
-            faults.append(((ignored, wrong.low), f"The sim usually {what}{when} ({wrong} times)."))
+            where = f"In probes made by {change}, when" if change else "When"
+            situation = f"{where} the truth {'refuses' if refused else 'carries out'} `{verb}`"
+            mistake = "carries it out anyway" if ignored else "gives a different observation"
+            faults.append(((ignored, wrong.low), f"{situation}, the sim usually {mistake} ({wrong} such steps)."))
     return max(faults)[1] if faults else None
 
 

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, check_int, reraise_as, short_repr
 from wmgym.core.records import Outcome, Turn
-from wmgym.core.shadow import ShadowEnv
+from wmgym.core.shadow import open_shadow
 from wmgym.core.twin import Info, Step, twin_of
 
 
@@ -28,6 +28,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
         actions: Anchor each action in which this regular expression is found, after any translation.
         below_confidence: Anchor each prediction whose confidence is below this value.
         real: The env to take as the truth. The default is the real twin.
+        truth: "rules" takes the target's rules as the truth. This needs no engine and spends no real steps.
     """
 
     def __init__(
@@ -37,9 +38,16 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
         actions: str | re.Pattern[str] | None = None,
         below_confidence: float | None = None,
         real: gym.Env[str, str] | None = None,
+        truth: Literal["real", "rules"] = "real",
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(
-            self, every=every, actions=actions, below_confidence=below_confidence, real=real, _disable_deepcopy=True
+            self,
+            every=every,
+            actions=actions,
+            below_confidence=below_confidence,
+            real=real,
+            truth=truth,
+            _disable_deepcopy=True,
         )
         gym.Wrapper.__init__(self, env)
         if below_confidence is not None and not (
@@ -51,7 +59,7 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
         self._every = None if every is None else check_int("every", every)
         self._below_confidence = below_confidence or 0.0
         self._twin = twin_of(env)
-        self._shadow = ShadowEnv.of(env, real)
+        self._shadow = open_shadow(env, real, truth)
 
     @property
     def real_steps(self) -> int:
@@ -69,11 +77,12 @@ class AnchorObservations(gym.Wrapper[str, str, str, str], gym.utils.RecordConstr
                 real = replace(self._shadow.last_turn(), action=turn.action)
                 observation, real_reward, terminated, truncated, real_info = twin.correct(real)
                 if info.get("reward_source") == "model":
-                    real_info["reward_source"] = "real"
+                    real_info["reward_source"] = self._shadow.truth
                 info = info | real_info
                 # An inner wrapper may have shaped the reward. Keep that reward unless the outcome was wrong.
                 reward = reward if real.outcome == turn.outcome else real_reward
-        _, real_steps = twin.history.fold(self, lambda: (0, 0), self._track_last_anchor)
+        _, last_anchor = twin.history.fold(self, lambda: (0, 0), self._track_last_anchor)
+        real_steps = last_anchor if self._shadow.truth == "real" else 0
         return observation, float(reward), terminated, truncated, info | _make_info(anchored, real_steps)
 
     def reset(self, **kwargs: Any) -> tuple[str, Info]:

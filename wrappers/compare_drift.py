@@ -1,11 +1,13 @@
 """A step-by-step comparison of the model with the real env."""
 
+from typing import Literal
+
 import gymnasium as gym
 from rapidfuzz.distance import Indel
 
 from wmgym.core.jsondata import NOT_JSON, field_f1, json_equal, try_parse_json
 from wmgym.core.records import Turn
-from wmgym.core.shadow import ShadowEnv
+from wmgym.core.shadow import open_shadow
 from wmgym.core.twin import Step, twin_of
 
 
@@ -28,13 +30,16 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
 
     Args:
         real: The env to take as the truth. The default is the real twin.
+        truth: "rules" takes the target's rules as the truth. This needs no engine.
     """
 
-    def __init__(self, env: gym.Env[str, str], real: gym.Env[str, str] | None = None) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, real=real, _disable_deepcopy=True)
+    def __init__(
+        self, env: gym.Env[str, str], real: gym.Env[str, str] | None = None, truth: Literal["real", "rules"] = "real"
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, real=real, truth=truth, _disable_deepcopy=True)
         gym.Wrapper.__init__(self, env)
         self._twin = twin_of(env)
-        self._shadow = ShadowEnv.of(env, real)
+        self._shadow = open_shadow(env, real, truth)
 
     def step(self, action: str) -> Step:
         """Step both envs and compare."""
@@ -69,8 +74,6 @@ class CompareDrift(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorA
                 if real_data is NOT_JSON
                 else round(field_f1(predicted_data, real_data), 3),
                 "schema_valid": not predicted.repairs,
-                "state_match": json_equal(
-                    records(scenario, history), records(self._shadow.real.scenario, real_history)
-                ),
+                "state_match": json_equal(records(scenario, history), records(self._shadow.scenario, real_history)),
             }
         return observation, float(reward), terminated, truncated, info | {"drift": drift}

@@ -58,6 +58,7 @@ class ALFWorld(Target):
     splits = ("generated", "generated_train", *OFFICIAL_SIZES)
     training_split = "generated_train"
     rules = RULES
+    pays_sub_goals = True
     bundled = Path(__file__).with_name("model")
     bundled_diffusion = Path(__file__).with_name("diffusion")
     prompt = Path(__file__).with_name("prompt.toml")

@@ -18,6 +18,8 @@ from tests.envs.appworld.conftest import installation  # noqa: F401
 from wmgym.adapters.trl import Fidelity, Rollouts, supervised_dataset
 from wmgym.adapters.trl.rollouts import Sampler, TokenStream
 from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.envs.webshop.target import WebShop
+from wmgym.twins import make_sim
 from wmgym.wrappers import StateCheckReward
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "policy"
@@ -137,6 +139,22 @@ def test_alfworlds_sub_goals_give_partial_rewards(seed, paid):
     [episode], env = wmgym.rollout(sim, "scripted", seed=seed), StateCheckReward(sim, sim.target.sub_goals())
     env.reset(seed=seed)
     assert list(filter(None, (env.step(action)[1] for action in episode.actions))) == paid
+
+
+class OwnShop(WebShop):
+    def sub_goals(self):
+        return super().sub_goals()[:1]
+
+
+@pytest.mark.parametrize(
+    ("target", "checks", "paid"),
+    [("ALFWorld", None, True), ("WebShop", None, False), ("WebShop", "sub-goals", True), (OwnShop(), None, True)],
+)
+def test_the_sub_goals_of_other_included_targets_are_paid_only_when_asked(target, checks, paid):
+    rollouts = Rollouts(target, model="rules", checks=checks)
+    env = rollouts._add_reward(make_sim(target, model="rules"))
+    env.reset(seed=0)
+    assert ("checks" in env.step("look")[4]) == paid
 
 
 def test_a_model_failure_stops_training_before_any_update(folder, tmp_path):

@@ -48,6 +48,14 @@ def test_a_run_that_gets_other_observations_plays_the_same_steps_and_is_shown_to
     assert benchmark.envs == 1 and "1 distinct" in benchmark.notes[0]
 
 
+def test_true_rewards_are_timed_when_asked():
+    benchmark = Benchmark.run(stairs_context(true_stairs), 1, 1, math.inf, 1, lambda *_: None, true_rewards=True)
+    [wrapped] = [result for result in benchmark.heats if result.name == "wmgym with true rewards"]
+    ratio = benchmark.ratios()["one sim env with true rewards against the real engine, one env"]
+    assert ratio == wrapped.steps_per_s / benchmark.speed("real engine", 1) and wrapped.agreement == 1
+    assert "1 of the 1 tasks have no exact rules" in benchmark.notes[1]
+
+
 def test_a_workload_has_distinct_tasks_and_none_is_the_warm_up():
     run_context = stairs_context(true_stairs)
     workload = Workload.record(run_context, make_sim(run_context.target, model=run_context.models[0]), 256, 0)

@@ -65,6 +65,8 @@ def test_a_claim_that_the_engine_cannot_check_never_stands():
         (SIM, [Check(name="big", holds=bool, weight=2)], "at most 1"),
         (SIM, [bool], "list of wmgym.wrappers.Check"),
         (STAIRS_SIM, [HOLDING], "Stairs has none"),
+        (STAIRS_SIM, "sub-goals", "Stairs has no sub-goals"),
+        (SIM, "subgoals", "or 'sub-goals'"),
     ],
 )
 def test_bad_checks_are_named(env_id, checks, cause):

@@ -10,8 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from wmgym.bench.runner import CUTOFF_FACTOR, RealRun, RunResult, SimRun, Workload, time_run
+from wmgym.core.errors import ConfigError
 from wmgym.core.target import Target, has_engine
 from wmgym.core.traits import ModelTraits, name_of
+from wmgym.core.true_state import rules_are_exact
 from wmgym.core.worker.process import usable_cores
 from wmgym.evaluation.journal import Progress
 from wmgym.parallel.jobs import RunContext
@@ -20,7 +22,7 @@ from wmgym.twins import make_sim
 
 VERSION = 1
 ENV_COUNTS = (1, 16, 64, 256)
-REAL, WMGYM, RULES = "real engine", "wmgym", "rules"
+REAL, WMGYM, RULES, TRUE_REWARDS = "real engine", "wmgym", "rules", "wmgym with true rewards"
 _SHORT_RUN_SECONDS = 10
 
 
@@ -41,10 +43,23 @@ class Benchmark:
 
     @classmethod
     def run(
-        cls, run_context: RunContext, envs: int, max_tasks: int, seconds: float, rounds: int, progress: Progress
+        cls,
+        run_context: RunContext,
+        envs: int,
+        max_tasks: int,
+        seconds: float,
+        rounds: int,
+        progress: Progress,
+        *,
+        true_rewards: bool = False,
     ) -> Self:
-        """Time the context's model on the recorded actions of the context's agent."""
+        """Time the context's model on the recorded actions of the context's agent.
+
+        With `true_rewards`, the model is also timed under `StateCheckReward`.
+        """
         target, [agent], [model] = run_context.target, run_context.agents, run_context.models
+        if true_rewards and not (target.rules or has_engine(target)):
+            raise ConfigError(f"true rewards need rules or a real engine, and {target.name} has neither")
         packed_context = pack(run_context)
         sim = make_sim(target, model=model, **run_context.env_options)
         workload = Workload.record(run_context, sim, max_tasks, seconds)
@@ -55,6 +70,10 @@ class Benchmark:
         envs = min(envs, tasks)
         runs: list[RealRun | SimRun] = list(_real_runs(target, notes))
         runs += [SimRun(WMGYM, count) for count in sorted({min(count, tasks) for count in (envs, *ENV_COUNTS)})]
+        if true_rewards:
+            runs += [SimRun(TRUE_REWARDS, count, true_rewards=True) for count in sorted({1, envs})]
+            if replayed := sum(not rules_are_exact(target, [target.scenario(task)]) for task, _ in workload.tasks):
+                notes.append(f"{replayed} of the {tasks} tasks have no exact rules, so true rewards replay them.")
         if target.rules:
             runs.append(SimRun(RULES, 1, rules=True))
         runs += _baseline_runs(model, envs, notes)
@@ -93,9 +112,17 @@ class Benchmark:
                 self.speed(engine, self.cores),
             )
             speeds[f"one sim env against the {engine}, one env"] = one_sim, self.speed(engine, 1)
-        baselines = [run.steps_per_s for run in self.heats if run.name not in (WMGYM, RULES, *engines)]
+        baselines = [run.steps_per_s for run in self.heats if run.name not in (WMGYM, RULES, TRUE_REWARDS, *engines)]
         speeds[f"{self.envs} sim envs against the fastest other runtime"] = many_sims, max(baselines, default=None)
         speeds[f"rules against the {REAL}, one env"] = self.speed(RULES, 1), self.speed(REAL, 1)
+        speeds[f"{self.envs} sim envs with true rewards against the {REAL}, on all cores"] = (
+            self.speed(TRUE_REWARDS, self.envs),
+            self.speed(REAL, self.cores),
+        )
+        speeds[f"one sim env with true rewards against the {REAL}, one env"] = (
+            self.speed(TRUE_REWARDS, 1),
+            self.speed(REAL, 1),
+        )
         return {name: first / second for name, (first, second) in speeds.items() if first and second}
 
     def matmul_share(self, run: RunResult) -> float | None:

@@ -30,7 +30,8 @@ from wmgym.evaluation.sampling import sample_tasks
 from wmgym.models.loading import load_model
 from wmgym.parallel.jobs import RolloutJob, RunContext
 from wmgym.parallel.worker import unpack
-from wmgym.twins import make_real, make_sim_vector
+from wmgym.twins import WrapperFactory, make_real, make_sim_vector
+from wmgym.wrappers import StateCheckReward
 
 _MEMORY_SAMPLE_SECONDS = 0.25
 TaskAndSeed = tuple[str, int]
@@ -118,11 +119,15 @@ class RealRun:
 
 @dataclass(frozen=True)
 class SimRun:
-    """A run of sim envs. It uses the benchmark's model, unless `rules` or a runtime from `baselines.py` is set."""
+    """A run of sim envs. It uses the benchmark's model, unless `rules` or a runtime from `baselines.py` is set.
+
+    With `true_rewards`, each sim is wrapped in `StateCheckReward`.
+    """
 
     name: str
     envs: int
     rules: bool = False
+    true_rewards: bool = False
     baseline: Callable[[Any, int], AbstractContextManager[WorldModel]] | None = None
 
 
@@ -198,8 +203,9 @@ class _BenchProcess:
             model = load_model("rules", target=run_context.target) if run.rules else run_context.models[0]
             if run.baseline:
                 model = stack.enter_context(run.baseline(model, run.envs))
+            wrappers: list[WrapperFactory] = [StateCheckReward, self._wrap] if run.true_rewards else [self._wrap]
             envs = make_sim_vector(
-                run_context.target, run.envs, model=model, wrappers=[self._wrap], **run_context.env_options
+                run_context.target, run.envs, model=model, wrappers=wrappers, **run_context.env_options
             )
             stack.callback(envs.close)
             list(rollout(envs, workload.agent, [workload.warm_up]))

@@ -31,6 +31,7 @@ def bench(
     data: options.Data = None,
     target_options: options.TargetOptions = None,
     model_options: ModelOptions = None,
+    true_rewards: Annotated[bool, Option("--true-rewards", help="Also time the sim under StateCheckReward.")] = False,
 ) -> None:
     """Measure the speed and memory of the real engine, of wmgym, and of other runtimes on the same weights."""
     check_int("--envs", envs, most=MAX_TASKS)
@@ -46,7 +47,7 @@ def bench(
     models = load_models([model], target, model_options)
     run_context = RunContext(target, {"split": split, "max_steps": max_steps}, agents, models)
     with closing(run_context), stage_bars() as progress:
-        benchmark = Benchmark.run(run_context, envs, max_tasks, seconds, rounds, progress)
+        benchmark = Benchmark.run(run_context, envs, max_tasks, seconds, rounds, progress, true_rewards=true_rewards)
     _show(benchmark)
     options.write_json(json_file, benchmark.to_json())
 

@@ -1,7 +1,7 @@
 """`wmgym collect`."""
 
 import warnings
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +11,17 @@ from wmgym.agents.mixture import Mixture
 from wmgym.cli.loaders import AGENTS, AgentOptions, ModelOptions, load_agents, load_models, show_usage
 from wmgym.cli.options import MODELS, Data, MaxSteps, RayAddress, TargetName, TargetOptions, Workers, build_target
 from wmgym.cli.terminal import progress_bars
-from wmgym.core.errors import ConfigError, WmgymError, check_int
+from wmgym.core.episode import read_episodes
+from wmgym.core.errors import ConfigError, DataError, WmgymError, check_int
+from wmgym.core.rules import Rules
+from wmgym.core.target import Target, has_engine
+from wmgym.core.true_state import rules_are_exact
 from wmgym.data.collect import Collection, EpisodeFilter
 from wmgym.evaluation.sampling import playable_seeds
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import RunContext
 
-_DEFAULT_MODEL = "The default is rules, or real if there are no rules. With --confirm or --drifted it is bundled."
+_DEFAULT_MODEL = "The default is rules if they are exact, and else real. With --confirm or --drifted it is bundled."
 
 
 def collect(
@@ -58,7 +62,7 @@ def collect(
     player = Mixture(agents) if len(agents) > 1 else agents[0]
     if confirm or drifted:
         model = model or "bundled"
-    model = model or ("rules" if world.rules else "real")
+    model = model or _default_model(world, split or world.training_split, out if resume else None)
     if model == "real" and model_options:
         raise ConfigError("--model-option needs a world model, but the real engine is in use; pass --model")
     models = [] if model == "real" else load_models([model], world, model_options)
@@ -83,3 +87,20 @@ def collect(
         warnings.warn(f"{episode_filter.flag} kept no episode, so {out} was not written", stacklevel=1)
     if stats.errors:
         warnings.warn(f"--resume plays errored episodes again; the last error: {stats.last_error}", stacklevel=1)
+
+
+def _default_model(target: Target, split: str | None, resumed: Path | None) -> str:
+    """Return "rules" if they are exact on the split, unless the resumed file was begun in the real env."""
+    if target.rules is None or not has_engine(target):
+        return "rules" if target.rules else "real"
+    if resumed and resumed.is_file():
+        with suppress(DataError):  # `Collection` repairs or reports a damaged file.
+            if (first := next(iter(read_episodes(resumed)), None)) and first.model is None:
+                return "real"
+    if type(target.rules).is_exact is Rules.is_exact:
+        return "rules"
+    tasks = target.split(split)[1]
+    if target.data is None:
+        # Scenarios can be slow to generate, so one task stands for all tasks whose ids begin alike, such as "boil/".
+        tasks = list({task.partition("/")[0]: task for task in reversed(tasks)}.values())
+    return "rules" if rules_are_exact(target, map(target.scenario, tasks)) else "real"

@@ -13,6 +13,7 @@ from wmgym.cli.terminal import escape_control
 from wmgym.core.errors import ConfigError, check_int, short_repr
 from wmgym.core.records import History, Query, Scenario, Transcript
 from wmgym.core.target import Target
+from wmgym.core.true_state import rules_are_exact
 from wmgym.llm.settings import HFSettings, OpenAISettings
 from wmgym.models.prompted import PROMPT_OPTIONS, make_prompter
 from wmgym.twins import make_real, make_sim
@@ -76,7 +77,8 @@ def _play(target: Target, scenario: Scenario, actions: list[str]) -> History:
     if not actions:
         return History()
     options = {"max_steps": len(actions)}
-    env = make_sim(target, model="rules", **options) if target.rules else make_real(target, **options)
+    is_exact = rules_are_exact(target, [scenario])
+    env = make_sim(target, model="rules", **options) if is_exact else make_real(target, **options)
     with closing(env):
         env.reset(options={"task": scenario.task})
         for action in actions:

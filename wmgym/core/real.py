@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import ConfigError, EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
+from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
 from wmgym.core.protocols import Engine
 from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
 from wmgym.core.target import Target
+from wmgym.core.true_state import require_rules
 from wmgym.core.twin import TwinEnv
 from wmgym.core.worker.pool import PooledEngine
 
@@ -106,9 +107,7 @@ class RulesEngine:
     version = "the target's rules"
 
     def __init__(self, target: Target) -> None:
-        if target.rules is None:
-            raise ConfigError(f"{target.name} has no rules, so the truth must be 'real'")
-        self._target, self._rules = target, target.rules
+        self._target, self._rules = target, require_rules(target)
         self._state: Any = None
 
     def reset(self, task: str) -> str:

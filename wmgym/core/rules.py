@@ -32,8 +32,8 @@ class Rules(ABC, Generic[State]):
     concurrent = True
     steerable = False
     needs_hidden_state = True
-    _last_batch: Mapping[tuple[int, str], tuple[State, State]] = MappingProxyType({})
-    """The state before and after each step of the last `predict`, so that `advance` need not compute it again."""
+    _last_batch: Mapping[tuple[int, str], tuple[State, State, str]] = MappingProxyType({})
+    """Each step of the last `predict`: the states before and after it, and its text. `cached_step` looks here first."""
 
     @abstractmethod
     def start(self, scenario: Scenario) -> State:
@@ -59,12 +59,14 @@ class Rules(ABC, Generic[State]):
         """Return the actions that the engine would offer."""
         raise ConfigError(f"{type(self).__name__} does not list admissible actions")
 
+    def cached_step(self, state: State, action: str) -> tuple[State, str]:
+        """Return what `step` returns, without computing a step of the last `predict` again."""
+        cached = self._last_batch.get((id(state), action))
+        return cached[1:] if cached and cached[0] is state else self.step(state, action)
+
     def advance(self, state: State, turn: Turn) -> State:
         """Return the state after a turn's action."""
-        if turn.screened:
-            return state
-        cached = self._last_batch.get((id(state), turn.action))
-        return cached[1] if cached and cached[0] is state else self.step(state, turn.action)[0]
+        return state if turn.screened else self.cached_step(state, turn.action)[0]
 
     def state(self, scenario: Scenario, history: History) -> State:
         """Return the true state after the history's actions."""
@@ -77,11 +79,15 @@ class Rules(ABC, Generic[State]):
         for query in queries:
             before = self.state(query.scenario, query.history)
             after, text = self.step(before, query.action)
-            transitions[id(before), query.action] = before, after
+            transitions[id(before), query.action] = before, after, text
             outcome, score = self.outcome(after), self.score(after)
             predictions.append(Prediction(observation=text, outcome=outcome, score=score, source="rules"))
         vars(self)["_last_batch"] = transitions  # A subclass may be a frozen dataclass.
         return predictions
+
+    def __getstate__(self) -> object:
+        """Leave the last batch out of a pickle, as its states can be large."""
+        return {name: value for name, value in vars(self).items() if name != "_last_batch"}
 
 
 def lists_actions(rules: Rules[Any] | None) -> bool:

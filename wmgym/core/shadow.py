@@ -1,4 +1,4 @@
-"""A real env that follows a sim, so that wrappers can ask what really happened."""
+"""A real env or the target's rules, following a sim so that wrappers can ask what really happened."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from typing import Any
 
 import gymnasium as gym
 
-from wmgym.core.errors import ConfigError
+from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.real import RealEnv
-from wmgym.core.records import History, Turn
+from wmgym.core.records import History, Scenario, Turn
 from wmgym.core.target import is_replay_of
+from wmgym.core.true_state import require_rules, true_state
 from wmgym.core.twin import TwinEnv, twin_of
 
 
@@ -20,6 +21,10 @@ class ShadowEnv:
         real: The real env, unwrapped.
         steps: The real steps spent so far, replays included.
     """
+
+    truth = "real"
+    is_cheap = False
+    """Whether a wrapper can afford to ask at every step."""
 
     def __init__(self, sim: TwinEnv, real: gym.Env[str, str] | None) -> None:
         self._sim = sim
@@ -43,6 +48,11 @@ class ShadowEnv:
         if real not in sim.shadows:
             sim.shadows[real] = cls(sim, real)
         return sim.shadows[real]
+
+    @property
+    def scenario(self) -> Scenario:
+        """The start of the real episode."""
+        return self.real.scenario
 
     def catch_up(self) -> History:
         """Return the real turns for the sim's actions. There are fewer turns if the real episode ended earlier."""
@@ -73,3 +83,57 @@ class ShadowEnv:
         if history.prefix(length).path == self.real.history.prefix(length).path:
             return True
         return is_replay_of(self.real.target, self.real.scenario, history, self.real.history)
+
+
+class RulesShadow:
+    """Answers as a `ShadowEnv` does, from the target's rules. It spends no real steps, and forks in constant time."""
+
+    truth = "rules"
+    is_cheap = True
+    steps = 0
+
+    def __init__(self, sim: TwinEnv) -> None:
+        require_rules(sim.target)
+        self._sim = sim
+
+    @property
+    def scenario(self) -> Scenario:
+        """The start of the episode."""
+        return self._sim.scenario
+
+    def catch_up(self) -> History:
+        """Return the true turns for the sim's actions. There are fewer turns if the true episode ended earlier."""
+        state = self._sim.snapshot()
+        return true_state(self._sim.target, state.scenario, state.history).history
+
+    def last_turn(self) -> Turn:
+        """Return the true answer to the sim's last action."""
+        return self.catch_up().last
+
+
+class OwnShadow:
+    """A real env as its own truth, so that neither the rules nor a second engine overrule it."""
+
+    truth = "real"
+    is_cheap = True
+
+    def __init__(self, real: RealEnv) -> None:
+        self._real = real
+
+    def last_turn(self) -> Turn:
+        """Return the engine's answer to the last action."""
+        return self._real.history.last.original
+
+
+Shadow = ShadowEnv | RulesShadow
+
+
+def open_shadow(env: gym.Env[Any, Any], real: gym.Env[str, str] | None, truth: str) -> Shadow:
+    """Return the shadow that a wrapper's arguments `real` and `truth` ask for."""
+    if truth not in ("real", "rules"):
+        raise ConfigError(f"truth must be 'real' or 'rules', got {short_repr(truth)}")
+    if truth == "real":
+        return ShadowEnv.of(env, real)
+    if real is not None:
+        raise ConfigError("pass either real= or truth='rules', not both")
+    return RulesShadow(twin_of(env))

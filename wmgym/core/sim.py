@@ -18,6 +18,7 @@ from wmgym.core.protocols import WorldModel, call_model
 from wmgym.core.records import Prediction, Query, Scenario, Snapshot, Turn, step_seed
 from wmgym.core.target import Target
 from wmgym.core.traits import ModelTraits, name_of
+from wmgym.core.true_state import require_rules, true_state
 from wmgym.core.twin import Info, TwinEnv
 
 _BATCHERS = WeakValueDictionary[tuple[int, int], DynamicBatcher[Query, Prediction]]()
@@ -85,9 +86,8 @@ class SimEnv(TwinEnv):
         return turn if state is self._state and expected_command == command else None
 
     def _admissible_actions(self) -> Sequence[str]:
-        rules = self.target.rules
-        assert rules is not None
-        return rules.admissible_actions(rules.state(self.scenario, self.history))
+        state = true_state(self.target, self.scenario, self.history).state
+        return require_rules(self.target).admissible_actions(state)
 
     def _info(self, turn: Turn) -> Info:
         info, predicted = super()._info(turn), turn.original

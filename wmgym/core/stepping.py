@@ -34,7 +34,7 @@ class BatchStepper:
     """
 
     def __init__(self, envs: Sequence[Env]) -> None:
-        twins = [twin_of(env) for env in envs]
+        self._twins = twins = [twin_of(env) for env in envs]
         reals = [shadow.real for twin in twins for shadow in twin.shadows.values()]
         self._sims = [twin for twin in twins if isinstance(twin, SimEnv)]
         self._thread_obstacle = _find_thread_obstacle(envs, reals)
@@ -49,6 +49,9 @@ class BatchStepper:
             return CooperativeScheduler(prefetch_commands).run(calls)
         misses_before = self._count_misses()
         prefetched = prefetch(moves)
+        if not self._has_pooled_engines:  # A wrapper may open its real env only when a task needs it.
+            shadows = (shadow for twin in self._twins for shadow in twin.shadows.values())
+            self._has_pooled_engines = any(_has_pooled_engine(shadow.real) for shadow in shadows)
         if self._has_pooled_engines and not self._thread_obstacle:
             results = CooperativeScheduler(prefetch_commands).run(calls)
         else:

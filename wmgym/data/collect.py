@@ -15,10 +15,12 @@ from wmgym.core.episode import Episode, iter_transcripts, read_episodes, repair_
 from wmgym.core.errors import ConfigError, EngineError, ModelError, WmgymError
 from wmgym.core.real import RealEnv
 from wmgym.core.records import Snapshot, Turn
+from wmgym.core.rules import lists_actions
 from wmgym.core.sim import SimEnv
 from wmgym.core.stepping import step_from_snapshots
 from wmgym.core.target import AgentLike
 from wmgym.core.traits import episode_agent_name, name_of
+from wmgym.core.true_state import true_state
 from wmgym.core.twin import TwinEnv
 from wmgym.parallel.executor import EpisodeExecutor
 from wmgym.parallel.jobs import ReplayJob, RolloutJob
@@ -170,14 +172,14 @@ Move = tuple[Snapshot, str]
 def make_branches(expert: Episode, twin: TwinEnv, agent: AgentLike, width: int) -> list[Episode]:
     """For each of the expert's states, return up to `width` episodes that reach it, take another action and stop.
 
-    The other actions come from `agent`, and from the admissible actions if the target has rules. If the model or the
+    The other actions come from `agent`, and from the admissible actions if the rules list them. If the model or the
     engine fails on a branch, that episode has an `error`.
     """
     target, scenario = twin.target, expert.scenario
     transcripts = list(iter_transcripts(expert, target.offered(scenario)))
-    if target.rules:
+    if target.rules and lists_actions(target.rules):
         for i, transcript in enumerate(transcripts):
-            admissible = target.rules.admissible_actions(target.rules.state(scenario, transcript.history))
+            admissible = target.rules.admissible_actions(true_state(target, scenario, transcript.history).state)
             transcripts[i] = replace(transcript, admissible_actions=tuple(target.hints(scenario, admissible)))
     proposals = propose_actions(agent, transcripts, width + 1)
     moves: list[Move] = []

@@ -80,10 +80,11 @@ def _play_training_tasks(run_context: RunContext, agent_name: str) -> list[Episo
     if agent is None:
         return []
     try:
-        tasks, truth = target.split(target.training_split)[1], run_context.cheapest_truth()
+        tasks = target.split(target.training_split)[1]
+        chosen = Random(0).sample(tasks, min(target.baseline_tasks, len(tasks)))
+        truth = run_context.cheapest_truth(chosen)
     except WmgymError:  # Stored episodes can be scored without the engine, and a user's data may have no such split.
         return []
-    chosen = Random(0).sample(tasks, min(target.baseline_tasks, len(tasks)))
     jobs = [(task, seed) for seed, task in enumerate(chosen)]
     return list(rollout(truth, agent, jobs))
 

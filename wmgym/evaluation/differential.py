@@ -1,8 +1,8 @@
 """Tests a target's rules against its engine: the same actions in both, compared at every step.
 
->>> comparisons = list(compare_rules("ALFWorld", styles=["noisy"], episodes=1, max_steps=4))
+>>> comparisons = list(compare_rules("WebShop", styles=["noisy"], episodes=2))
 >>> [comparison.is_equal for comparison in comparisons]
-[True]
+[True, True]
 """
 
 from __future__ import annotations

@@ -147,7 +147,7 @@ class Mutator:
     def _detours(self, play: Episode) -> Iterator[tuple[int, str]]:
         """Yield valid actions for each step, if the rules list them. They include commands that no win needs."""
         rules, history = self._target.rules, History.of(play.turns)
-        if rules is None or not lists_actions(rules):
+        if rules is None or not lists_actions(rules) or not rules.is_exact(play.scenario):
             return
         for i in range(len(history)):
             by_verb = defaultdict(list)

@@ -151,10 +151,12 @@ def _request(probe: Probe, truth: Episode | None = None, anchor: str | None = No
 
 
 def shorten_wins(player: ProbePlayer, wins: Sequence[Episode]) -> list[Episode]:
-    """If the target has rules, return shorter wins, as far as the truth confirms them."""
-    if player.target.rules is None:
+    """Where the target has exact rules, return shorter wins, as far as the truth confirms them."""
+    target = player.target
+    if target.rules is None:
         return list(wins)
-    shortened = player.play_truth([Probe.of(shorten(player.target, win)) for win in wins], "Shortening wins")
+    candidates = [shorten(target, win) if target.rules.is_exact(win.scenario) else win for win in wins]
+    shortened = player.play_truth([Probe.of(win) for win in candidates], "Shortening wins")
     return [short if short.success else win for short, win in zip(shortened, wins, strict=True)]
 
 

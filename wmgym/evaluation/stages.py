@@ -24,11 +24,12 @@ from random import Random
 from typing import Literal
 
 from wmgym.core.episode import Episode
-from wmgym.core.errors import EngineError
+from wmgym.core.errors import EngineError, WmgymError
 from wmgym.core.records import digest_of
 from wmgym.core.rollout import CallbackAgent, rollout
 from wmgym.core.target import has_engine
 from wmgym.core.traits import AgentTraits, Traits, name_of
+from wmgym.core.true_state import rules_are_exact
 from wmgym.data.play_logs import LoggedPlay, PlayLog
 from wmgym.evaluation.accuracy import BATCH_SIZE, NOT_PLAYED, counts_for_verdict, model_steps, predict_steps
 from wmgym.evaluation.advice import group_divergences
@@ -249,7 +250,7 @@ class Check:
             sim_envs=self._sim_envs(real.agent, len(results)),
             agent_reads=real.agent is None or AgentTraits(context.agents[agent]).reads_observations,
             tool_world=tool_world,
-            has_rules=target.rules is not None,
+            has_rules=self._rules_are_exact(real),
             live_agent=real.agent is not None,
             played_real=real.played,
             frozen=self.journal.frozen,
@@ -296,11 +297,19 @@ class Check:
         agent = self._context.target.agents().get("scripted")
         if self._context.target.rules is None or agent is None:
             return []
-        env = self._context.cheapest_truth()
+        env = self._context.real("rules")
         covers = AgentTraits(agent).covers or (lambda task: True)
         jobs = [(task, seed) for seed, task in enumerate(env.tasks) if covers(task)]
         jobs = Random(self.seed).sample(jobs, min(_RULES_TASKS, len(jobs)))
-        return [episode for episode in rollout(env, agent, jobs) if episode.success]
+        wins = (episode for episode in rollout(env, agent, jobs) if episode.success)
+        return [win for win in wins if rules_are_exact(self._context.target, [win.scenario])]
+
+    def _rules_are_exact(self, real: _RealPlay) -> bool:
+        started = (episode.scenario for episode in real.stage.episodes if episode.scenario.observation)
+        try:
+            return rules_are_exact(self._context.target, started)
+        except WmgymError:  # The rules cannot open an imported log of an unknown task.
+            return False
 
     def _score_baselines(self, real: _RealPlay, reports: Sequence[Report]) -> tuple[Report, ...]:
         """Put the baselines through the same stages. Only the target's own agents play in them, as those are free."""
@@ -309,7 +318,7 @@ class Check:
         if not verbs:
             return ()
         models = make_baselines(context, real.name, real.stage.episodes, verbs)
-        truth = "rules" if target.rules else context.truth
+        truth = "rules" if self._rules_are_exact(real) else context.truth
         probed = max((report.probe_results for report in reports), key=lambda results: len(results.sample))
         unsafe = not all(target.may_replay(action) for episode in real.stage.episodes for action in episode.actions)
         if self.journal.frozen or unsafe or real.name not in target.agents():

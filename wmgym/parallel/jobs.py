@@ -13,6 +13,7 @@ from wmgym.core.records import Scenario
 from wmgym.core.rollout import CallbackAgent, rollout
 from wmgym.core.target import AgentLike, Target, is_replay_of
 from wmgym.core.traits import AgentTraits, Traits, Usage, name_of
+from wmgym.core.true_state import rules_are_exact
 from wmgym.twins import make_sim_vector
 
 Item = TypeVar("Item", contravariant=True)
@@ -50,9 +51,9 @@ class RunContext:
             self._real_envs[purpose] = RealEnv(self.target, engine, **self.env_options)
         return self._real_envs[purpose]
 
-    def cheapest_truth(self) -> RealEnv:
-        """Return an env that runs the target's rules, or else its engine."""
-        return self.real("rules" if self.target.rules else "play")
+    def cheapest_truth(self, tasks: Iterable[str]) -> RealEnv:
+        """Return an env that runs the target's rules if they are exact on these tasks, or else the run's truth."""
+        return self.real("rules" if rules_are_exact(self.target, map(self.target.scenario, tasks)) else "play")
 
     def usages(self) -> list[Usage]:
         """Return the usage counters of all language models, each counter once."""

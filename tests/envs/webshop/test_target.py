@@ -12,12 +12,14 @@ import gymnasium as gym
 import pytest
 
 import wmgym
+from tests.doubles import Scripted
 from wmgym.envs.webshop.engine import Shop
-from wmgym.envs.webshop.messages import SEP, parse_action
+from wmgym.envs.webshop.messages import SEP, parse_action, receipt_page
+from wmgym.envs.webshop.rules import State
 from wmgym.envs.webshop.tasks import SPLITS, Catalogue, toy_catalogue
-from wmgym.wrappers import VerifyActions
+from wmgym.wrappers import StateCheckReward, VerifyActions
 
-REAL = "wmgym/WebShop-Real-v0"
+SIM, REAL = "wmgym/WebShop-Sim-v0", "wmgym/WebShop-Real-v0"
 
 
 @pytest.fixture(scope="module")
@@ -54,10 +56,11 @@ def test_the_engine_reproduces_every_recorded_page_and_reward_given_the_rankings
         # The engine draws new price limits and prices each time it starts, so those are taken from the recording.
         goal, recorded_goal = catalogue.goals[episode["session"]], episode["goal"]
         capped = goal.instruction.replace(f"than {goal.max_price:.2f}", f"than {recorded_goal['price_upper']:.2f}")
-        goals = {"task": replace(goal, instruction=capped, max_price=recorded_goal["price_upper"])}
+        goal = replace(goal, instruction=capped, max_price=recorded_goal["price_upper"])
         priced = copy(catalogue)
         priced.prices = dict.fromkeys(catalogue.prices, episode.get("price"))
-        shop = Shop(priced, goals.__getitem__, (recorded_rankings(episode, catalogue) | rankings).__getitem__)
+        priced.ranking = (recorded_rankings(episode, catalogue) | rankings).__getitem__
+        shop = Shop({"task": State(catalogue=priced, goal=goal)}.__getitem__)
         assert shop.reset("task") == episode["observation"]
         for step in episode["steps"]:
             turn = shop.step(step["action"])
@@ -127,6 +130,7 @@ def test_the_client_plays_the_recorded_exchange(recorded):
     assert results == [
         (step["response"]["state"], step["response"]["reward"], step["response"]["done"]) for step in steps
     ]
+    assert env.unwrapped.target.rules is None
     assert requested_paths == ["/create", "/reset", "/available_actions", *["/step"] * len(steps), "/close"]
 
 
@@ -149,21 +153,41 @@ def test_the_shopper_reads_the_official_pages(folder):
 
 
 def test_a_true_verifier_of_purchases_makes_the_shopper_better():
-    class Oracle:
-        def predict(self, queries):
-            [query] = queries
-            engine = gym.make(REAL).unwrapped.engine
-            engine.reset(query.scenario.task)
-            turn = [engine.step(action) for action in (*(turn.action for turn in query.history), query.action)][-1]
-            return [wmgym.Prediction(observation=turn.observation, outcome=turn.outcome)]
-
     plain, verified = (
-        list(wmgym.rollout(env, "scripted", 30)) for env in (gym.make(REAL), VerifyActions(gym.make(REAL), Oracle()))
+        list(wmgym.rollout(env, "scripted", 30)) for env in (gym.make(REAL), VerifyActions(gym.make(REAL), "rules"))
     )
     assert sum(episode.success for episode in plain) + 4 < sum(episode.success for episode in verified)
     assert {turn.action for episode in verified for turn in episode.turns if turn.source == "held"} == {
         "click[buy now]"
     }
+
+
+def test_true_rewards_need_no_replay_and_show_the_true_receipt():
+    with gym.make(REAL) as real:
+        episodes = list(wmgym.rollout(real, "scripted", 12))
+    forged = Scripted(lambda query: wmgym.Prediction(observation=receipt_page("X", {}, 1.0), score=1.0))
+    env = StateCheckReward(gym.make(SIM, model=forged), checks="sub-goals")
+    for episode in episodes:
+        env.reset(options={"task": episode.task})
+        steps = [env.step(action) for action in episode.actions]
+        assert [(step[0], step[4]["score"]) for step in steps] == [(t.observation, t.score) for t in episode.turns]
+        assert [step[1] for step in steps if step[1]] == ([0.25, 0.25, 0.5] if episode.success else [])
+    assert {episode.success for episode in episodes} == {True, False} and not env.unwrapped.shadows
+
+
+def test_a_fork_keeps_its_own_options_and_each_sub_goal_pays_once():
+    sim = gym.make(SIM, model="rules", admissible_actions=True)
+    win = next(episode for episode in wmgym.rollout(sim, "scripted", 12) if episode.success)
+    env = StateCheckReward(sim, checks="sub-goals")
+    env.reset(options={"task": win.task})
+    *path, last_option, buy = win.actions
+    assert last_option in [env.step(action) for action in path][-1][4]["admissible_actions"]
+    before = env.unwrapped.snapshot()
+    again = [last_option, "click[< prev]", *path[-2:], last_option, buy]
+    assert [env.step(action)[1] for action in again] == [0.25, 0, 0, 0, 0, 0.5]
+    env.unwrapped.restore(before)
+    _, reward, terminated, _, info = env.step(buy)
+    assert (reward, terminated, info["success"]) == (0, True, False) and 0 < info["score"] < 1
 
 
 def test_no_toy_test_goal_asks_for_the_same_thing_as_a_training_goal():

@@ -16,6 +16,7 @@ from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, DataError, ModelError, short_repr
 from wmgym.core.records import Outcome, Turn
 from wmgym.core.registry import make_target
+from wmgym.core.true_state import rules_are_exact
 from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.client import Chat
 from wmgym.llm.messages import Message, Question, strip_reasoning
@@ -79,10 +80,10 @@ class Fidelity:
             raise ConfigError(f"episodes must not be a path; pass wmgym.read_episodes({short_repr(episodes)})")
         rng, rows = Random(seed), []
         for episode in episodes:
-            if episode.model not in (None, "rules"):
-                raise DataError(f"{episode.task} was played in model {episode.model}; fidelity needs real episodes")
             if episode.target != self._target.name:
                 raise DataError(f"{episode.task} is an episode of {episode.target}, not of {self._target.name}")
+            if episode.model and not (episode.model == "rules" and rules_are_exact(self._target, [episode.scenario])):
+                raise DataError(f"{episode.task} was played in model {episode.model}; fidelity needs real episodes")
             steps = [(question, turn) for question, _, turn in self._prompter.training_examples(episode)]
             if self._target.is_tool_world(episode.scenario):
                 steps = [(question, turn) for question, turn in steps if turn.notes]

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import torch
@@ -29,6 +29,7 @@ from wmgym.core.records import History, Transcript, Turn
 from wmgym.core.registry import make_target
 from wmgym.core.rollout import rollout
 from wmgym.core.rules import Check
+from wmgym.core.target import Target
 from wmgym.core.twin import Info, Step, twin_of
 from wmgym.core.vector import BatchedVectorEnv
 from wmgym.models.loading import load_model
@@ -46,7 +47,9 @@ class Rollouts:
     Args:
         target: The name of the target.
         model: The world model.
-        checks: Sub-goals that give partial credit. The default is the target's sub-goals.
+        checks: Sub-goals that give partial credit, or "sub-goals" for the target's own. By default, only the sub-goals
+            of ALFWorld and of your own targets are paid.
+        truth: Where the rewards come from, as in `StateCheckReward`.
         loop_penalty: The penalty for each step that repeats an earlier action and observation.
         invalid_penalty: The penalty for each refused action.
         patience: An episode stops after this many repeated or refused steps.
@@ -64,7 +67,8 @@ class Rollouts:
         target: str,
         *,
         model: str | WorldModel = "bundled",
-        checks: Sequence[Check] | None = None,
+        checks: Sequence[Check] | Literal["sub-goals"] | None = None,
+        truth: Literal["real", "rules"] | None = None,
         loop_penalty: float = 0.0,
         invalid_penalty: float = 0.0,
         patience: int | None = None,
@@ -81,7 +85,8 @@ class Rollouts:
         self._target = make_target(target, **options)
         model = load_model(model, target=self._target)
         self._options: dict[str, Any] = {"split": self._target.training_split, **env_options, "model": model}
-        self._add_reward = partial(StateCheckReward, checks=self._target.sub_goals() if checks is None else checks)
+        checks = _default_checks(self._target) if checks is None else checks
+        self._add_reward = partial(StateCheckReward, checks=checks, truth=truth)
         sim = make_sim(self._target, **self._options)
         with self._add_reward(sim):  # Wrong options fail now, and not during training.
             self._tasks = sim.tasks
@@ -164,6 +169,14 @@ class Rollouts:
         if len(failed) > self._tolerance * len(self.episodes):
             raise getattr(errors, error_name, errors.WmgymError)(f"training stops, because {summary}")
         warnings.warn(f"{summary}; the training ignores these episodes", stacklevel=3)
+
+
+def _default_checks(target: Target) -> Sequence[Check]:
+    """An included target must opt in, so that a new sub-goal never changes the rewards of an existing run."""
+    pays = target.pays_sub_goals
+    if pays is None:
+        pays = not target.sub_goals.__module__.startswith("wmgym.")
+    return target.sub_goals() if pays else ()
 
 
 def _is_false_success(episode: Episode) -> bool:

@@ -184,7 +184,9 @@ def list_commands(world: World) -> list[str]:
         known = rooms if action.name == "teleport" else names
         for chosen in product(known, repeat=action.slots):
             if action.refuse(world, *chosen) is None and not _is_pointless(world, action.name, chosen):
-                commands.add(_phrase(verb, [known[thing] for thing in chosen], preposition))
+                # The engine lists the two things of `dunk` the wrong way round.
+                listed = chosen[::-1] if action.name == "dunk" else chosen
+                commands.add(_phrase(verb, [known[thing] for thing in listed], preposition))
     return sorted(commands)
 
 

@@ -93,7 +93,7 @@ def _burn(world: World, thing: int, material: Material) -> None:
     world.change(thing, fuel=state.fuel - 1, fire=Fire.BURNING if state.fuel > 1 else Fire.BURNT)
     temperatures[thing] = max(temperatures[thing], material.ignites + _FLAME_MARGIN)
     if state.fuel == 1:
-        temperatures[world.create(product("ash"), state.parent)] = temperatures[thing]
+        temperatures[world.create(product("ash"), state.parent, fire=Fire.BURNT)] = temperatures[thing]
         world.spill(thing)
         world.delete(thing)
         return

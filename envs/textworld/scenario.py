@@ -2,84 +2,44 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from wmgym.core.records import Json
 from wmgym.envs.textworld.messages import normalise
-
-# The texts in that file are written in Inform 7, with substitutions in brackets.
-
-_BRACKETS = re.compile(r"\[([^][]*)]")
-_EDGE_APOSTROPHE = re.compile(r"(?<![A-Za-z])'|'(?![A-Za-z])")
-_LIST = re.compile(r"a list of things [io]n the (\w+)")
-_FILLED = re.compile(r"there is something [io]n the (\w+)")
-_EMPTY = re.compile(r"there is nothing on the (\w+)|the (\w+) contains nothing")
-_STATE = re.compile(r"(?:(\w+) is )?(\w+)")
+from wmgym.envs.textworld.rules.game import parse_fact
+from wmgym.envs.textworld.texts import join_phrases, render, with_article
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextContext:
-    """The state that a text can depend on. Things are identified by their ids.
+class _Context:
+    """The state in which a text is shown to a world model.
 
     Attributes:
         listings: What is in or on each thing, in words. An empty thing has no entry.
-        subject: The thing that the text describes.
     """
 
     facts: Mapping[str, Collection[str]]
     listings: Mapping[str, str]
-    subject: str = ""
-    subject_name: str = ""
 
-    def holds(self, condition: str) -> bool:
-        """Return whether a condition is true. A condition that TextWorld's grammars never write counts as false."""
-        return all(self._clause_holds(clause) for clause in condition.split(" and "))
+    def is_in_state(self, thing: str, state: str) -> bool:
+        if state in ("filled", "empty"):
+            return (thing in self.listings) == (state == "filled")
+        facts = self.facts.get(thing, ())
+        return state in facts or (state == "closed" and "locked" in facts)
 
-    def _clause_holds(self, clause: str) -> bool:
-        if filled := _FILLED.fullmatch(clause):
-            return filled[1] in self.listings
-        if empty := _EMPTY.fullmatch(clause):
-            return (empty[1] or empty[2]) not in self.listings
-        if state := _STATE.fullmatch(clause):
-            facts = self.facts.get(state[1] or self.subject, ())
-            return state[2] in facts or (state[2] == "closed" and "locked" in facts)
-        return False
-
-
-def _render(source: str, context: TextContext) -> str:
-    """Return a text as the game prints it in this context. Inform's conditions do not nest."""
-    printed, printing, decided = [], True, False
-    for position, part in enumerate(_BRACKETS.split(source)):
-        if position % 2 == 0:  # Plain text, outside the brackets.
-            if printing:
-                printed.append(_EDGE_APOSTROPHE.sub('"', part))
-        elif part.startswith(("if ", "else if ")):
-            decided = decided and part.startswith("else")
-            printing = not decided and context.holds(part.partition("if ")[2])
-            decided |= printing
-        elif part in ("otherwise", "else", "end if"):
-            printing = part == "end if" or not decided
-        elif printing and (listed := _LIST.fullmatch(part)):
-            printed.append(context.listings.get(listed[1], "nothing"))
-        elif printing:
-            printed.append({"noun": context.subject_name, "line break": "\n"}.get(part, ""))
-    return "".join(printed)
+    def listing(self, holder: str, style: str) -> str:
+        return self.listings.get(holder, "nothing") if style == "a list" else ""
 
 
 def _content_sentences(source: str, holder: str) -> dict[str, str]:
     """Return what a room's text adds when a container or supporter is "full" (with * for its contents) or "empty"."""
     sentences = {}
     for name, listings in (("full", {holder: "*"}), ("empty", {})):
-        context = TextContext(facts={holder: ("open",)}, listings=listings)
+        context = _Context(facts={holder: ("open",)}, listings=listings)
         matches = re.finditer(rf"\[if [^]]*the {re.escape(holder)}\b[^]]*][^[]*(\[a list[^]]*][^[]*)?\[end if]", source)
-        sentences[name] = " ".join("".join(_render(branch[0], context) for branch in matches).split())
+        sentences[name] = " ".join("".join(render(branch[0], context) for branch in matches).split())
     return sentences
-
-
-def _join_phrases(phrases: Sequence[str]) -> str:
-    """Join phrases into a list as Inform does."""
-    return " and ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
 
 
 _KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "food", "o": "object"}
@@ -98,7 +58,7 @@ class World:
         self.names = {key: info["name"] for key, info in self.entities.items()} | {"P": "player", "I": "inventory"}
         self.facts: dict[str, list[str]] = defaultdict(list)
         self.relations: dict[str, list[list[str]]] = defaultdict(list)
-        for predicate, *arguments in sorted(map(_parse_fact, game["world"])):
+        for predicate, *arguments in sorted(map(parse_fact, game["world"])):
             self.relations[predicate].append(arguments)
             if len(arguments) == 1:
                 self.facts[arguments[0]].append(predicate)
@@ -108,12 +68,12 @@ class World:
             place = self.places.get(key, "")
             if self.entities.get(place, {}).get("type") != "r" or info["type"] in _PORTABLE:
                 contents[place].append(self._noun_phrase(key))
-        self.listings = {place: _join_phrases(phrases) for place, phrases in contents.items()}
+        self.listings = {place: join_phrases(phrases) for place, phrases in contents.items()}
 
     def describe_room(self, key: str) -> Json:
         """Return a room's name and exits, and its text as it is first printed."""
         name, info = self.names[key], self.entities[key]
-        text = _render(info["desc"] or "", TextContext(facts=self.facts, listings=self.listings))
+        text = render(info["desc"] or "", _Context(facts=self.facts, listings=self.listings))
         floor = f"There is {self.listings[key]} on the floor." if key in self.listings else ""
         doors = {neighbour: self.names[door] for room, door, neighbour in self.relations["link"] if room == key}
         exits = {
@@ -130,8 +90,8 @@ class World:
         fixed, mark, varying = (info["desc"] or "").partition("[if ")
 
         def render_in_state(source: str, state: str = "") -> str:
-            context = TextContext(facts={key: (state,)}, listings={}, subject=key, subject_name=name)
-            return normalise(_render(source, context))
+            context = _Context(facts={key: (state,)}, listings={})
+            return normalise(render(source, context, key, name))
 
         thing = {
             "name": name,
@@ -152,14 +112,13 @@ class World:
         """Return the facts that trigger each event, with names in place of ids."""
         conditions = []
         for event in events:
-            facts = sorted(map(_parse_fact, event["condition"]["preconditions"]))
+            facts = sorted(map(parse_fact, event["condition"]["preconditions"]))
             conditions.append([[predicate, *(self.names.get(key, key) for key in keys)] for predicate, *keys in facts])
         return conditions
 
     def _noun_phrase(self, key: str) -> str:
         adjectives = [fact.replace("needs_cooking", "raw") for fact in _ADJECTIVES if fact in self.facts[key]]
-        words = " ".join([*adjectives, self.names[key]])
-        return f"{self.entities[key]['indefinite'] or ('an' if words[0].lower() in 'aeiou' else 'a')} {words}"
+        return with_article(" ".join([*adjectives, self.names[key]]), self.entities[key]["indefinite"])
 
 
 def hidden_state(game: Json) -> Json:
@@ -183,7 +142,3 @@ def walkthrough(game: Json) -> list[str]:
     """Return the commands that win the game."""
     quest_commands = (quest["commands"] for quest in game["quests"])
     return game["metadata"].get("walkthrough") or max(quest_commands, key=len, default=[])
-
-
-def _parse_fact(fact: Json) -> list[str]:
-    return [fact["name"], *(argument["name"] for argument in fact["arguments"])]

@@ -4,20 +4,23 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from wmgym.core.errors import ConfigError, DataError, MissingExtraError, short_repr
+from wmgym.core.errors import ConfigError, DataError
 from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
-from wmgym.core.records import Json, Scenario
+from wmgym.core.records import Scenario
+from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
-from wmgym.envs.common.cache import read_bundle
 from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.textworld import engine, explorer, messages, scripted
-from wmgym.envs.textworld.tasks import FAMILIES, GENERATED_ID, GENERATED_SPLITS, GameCache, generated_tasks
+from wmgym.envs.textworld.tasks import BUNDLE, GENERATED_ID, GENERATED_SPLITS, GameCache, generated_tasks
+from wmgym.envs.textworld.world_model import RULES, SUB_GOALS
 
-BUNDLE = Path(__file__).with_name("scenarios.json.xz")
+__all__ = ["BUNDLE", "TextWorld"]
+
+_MAX_CACHED_SCENARIOS = 1024
 _MANUAL = """You play a text adventure. Give one command at a time:
 look, inventory, go north (or south, east, west), examine THING, open THING, close THING, take THING,
 take THING from THING, drop THING, put THING on THING, insert THING into THING, lock THING with KEY,
@@ -40,6 +43,7 @@ class TextWorld(Target):
     fidelity = fidelity_summary(Path(__file__).with_name("model"))
     splits = (*GENERATED_SPLITS, "files")
     training_split = "training"
+    rules = RULES
     bundled = Path(__file__).with_name("model")
     prompt = Path(__file__).with_name("prompt.toml")
     manual = _MANUAL
@@ -54,6 +58,7 @@ class TextWorld(Target):
         super().__init__(data=data)
         self._pool = EnginePool(engine.TextWorldEngine, check_timeout(deadline), engines, share_process=True)
         self.game_cache = GameCache(check_timeout(deadline))
+        self._scenarios: dict[str, Scenario] = {}
 
     def tasks(self, split: str) -> Sequence[str]:
         if split != "files":
@@ -65,17 +70,22 @@ class TextWorld(Target):
         return tuple(sorted(str(path) for path in self.data.iterdir() if path.suffix.lower() == ".z8"))
 
     def scenario(self, task: str) -> Scenario:
-        """Return the start of a task, from the bundle, the cache or the engine."""
-        start = self._start(task)
+        """Return the start of a task, from the bundle, the cache or the generator. This compiles nothing."""
+        if cached := self._scenarios.get(task):
+            return cached
+        start = self.game_cache.find_start(task)
         match = GENERATED_ID.fullmatch(task)
-        task_type = match[1] if match else "file"
-        return Scenario(
-            task=task, task_type=task_type, observation=start["observation"], goal=start["goal"], state=start["state"]
-        )
+        fields = {field: start[field] for field in ("observation", "goal", "state", "setup")}
+        scenario = Scenario(task=task, task_type=match[1] if match else "file", **fields)
+        if match:  # A user's file may change, so it is read each time.
+            if len(self._scenarios) >= _MAX_CACHED_SCENARIOS:
+                self._scenarios = {}
+            self._scenarios[task] = scenario
+        return scenario
 
     def gold_path(self, task: str) -> Sequence[str]:
         """Return the game's walkthrough."""
-        return self._start(task)["walkthrough"]
+        return self.game_cache.find_start(task)["walkthrough"]
 
     def engine(self) -> PooledEngine:
         return PooledEngine(self._pool, engine.version(), self.game_cache.story)
@@ -117,15 +127,10 @@ class TextWorld(Target):
         """Return whether the parser or the game refused an action."""
         return messages.REFUSAL.match(observation) is not None
 
-    def close(self) -> None:
-        """Stop the process that compiles games."""
-        self.game_cache.close()
+    def sub_goals(self) -> Sequence[Check]:
+        """Return two checks: finding a thing that a quest names, and then holding it or having half of the score."""
+        return SUB_GOALS
 
-    def _start(self, task: str) -> Json:
-        if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
-            expected = f"a family ({', '.join(FAMILIES)}) and a number, such as quest/7, or the path of a .z8 file"
-            raise ConfigError(f"unknown TextWorld task {short_repr(task)}; an id must be {expected}")
-        try:
-            return read_bundle(BUNDLE).get(task) or self.game_cache.start(task)
-        except MissingExtraError as error:
-            raise MissingExtraError(f"{task} is not a bundled game, and {error}") from None
+    def close(self) -> None:
+        """Stop the process that generates and compiles games."""
+        self.game_cache.close()

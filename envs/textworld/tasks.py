@@ -11,14 +11,17 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wmgym.core.errors import DataError, reraise_as
+from wmgym.core.errors import ConfigError, DataError, MissingExtraError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.core.worker.process import Worker
-from wmgym.envs.common.cache import cached_file, cached_json
+from wmgym.envs.common.cache import cache_folder, cached_file, cached_json, read_bundle
 from wmgym.envs.textworld import engine
 from wmgym.envs.textworld.messages import normalise
+from wmgym.envs.textworld.rules.game import describe_game
+from wmgym.envs.textworld.rules.turns import open_game
 from wmgym.envs.textworld.scenario import hidden_state, walkthrough
 
+BUNDLE = Path(__file__).with_name("scenarios.json.xz")
 _PER_FAMILY = 1000
 _BUNDLED_PER_FAMILY = 25
 _TRAINING_NUMBERS = {"training": range(1_000_000, 1_000_320), "training_wide": range(1_000_000, 1_010_000)}
@@ -67,12 +70,13 @@ GENERATED_SPLITS = ("bundled", *FAMILIES, *_TRAINING_NUMBERS)
 
 
 def generate(family: str, number: int) -> tuple[bytes, bytes]:
-    """Generate and compile a game. Return its story file, and the JSON file that TextWorld writes beside it.
+    """Generate a game. Return its Inform 7 source, and the JSON file that TextWorld writes beside a story file.
 
     The same family and number always give the same game.
     """
     from textworld import GameOptions
-    from textworld.generator import QuestGenerationError, compile_game
+    from textworld.generator import QuestGenerationError
+    from textworld.generator.inform7 import generate_inform7_source
 
     rng = Random(f"{family}/{number}")
     for _ in range(_ATTEMPTS):
@@ -82,11 +86,19 @@ def generate(family: str, number: int) -> tuple[bytes, bytes]:
             game = FAMILIES[family](options, rng)
         except (QuestGenerationError, ValueError):  # The quest or recipe does not fit in this house.
             continue
-        with TemporaryDirectory() as folder:
-            options.path = f"{folder}/game.z8"
-            story = Path(compile_game(game, options))
-            return story.read_bytes(), story.with_suffix(".json").read_bytes()
+        source = generate_inform7_source(game)  # This also fills in the game's objective and commands.
+        return source.encode(), json.dumps(game.serialize()).encode()
     raise RuntimeError(f"found no quest for {family}/{number} in {_ATTEMPTS} attempts")
+
+
+def compile_story(source: bytes) -> bytes:
+    """Compile Inform 7 source to a story file."""
+    from textworld.generator.inform7 import compile_inform7_game
+
+    with TemporaryDirectory() as folder:
+        story = Path(folder, "game.z8")
+        compile_inform7_game(source.decode(), str(story))
+        return story.read_bytes()
 
 
 @cache
@@ -107,60 +119,99 @@ class _CompilingEngine(engine.TextWorldEngine):
     """An engine whose worker process can also generate and compile games."""
 
     generate = staticmethod(generate)
+    compile_story = staticmethod(compile_story)
 
 
 class GameCache:
-    """Finds a task's files in the cache. It compiles each generated game once, and copies each of the user's games."""
+    """Finds a task's files in the cache. It generates and compiles each game once, and copies each of the user's games.
+
+    A game is compiled only when its story file is asked for.
+    """
 
     def __init__(self, deadline: float) -> None:
         self._worker = Worker(_CompilingEngine, "the TextWorld engine", deadline)
 
     def story(self, task: str) -> Path:
         """Return the path of a task's story file. The JSON file is beside it."""
-        if match := GENERATED_ID.fullmatch(task):
-            family, number = match[1], int(match[2])
-            return self._cache_game(f"{family}-{number}", lambda: self._worker.call("generate", family, number))
-        files = _read_user_game(task)
-        return self._cache_game(blake2b(b"".join(files), digest_size=16).hexdigest(), lambda: files)
+        stem = self._stem(task)
+        return cached_file(f"{stem}.z8", lambda: self._worker.call("compile_story", self._source(task, stem)))
 
     def recompile(self, task: str) -> Path:
-        """Like `story`, but compile the game even if it is cached, so that `wmgym bench` can time that."""
-        if match := GENERATED_ID.fullmatch(task):
-            self._worker.call("generate", match[1], int(match[2]))
+        """Like `story`, but generate and compile the game even if it is cached, so that `wmgym bench` can time that."""
+        if GENERATED_ID.fullmatch(task):
+            self._worker.call("compile_story", self._generate(task)[0])
         return self.story(task)
 
+    def find_start(self, task: str) -> Json:
+        """Like `start`, but check the task id, and look in the bundle first."""
+        if not GENERATED_ID.fullmatch(task) and not task.lower().endswith(".z8"):
+            expected = f"a family ({', '.join(FAMILIES)}) and a number, such as quest/7, or the path of a .z8 file"
+            raise ConfigError(f"unknown TextWorld task {short_repr(task)}; an id must be {expected}")
+        try:
+            return read_bundle(BUNDLE).get(task) or self.start(task)
+        except MissingExtraError as error:
+            raise MissingExtraError(f"{task} is not a bundled game, and {error}") from None
+
     def start(self, task: str) -> Json:
-        """Return a game's first observation, objective, hidden state and walkthrough."""
-        story = self.story(task)
+        """Return a game's first observation, objective, hidden state, walkthrough, and setup for the rules."""
+        stem = self._stem(task)
 
         def read() -> Json:
+            if not (cache_folder() / f"{stem}.json").exists():
+                self._source(task, stem)
             with reraise_as(DataError, f"the JSON file of {task} is not a TextWorld game"):
-                game = json.loads(story.with_suffix(".json").read_bytes())
+                game = json.loads(cached_file(f"{stem}.json", lambda: self._generate(task)[1]).read_bytes())
                 start = {"goal": game["objective"] or "", "state": hidden_state(game), "walkthrough": walkthrough(game)}
-            return start | {"observation": normalise(self._worker.call("reset", story))}
+                setup = describe_game(game)
+                observation = open_game(setup)[1]
+            if not GENERATED_ID.fullmatch(task):
+                # The story file of a user's game may hold Inform code that its JSON file does not show.
+                predicted, observation = observation, normalise(self._worker.call("reset", self.story(task)))
+                setup["standard"] &= predicted == observation
+            return start | {"observation": observation, "setup": setup}
 
-        return cached_json(f"{story.parent.name}/{story.stem}.start.json", read)
+        return cached_json(f"{stem}.scenario.json", read)
 
     def first_actions(self, task: str) -> list[str]:
-        """Return the admissible actions at the start of a game."""
-        story = self.story(task)
-        name = f"{story.parent.name}/{story.stem}.actions.json"
-        return cached_json(name, lambda: self._worker.call("first_actions", story))
+        """Return the engine's admissible actions at the start of a game."""
+        name = f"{self._stem(task)}.actions.json"
+        return cached_json(name, lambda: self._worker.call("first_actions", self.story(task)))
 
     def close(self) -> None:
-        """Stop the process that compiles games."""
+        """Stop the process that generates and compiles games."""
         self._worker.close()
 
-    def _cache_game(self, name: str, files: Callable[[], tuple[bytes, bytes]]) -> Path:
-        engine.version()  # Raises if the engine is not installed.
-        stem = f"textworld-{version('textworld')}/tw-{name}"
+    def _stem(self, task: str) -> str:
+        """Return the name of a task's files in the cache, without a suffix. Copy a user's game there."""
+        folder = _cache_subfolder()
+        if match := GENERATED_ID.fullmatch(task):
+            return f"{folder}/tw-{match[1]}-{match[2]}"
+        story, game = _read_user_game(task)
+        stem = f"{folder}/tw-{blake2b(story + game, digest_size=16).hexdigest()}"
+        cached_file(f"{stem}.json", lambda: game)
+        cached_file(f"{stem}.z8", lambda: story)
+        return stem
+
+    def _source(self, task: str, stem: str) -> bytes:
+        """Return the Inform source of a generated game, and store its JSON file too."""
 
         def make() -> bytes:
-            story, game = files()
+            source, game = self._generate(task)
             cached_file(f"{stem}.json", lambda: game)
-            return story
+            return source
 
-        return cached_file(f"{stem}.z8", make)
+        return cached_file(f"{stem}.ni", make).read_bytes()
+
+    def _generate(self, task: str) -> tuple[bytes, bytes]:
+        family, _, number = task.partition("/")
+        files: tuple[bytes, bytes] = self._worker.call("generate", family, int(number))
+        return files
+
+
+@cache
+def _cache_subfolder() -> str:
+    engine.version()  # Raises if the engine is not installed.
+    return f"textworld-{version('textworld')}"
 
 
 def _read_user_game(task: str) -> tuple[bytes, bytes]:

@@ -159,7 +159,9 @@ class _Unprivileged:
         return name_of(self.model)
 
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        queries = [replace(query, scenario=replace(query.scenario, state=NO_HIDDEN_STATE)) for query in queries]
+        queries = [
+            replace(query, scenario=replace(query.scenario, state=NO_HIDDEN_STATE, setup=None)) for query in queries
+        ]
         return self.model.predict(queries)
 
 

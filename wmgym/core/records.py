@@ -52,6 +52,7 @@ class Scenario:
         tools: JSON schemas of the tools on offer.
         rules: The rules of the domain in words.
         steering: Directives for the world model.
+        setup: JSON data that the target's `Rules` need besides `state`. No prompt shows it.
     """
 
     task: str
@@ -62,11 +63,13 @@ class Scenario:
     tools: tuple[Json, ...] = ()
     rules: tuple[str, ...] = ()
     steering: tuple[str, ...] = ()
+    setup: Json = None
 
     @cached_property
     def digest(self) -> str:
         """A hash of the scenario, to use as a cache key."""
-        return digest_of(self.task, self.observation, self.state, self.goal, self.tools, self.rules, self.steering)
+        parts = (self.task, self.observation, self.state, self.goal, self.tools, self.rules, self.steering)
+        return digest_of(*parts) if self.setup is None else digest_of(*parts, self.setup)
 
 
 @dataclass(frozen=True, kw_only=True)

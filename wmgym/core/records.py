@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from hashlib import blake2b
@@ -52,7 +52,7 @@ class Scenario:
         tools: JSON schemas of the tools on offer.
         rules: The rules of the domain in words.
         steering: Directives for the world model.
-        setup: JSON data that the target's `Rules` need besides `state`. No prompt shows it.
+        setup: JSON data that the target's `Rules` need besides `state`. No prompt shows it, and `==` ignores it.
     """
 
     task: str
@@ -63,7 +63,7 @@ class Scenario:
     tools: tuple[Json, ...] = ()
     rules: tuple[str, ...] = ()
     steering: tuple[str, ...] = ()
-    setup: Json = None
+    setup: Json = field(default=None, compare=False, repr=False)
 
     @cached_property
     def digest(self) -> str:

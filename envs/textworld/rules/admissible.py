@@ -18,8 +18,10 @@ def admissible_actions(state: State) -> list[str]:
             commands.update(_for_thing_in_room(state, thing))
     for thing in state.contents[PLAYER]:
         commands.update(_for_held_thing(state, thing))
-    recipe, held = state.game.recipe, state.contents[PLAYER]
-    if recipe and recipe.room == state.holders[PLAYER] and all(food in held for food, _, _ in recipe.ingredients):
+    recipe = state.game.recipe
+    in_kitchen = recipe is not None and recipe.room == state.holders[PLAYER]
+    # TextWorld offers the meal as soon as the first ingredient is held, though the game needs all of them.
+    if in_kitchen and any("ingredient_1" in state.facts[thing] for thing in state.contents[PLAYER]):
         commands.add("prepare meal")
     return sorted(commands)
 

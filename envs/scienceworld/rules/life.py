@@ -70,7 +70,7 @@ def _drink(world: World, water: int) -> None:
     """Use up water. A self-watering pot makes more at every tick, so the water's number is used again."""
     world.delete(water)
     if world.named.isdisjoint((water, *terminals(water))):
-        world.spare += (water,)
+        world.used_up += (water,)
 
 
 def _endure(world: World, thing: int, *, has_water: bool, has_soil: bool) -> None:

@@ -26,6 +26,7 @@ def pass_time(world: World) -> None:
     for place in world.memo(UNIVERSE, _inner_things):
         if not (world[place].is_a("Sewer") and len(world[place].contents) > MAX_IN_SEWER):
             _tick(world, place, bees_moved)
+    world.spare, world.used_up = world.spare + world.used_up, ()
 
 
 def _tick(world: World, thing: int, bees_moved: set[int]) -> None:

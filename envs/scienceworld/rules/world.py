@@ -196,6 +196,7 @@ class World:
         rooms: The number of each room and of the sewer, by name.
         named: The things that an action has referred to. Goals may remember them, so their numbers are never reused.
         spare: The numbers of used-up things, for new things to take.
+        used_up: The numbers that become spare at the end of this tick. Until then, the tick may still visit them.
     """
 
     seed: int
@@ -207,6 +208,7 @@ class World:
     inventory: int = UNIVERSE
     named: frozenset[int] = frozenset()
     spare: tuple[int, ...] = ()
+    used_up: tuple[int, ...] = ()
     memos: list[dict[Any, Any]] = field(default_factory=list, repr=False)
 
     def copy(self) -> World:

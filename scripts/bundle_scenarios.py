@@ -12,13 +12,11 @@ from wmgym.envs.textworld import target as textworld
 
 
 def bundle_scienceworld() -> None:
-    """Store each task's start and gold path, and its start under the "easy" simplifications that most papers use."""
-    results = {}
-    for simplifications, methods in (("", ("start_of", "gold_path")), ("easy", ("start_of",))):
-        with closing(scienceworld.ScienceWorld(simplifications=simplifications)) as target:
-            for task in target.tasks("bundled"):
-                results |= {target.cache_key(method, task): target.ask_engine(method, task) for method in methods}
-    write_bundle(scienceworld.BUNDLE, results)
+    """Store each task's gold path. The rules work out the scenarios."""
+    with closing(scienceworld.ScienceWorld()) as target:
+        tasks = target.tasks("bundled")
+        paths = {target.cache_key("gold_path", task): target.ask_engine("gold_path", task) for task in tasks}
+    write_bundle(scienceworld.BUNDLE, paths)
 
 
 def bundle_textworld() -> None:

@@ -88,13 +88,11 @@ def write_rows(path, *rows):
     [
         ("ALFWorld", ["noisy"], 1),
         ("WebShop", STYLES, 4),
-        ("TextWorld", STYLES, 1),
-        pytest.param("ScienceWorld", ["noisy", "wandering"], 1, marks=pytest.mark.needs("java")),
+        ("TextWorld", STYLES, 8),
+        pytest.param("ScienceWorld", ["noisy"], 30, marks=pytest.mark.needs("java")),
     ],
 )
 def test_a_sample_of_play_is_equal_in_rules_and_engine(name, styles, episodes):
-    if make_target(name).rules is None:
-        pytest.skip(f"{name} has no rules")
     comparisons = list(compare_rules(name, styles=styles, episodes=episodes, max_steps=25, shrink=0))
     assert [str(comparison) for comparison in comparisons if not comparison.is_equal] == []
     assert len(comparisons) == episodes * len(styles) and all(comparison.steps for comparison in comparisons)

@@ -9,7 +9,6 @@ import pytest
 import wmgym
 from tests.doubles import Scripted
 from wmgym import Outcome, Prediction
-from wmgym.core.registry import make_target
 from wmgym.envs.scienceworld.messages import parse_menu
 from wmgym.wrappers import AnchorObservations, CompareDrift, StateCheckReward
 
@@ -24,8 +23,6 @@ def no_programs(monkeypatch):
 
 @pytest.fixture(scope="module", params=TASKS)
 def win(request):
-    if make_target(request.param).rules is None:
-        pytest.skip(f"{request.param} has no rules")
     [episode] = wmgym.rollout(make_sim(request.param, "rules"), "scripted", tasks=[TASKS[request.param]])
     assert episode.success
     return episode

@@ -156,7 +156,7 @@ def test_missing_java_is_named(monkeypatch):
     with pytest.raises(wmgym.MissingExtraError, match="needs Java"):
         gym.make(REAL)
     with pytest.raises(wmgym.MissingExtraError, match=r"needs the engine to load boil/0.*Java"):
-        ScienceWorld().scenario("boil/0")
+        ScienceWorld().gold_path("boil/0")
 
 
 def test_simplifications_are_read_as_users_type_them():

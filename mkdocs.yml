@@ -106,6 +106,7 @@ nav:
   - Results:
       - Overview: results/index.md
       - results/fidelity.md
+      - results/rules.md
       - results/speed.md
       - results/rl.md
       - results/improving-agents.md

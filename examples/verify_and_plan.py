@@ -13,6 +13,7 @@ import gymnasium as gym
 import wmgym
 from wmgym.wrappers import VerifyActions
 
+SHORT_TYPES = ("find-", "lifespan-", "chemistry-mix-paint-secondary-color/", "use-thermometer/")
 careful = wmgym.load_agent("scripted", "ScienceWorld")
 
 
@@ -38,8 +39,8 @@ def hasty(transcript):
 
 
 if __name__ == "__main__":
-    covered = [task for task in wmgym.tasks("ScienceWorld", "test") if careful.covers(task)]
-    tasks = sorted(Random(0).sample(covered, int(sys.argv[1]) if sys.argv[1:] else 100))
+    short_tasks = [task for task in wmgym.tasks("ScienceWorld", "test") if task.startswith(SHORT_TYPES)]
+    tasks = sorted(Random(0).sample(short_tasks, int(sys.argv[1]) if sys.argv[1:] else 100))
     with gym.make("wmgym/ScienceWorld-Real-v0") as real:
         alone = list(wmgym.rollout(VerifyActions(real, budget=0), hasty, tasks=tasks))
         for budget in (2, 4, 10):

@@ -62,10 +62,9 @@ def main(options):
     adapted = run("train", drifted, "--base", "bundled", "--steps", options.steps, out=folder / "adapted")
     reinforced = reinforce(adapted, drifted, folder / "reinforced", options.rl_steps)
 
-    covered = filter(wmgym.load_agent("scripted", TARGET).covers, wmgym.tasks(TARGET, "test"))
     with gym.make(f"wmgym/{TARGET}-Real-v0") as real:
         test_episodes = list(
-            wmgym.rollout(real, "scripted", tasks=sorted(Random(0).sample(list(covered), options.scored)))
+            wmgym.rollout(real, "scripted", tasks=sorted(Random(0).sample(wmgym.tasks(TARGET, "test"), options.scored)))
         )
     scores = [list(score_drift(name, test_episodes)) for name in ("bundled", f"hf:{adapted}", f"hf:{reinforced}")]
     for stage, before, after in zip(("adaptation", "RL"), scores, scores[1:], strict=False):

@@ -42,8 +42,7 @@ def main(options):
         warm, folder / "real-chats.jsonl", folder / "early", options.epochs, rate
     )
 
-    covered = filter(wmgym.load_agent("scripted", TARGET).covers, wmgym.tasks(TARGET, "test"))
-    tasks = sorted(Random(0).sample(list(covered), options.scored))
+    tasks = sorted(Random(0).sample(wmgym.tasks(TARGET, "test"), options.scored))
     plays = {
         name: play_in_real_env(policy, TARGET, tasks, SMALL_PROMPT, max_steps=25) for name, policy in policies.items()
     }

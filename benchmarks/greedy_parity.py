@@ -40,6 +40,7 @@ def main() -> None:
         )
         hf_tokens = output.sequences[0, len(prompt) :].tolist()
         text, outcome = model.episode_tokenizer.read(hf_tokens[:-1])
+        text = model.episode_tokenizer.context_config.symbols_of(episode.scenario).decode(text)
         if (envs.envs[0].unwrapped.target.normalise(text), outcome) == (turn.observation, turn.outcome):
             counts["equal"] += 1
             continue

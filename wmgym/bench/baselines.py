@@ -45,7 +45,8 @@ class BaselineModel:
         """Return one prediction per query."""
         replies = self.complete(queries, [self.model.prompt(query) for query in queries])
         parts = (pack_tokens(tokens).partition(chr(self.model.episode_tokenizer.end)) for tokens in replies)
-        return [self.model.prediction(Reply(tokens=tokens, finished=bool(end))) for tokens, end, _ in parts]
+        parsed = (Reply(tokens=tokens, finished=bool(end)) for tokens, end, _ in parts)
+        return list(map(self.model.prediction, queries, parsed))
 
 
 @contextmanager

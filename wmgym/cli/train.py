@@ -1,17 +1,20 @@
 """`wmgym train`."""
 
-from contextlib import closing
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from wmgym.cli.options import Targets
+from wmgym.cli.options import Data, TargetOptions, Targets, build_target
 from wmgym.cli.terminal import progress_bars, stage_bars
-from wmgym.core.errors import ConfigError
+from wmgym.core.episode import Episode
+from wmgym.core.errors import ConfigError, check_int
 from wmgym.core.registry import registered_name
-from wmgym.training.config import DEFAULT_BLOCK, FineTuneConfig, TrainConfig
+from wmgym.training.config import DEFAULT_BLOCK, MAX_PROBES, FineTuneConfig, TrainConfig
+from wmgym.training.loop import Status
 
 
 def train(
@@ -51,6 +54,12 @@ def train(
     block: Annotated[
         int | None, Option(help=f"With --objective diffusion, the largest block. Default: {DEFAULT_BLOCK} tokens.")
     ] = None,
+    mistake_rounds: Annotated[
+        int, Option(help="Stop this many times to probe the model, and also train on what it gets wrong.")
+    ] = 0,
+    probes: Annotated[int, Option(help="With --mistake-rounds, how many plays to try in each round.")] = 2000,
+    data: Data = None,
+    settings: TargetOptions = None,
 ) -> None:
     """Train a small world model from scratch, or fine-tune a pretrained one.
 
@@ -81,16 +90,42 @@ def train(
         bf16=bf16,
         compile=compiled,
         block=block,
+        mistake_rounds=mistake_rounds,
     )
     for name in target or ():
         registered_name(name)
-    from wmgym.training.setup import prepare_training  # It imports torch, which the other commands may not need.
+    check_int("--probes", probes, most=MAX_PROBES)
+    if (data or settings) and not mistake_rounds:
+        raise ConfigError("--data and --option are only for finding mistakes; pass --mistake-rounds")
+    # These import torch, which the other commands may not need.
+    from wmgym.evaluation.mining import MistakeMiner
+    from wmgym.training.setup import prepare_training
+    from wmgym.training.texts import split_files
 
-    with stage_bars() as advance:
-        progress = partial(advance, "Reading episodes")
-        summary, run = prepare_training(files, out, config, fine_tune, resume=resume, progress=progress)
-    print(summary, flush=True)
-    with progress_bars() as bars, closing(run):
+    with ExitStack() as stack:
+        find_mistakes = None
+        if mistake_rounds:
+            make_target = partial(build_target, data=data, settings=settings)
+            miner = MistakeMiner(split_files(files)[0], make_target, mistake_rounds, probes, seed)
+            find_mistakes = partial(_report_mistakes, stack.enter_context(closing(miner)).find_mistakes)
+        with stage_bars() as advance:
+            progress = partial(advance, "Reading episodes")
+            summary, run = prepare_training(
+                files, out, config, fine_tune, resume=resume, progress=progress, find_mistakes=find_mistakes
+            )
+        print(summary, flush=True)
+        _show_progress(stack.enter_context(closing(run)), config)
+    print(f"Wrote {out}; use it with --model {'diffusion' if diffusion else 'hf'}:{out}")
+
+
+def _report_mistakes(find: Callable[[str, int], Iterable[Episode]], model: str, number: int) -> list[Episode]:
+    episodes = list(find(model, number))
+    print(f"Round {number}: training on {len(episodes):,} mistakes and their twins", flush=True)
+    return episodes
+
+
+def _show_progress(run: Iterable[Status], config: TrainConfig) -> None:
+    with progress_bars() as bars:
         bar = bars.add_task("Training", total=1, detail="")
         for status in run:
             detail = f"step {status.step:,}, loss {status.loss:.4f}"
@@ -98,4 +133,3 @@ def train(
             if status.exact_match is not None:
                 match = f"exact match {status.exact_match:.2%} on {status.scored_steps:,} held-out steps"
                 bars.console.print(f"{detail}, {status.tokens:,} tokens, {match}", soft_wrap=True)
-    print(f"Wrote {out}; use it with --model {'diffusion' if diffusion else 'hf'}:{out}")

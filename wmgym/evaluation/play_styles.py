@@ -22,7 +22,7 @@ _RISK = 0.05
 """The chance of keeping noise that ends the episode or derails the gold path. More would make episodes short."""
 _MAX_GOLD_STEPS = 200
 _MENU_OPTION = re.compile(r"^(\d+):", re.MULTILINE)
-_SYNONYMS = (
+SYNONYMS = (
     ("take", "pick up", "get", "grab"),
     ("put", "move", "place", "insert"),
     ("drop", "put down", "discard"),
@@ -204,7 +204,7 @@ class Player:
         place = rng.randint(1, max(1, len(words) - 1))
         synonyms = [
             f" {action} ".replace(f" {word} ", f" {other} ", 1).strip()
-            for group in _SYNONYMS
+            for group in SYNONYMS
             for word in group
             for other in group
             if other != word and f" {word} " in f" {action} "

@@ -102,7 +102,10 @@ class Checkpoint:
             metadata["other_targets"] = {name: tokenizer.template.source for name, tokenizer in others}
         for name, tokenizer in self.tokenizers.items():
             if tokenizer.context_config != ContextConfig():
-                metadata.setdefault("readings", {})[name] = asdict(tokenizer.context_config)
+                reading = asdict(tokenizer.context_config)
+                metadata.setdefault("readings", {})[name] = {
+                    key: value for key, value in reading.items() if value or key != "symbols"
+                }
         if self.block:
             metadata["block"] = self.block
         return metadata

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import weakref
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wmgym.core.errors import ConfigError, ModelError, check_int, short_repr
 from wmgym.core.pin import refuse_pins
@@ -17,10 +19,13 @@ from wmgym.inference.decoder import Decoder, Reply
 from wmgym.inference.runner import make_runner
 from wmgym.inference.tokens import Tokens, pack_tokens
 from wmgym.models.checkpoint import Checkpoint
+from wmgym.prompts.symbols import Symbols
 
 MAX_REPLY_TOKENS = 512
 MEMORY_GIB = 3.0
 _RECENT_SCENARIOS = 16
+_DROPPED_AT_ONCE = 2048
+"""An episode that has outgrown the context loses its oldest turns in runs of this many tokens."""
 _PACKAGE = Path(__file__).absolute().parent.parent
 
 
@@ -29,7 +34,14 @@ class _ScenarioPrefix:
     """A scenario's tokens. Histories keep it alive. When the last of them is gone, its group leaves the KV cache."""
 
     tokens: Tokens
+    symbols: Symbols
     group: object
+
+
+class _Prompt(NamedTuple):
+    prefix: _ScenarioPrefix
+    tokens: Tokens
+    dropped: int
 
 
 class LearnedModel:
@@ -63,6 +75,8 @@ class LearnedModel:
         runner = make_runner(self.config, checkpoint.weights, device, threads)
         self.decoder = Decoder(runner, chr(self.episode_tokenizer.end), int(memory_gib * 2**30))
         self.steerable = "steering" in self.episode_tokenizer.template.source
+        # A long RL run must not stop on one step of a bundled game. Half of a tool's reply would be of no use.
+        self._cuts_replies = name == "bundled" and self.episode_tokenizer.context_config.history
         self._arguments = (self.folder, name, device, target, memory_gib, threads)
         self._prefixes = weakref.WeakValueDictionary[str, _ScenarioPrefix]()
         # These keep prefixes alive, for a task that is played again soon and for callers who rebuild their histories.
@@ -72,20 +86,17 @@ class LearnedModel:
         """Return a prediction for each query. Its confidence is the model's probability of the whole reply."""
         refuse_pins(self, queries)
         prompts = [self._build_prompt(query) for query in queries]
-        self._in_last_batch = [prefix for prefix, _ in prompts]
-        replies = self.decoder.complete([(prefix.group, tokens) for prefix, tokens in prompts], MAX_REPLY_TOKENS)
-        return [self.prediction(reply) for reply in replies]
+        self._in_last_batch = [prompt.prefix for prompt in prompts]
+        replies = self.decoder.complete([(prompt.prefix.group, prompt.tokens) for prompt in prompts], MAX_REPLY_TOKENS)
+        return list(map(self._read, prompts, replies))
 
     def prompt(self, query: Query) -> list[int]:
         """Return the token ids that the model reads for a query."""
-        return list(map(ord, self._build_prompt(query)[1]))
+        return list(map(ord, self._build_prompt(query).tokens))
 
-    def prediction(self, reply: Reply) -> Prediction:
-        """Parse a reply of the decoder."""
-        if not reply.finished:
-            raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
-        observation, outcome = self.episode_tokenizer.read(list(map(ord, reply.tokens)))
-        return Prediction(observation=observation, outcome=outcome, confidence=reply.probability)
+    def prediction(self, query: Query, reply: Reply) -> Prediction:
+        """Parse the reply of another runtime to `prompt(query)`."""
+        return self._read(self._build_prompt(query), reply)
 
     def needed_flops(self) -> int:
         """Return the floating-point operations of the replies so far, without rejected drafts."""
@@ -95,32 +106,47 @@ class LearnedModel:
         per_choice = config.vocab_size * config.hidden_size
         return 2 * (stats.kept * per_token + stats.attended * per_pair + stats.written * per_choice)
 
-    def _build_prompt(self, query: Query) -> tuple[_ScenarioPrefix, Tokens]:
+    def _read(self, prompt: _Prompt, reply: Reply) -> Prediction:
+        text, outcome = self.episode_tokenizer.read(list(map(ord, reply.tokens)))
+        observation, dropped = prompt.prefix.symbols.decode(text), prompt.dropped
+        if reply.finished:
+            return Prediction(observation=observation, outcome=outcome, confidence=reply.probability, dropped=dropped)
+        if not self._cuts_replies:
+            raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
+        return Prediction(observation=_without_repeats(observation), confidence=0.0, dropped=dropped)
+
+    def _build_prompt(self, query: Query) -> _Prompt:
         tokenizer, scenario = self.episode_tokenizer, query.scenario
+        prefix = self._get_prefix(scenario)
 
         def add_turn(link: Any, turn: Turn) -> Any:
             if turn.screened:
                 return link
+            turn = prefix.symbols.encode_turn(turn)
             return pack_tokens(tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn)), link
 
         history = query.history if tokenizer.context_config.history else History()
         # A linked list from the newest turn back to the prefix, so that an episode's steps share their tokens.
-        link = history.fold((tokenizer, scenario.digest), lambda: self._get_prefix(scenario), add_turn)
-        chunks = [pack_tokens(tokenizer.question(query.action, query.notes))]
+        link, turns = history.fold((tokenizer, scenario.digest), lambda: prefix, add_turn), []
         while type(link) is tuple:
             chunk, link = link
-            chunks.append(chunk)
-        tokens = link.tokens + "".join(reversed(chunks))
+            turns.append(chunk)
+        turns.reverse()
+        question = pack_tokens(tokenizer.question(*map(prefix.symbols.encode, (query.action, query.notes))))
         context = self.config.max_position_embeddings
-        if len(tokens) + MAX_REPLY_TOKENS > context:
-            part = "episode" if tokenizer.context_config.history else "step"
-            raise ModelError(f"the {part} has outgrown the {context} tokens that model {self.name} reads")
-        return link, tokens
+        room = context - MAX_REPLY_TOKENS - len(prefix.tokens)
+        if self._cuts_replies and len(question) > MAX_REPLY_TOKENS:
+            question = question[: MAX_REPLY_TOKENS - 1] + question[-1]
+        if len(question) > room:
+            raise ModelError(f"the step has outgrown the {context} tokens that model {self.name} reads")
+        dropped = _count_dropped(turns, room - len(question))
+        return _Prompt(prefix, prefix.tokens + "".join(turns[dropped:]) + question, dropped)
 
     def _get_prefix(self, scenario: Scenario) -> _ScenarioPrefix:
         if (prefix := self._prefixes.get(scenario.digest)) is None:
-            prefix = _ScenarioPrefix(pack_tokens(self.episode_tokenizer.opening(scenario)), group=object())
-            self._prefixes[scenario.digest] = prefix
+            tokenizer = self.episode_tokenizer
+            tokens, symbols = pack_tokens(tokenizer.opening(scenario)), tokenizer.context_config.symbols_of(scenario)
+            prefix = self._prefixes[scenario.digest] = _ScenarioPrefix(tokens, symbols, group=object())
             weakref.finalize(prefix, self.decoder.kv_cache.release, prefix.group)
             self._recent.append(prefix)
         return prefix
@@ -133,6 +159,21 @@ class LearnedModel:
         # A bundled folder is stored as a relative path, because another machine may have the package elsewhere.
         folder, *arguments = self._arguments
         return _unpickle, (folder.relative_to(_PACKAGE) if folder.is_relative_to(_PACKAGE) else folder, *arguments)
+
+
+def _count_dropped(turns: Sequence[Tokens], room: int) -> int:
+    """Return how many of the oldest turns to leave out. They go in large runs, so that the KV cache stays useful."""
+    excess = sum(map(len, turns)) - room
+    if excess <= 0:
+        return 0
+    to_drop = math.ceil(excess / _DROPPED_AT_ONCE) * _DROPPED_AT_ONCE
+    return min(len(turns), bisect_left(list(accumulate(map(len, turns))), to_drop) + 1)
+
+
+def _without_repeats(reply: str) -> str:
+    """Return the distinct lines of a reply that did not end. Its last line is incomplete, unless it is the only one."""
+    lines = reply.split("\n")
+    return "\n".join(dict.fromkeys(lines[:-1] or lines))
 
 
 def _unpickle(folder: Path, *arguments: Any) -> LearnedModel:

@@ -68,6 +68,7 @@ class PromptedModel:
 
     def _prediction(self, query: Query, answer: Answer) -> Prediction:
         observation, outcome = self.prompter.format.read(answer.text)
+        observation = self.prompter.symbols_of(query.scenario).decode(observation)
         if outcome == Outcome.SUCCESS and escape_tags(query.action) != query.action:
             outcome = Outcome.ONGOING  # An action that contains a tag is a prompt injection, and must not win.
         return Prediction(

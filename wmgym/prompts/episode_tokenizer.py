@@ -5,7 +5,7 @@ called the opening, the question and the answer. An answer that ends the episode
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +13,9 @@ from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers import Tokenizer
 
+from wmgym.core.episode import Episode
 from wmgym.core.records import Outcome, Scenario, Turn, model_turns, with_notes
+from wmgym.prompts.symbols import Symbols, compile_template, symbols_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,22 +25,29 @@ class ContextConfig:
     Attributes:
         history: If false, the model reads each step alone, because the notes of the step hold all that it needs.
         omit: A regular expression for the text to remove from an action and its notes.
+        symbols: The source of a `SymbolTemplate`. The model reads and writes all text with these symbols.
     """
 
     history: bool = True
     omit: str = ""
+    symbols: str = ""
 
     def __post_init__(self) -> None:
         re.compile(self.omit)
+        compile_template(self.symbols)
+
+    def symbols_of(self, scenario: Scenario) -> Symbols:
+        """Return the symbols of a scenario."""
+        return symbols_of(self.symbols, scenario)
 
     def question(self, action: str, notes: str) -> str:
         """Return the text that the model answers."""
         text = with_notes(action, notes)
         return re.sub(self.omit, "", text) if self.omit else text
 
-    def examples(self, turns: Iterable[Turn]) -> list[list[Turn]]:
-        """Group turns into training examples. Without `history`, a turn that has no notes never reaches the model."""
-        answered = model_turns(turns)
+    def examples(self, episode: Episode) -> list[list[Turn]]:
+        """Group turns, with symbols, into training examples. Without `history`, only turns with notes count."""
+        answered = list(map(self.symbols_of(episode.scenario).encode_turn, model_turns(episode.turns)))
         return [answered] if self.history else [[turn] for turn in answered if turn.notes]
 
 
@@ -77,7 +86,7 @@ def parse_reply(text: str) -> tuple[str, Outcome]:
 
 
 class EpisodeTokenizer:
-    """Translates between records and token ids."""
+    """Translates between records and token ids. Only `opening` puts in the symbols. Other texts must have them."""
 
     def __init__(
         self, tokenizer: Tokenizer, template: ScenarioTemplate, context_config: ContextConfig | None = None
@@ -92,7 +101,8 @@ class EpisodeTokenizer:
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
         """Return the tokens before the first action."""
-        return (*self._encode_uncached(self.template.render(scenario)), self.end)
+        text = self.context_config.symbols_of(scenario).encode(self.template.render(scenario))
+        return (*self._encode_uncached(text), self.end)
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """Return the tokens after which the model answers an action."""

@@ -9,13 +9,14 @@ from typing import Any, Literal
 
 from jinja2 import StrictUndefined, Template, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from wmgym.core.errors import ConfigError, DataError, ModelError, reraise_as, short_repr
 from wmgym.core.records import Outcome
 from wmgym.core.target import Target
 from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.messages import escape_tags
+from wmgym.prompts.symbols import compile_template
 
 STORED_FORMAT_FILE = "wmgym_prompt.json"
 """The file in which a fine-tuned checkpoint stores the format that it was trained on."""
@@ -46,6 +47,8 @@ class PromptFormat(BaseModel):
     fences: bool = False
     implied_by: str | None = None
     settings: dict[str, JsonValue] = {}
+    # An empty value is not stored, so that run folders from before this key still count as the same run.
+    symbols: str = Field(default="", exclude_if=lambda source: not source)
 
     @cached_property
     def variables(self) -> set[str]:
@@ -123,6 +126,7 @@ def _read_format(path: Path) -> PromptFormat:
             prompt_format = PromptFormat.model_validate({"name": path.stem} | keys)
         except ValidationError as error:
             raise ValueError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
+        compile_template(prompt_format.symbols)
         if not prompt_format.variables & {"action", "call"}:
             raise ValueError("no template shows the action")
     return prompt_format
@@ -137,7 +141,11 @@ def _read_checkpoint_formats(folder: Path) -> dict[str | None, PromptFormat]:
     with reraise_as(DataError, f"checkpoint {folder} is damaged"):
         metadata = json.loads((folder / "wmgym.json").read_bytes())
         sources = {metadata["target"]: metadata["scenario"]} | metadata.get("other_targets", {})
-        return {name: PromptFormat(name="bundled", system=text.removesuffix("\n")) for name, text in sources.items()}
+        symbols = {name: reading.get("symbols", "") for name, reading in metadata.get("readings", {}).items()}
+        return {
+            name: PromptFormat(name="bundled", system=text.removesuffix("\n"), symbols=symbols.get(name, ""))
+            for name, text in sources.items()
+        }
 
 
 def _format_for_target(formats: dict[str | None, PromptFormat], target: Target | None) -> PromptFormat:

@@ -39,7 +39,7 @@ class PromptFile:
             apart=keys.get("apart"),
             words=ScenarioTemplate(keys["words"]) if "words" in keys else None,
             swap=tuple(map(ScenarioTemplate, keys.get("swap", ()))),
-            context_config=ContextConfig(history=keys.get("history", True), omit=keys.get("omit", "")),
+            context_config=ContextConfig(**{key: keys[key] for key in ("history", "omit", "symbols") if key in keys}),
         )
 
     def fill_placeholders(self, scenarios: Iterable[Scenario]) -> PromptFile:

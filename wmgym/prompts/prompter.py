@@ -21,6 +21,7 @@ from wmgym.core.target import Target
 from wmgym.llm.messages import Message, Question, escape_tags, kept_turn_indices
 from wmgym.prompts.format import PromptFormat, render
 from wmgym.prompts.prompt_file import PromptFile
+from wmgym.prompts.symbols import Symbols, symbols_of
 
 _MAX_CACHED_SCENARIOS = 256
 MAX_TRANSITIONS = 1_000_000
@@ -56,17 +57,26 @@ class Prompter:
                 for i in kept:
                     chat += self._turn_messages(i + 1, turns[i].action, turns[i].notes, turns[i].reply)
             action = with_notes(render(self.format.user, variables), escape_tags(query.notes))
-            return [*chat, Message(role="user", content=action)]
+            chat.append(Message(role="user", content=action))
+            if not self.format.symbols:
+                return chat
+            encode = self.symbols_of(query.scenario).encode
+            return [Message(role=message["role"], content=encode(message["content"])) for message in chat]
 
         return Question(messages=messages, turns=len(turns), seed=query.seed, check=self.format.read)
+
+    def symbols_of(self, scenario: Scenario) -> Symbols:
+        """Return the symbols in which the model reads and writes this scenario's episodes."""
+        return symbols_of(self.format.symbols, scenario)
 
     def training_examples(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """Yield a training example for each step that a model would answer: the question, the reply and the turn."""
         history, template = History(), self.format.reply or self.format.assistant
         for turn in model_turns(episode.turns):
             query = Query(scenario=episode.scenario, history=history, action=turn.action, notes=turn.notes)
-            reply = render(template, vars(turn) | {"observation": turn.reply})
-            yield self.question(query), Message(role="assistant", content=reply), turn
+            written = self.symbols_of(episode.scenario).encode_turn(turn)
+            reply = render(template, vars(written) | {"observation": written.reply})
+            yield self.question(query), Message(role="assistant", content=reply), written
             history = history.append(turn)
 
     def _render_turn(self, number: int, action: str, notes: str, observation: str) -> Sequence[Message]:

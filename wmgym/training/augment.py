@@ -57,7 +57,8 @@ def find_swaps(samples: Sequence[tuple[Sequence[Episode], EpisodeTokenizer, Sequ
         max_tasks = _COMMON_SHARE * len(scenarios) if templates else 0
         fixed.update(token for token, tasks in task_counts.items() if tasks > max_tasks)
         for episode in episodes:
-            answered = {token for turn in episode.turns for token in tokenizer.answer(turn)}
+            turns = map(tokenizer.context_config.symbols_of(episode.scenario).encode_turn, episode.turns)
+            answered = {token for turn in turns for token in tokenizer.answer(turn)}
             fixed |= answered - openings[episode.scenario.digest]
     groups = defaultdict(list)
     for token in sorted(sources.keys() - fixed):
@@ -99,7 +100,7 @@ def find_copied(samples: Mapping[str, Sequence[Episode]], tokenizers: Mapping[st
         if tokenizer.context_config.history:
             continue
         for episode in samples.get(target, ())[:_SAMPLED_EPISODES]:
-            for [turn] in tokenizer.context_config.examples(episode.turns):
+            for [turn] in tokenizer.context_config.examples(episode):
                 answer = set(tokenizer.answer(turn))
                 written.update(answer)
                 copied.update(answer.intersection(tokenizer.question(turn.action, turn.notes)))

@@ -10,6 +10,8 @@ from wmgym.models.diffusion.settings import MAX_BLOCK
 from wmgym.prompts.format import STORED_FORMAT_FILE
 
 DEFAULT_BLOCK = 16
+MAX_MISTAKE_ROUNDS = 1000
+MAX_PROBES = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,7 @@ class TrainConfig:
 
     Attributes:
         block: The largest block of the masked-diffusion objective. `None` means the autoregressive objective.
+        mistake_rounds: How many times training stops to look for the model's mistakes.
     """
 
     minutes: float | None = None
@@ -32,6 +35,7 @@ class TrainConfig:
     bf16: bool = False
     compile: bool = False
     block: int | None = None
+    mistake_rounds: int = 0
 
     def __post_init__(self) -> None:
         if self.minutes is None and self.steps is None:
@@ -40,6 +44,7 @@ class TrainConfig:
             if (value := getattr(self, name)) is not None and not 0 < value < float("inf"):
                 raise ConfigError(f"{name} (--{name.replace('_', '-')}) must be a number above 0, got {value}")
         check_int("seed (--seed)", self.seed, least=0)
+        check_int("mistake_rounds (--mistake-rounds)", self.mistake_rounds, least=0, most=MAX_MISTAKE_ROUNDS)
         if self.block is not None:
             check_int("block (--block)", self.block, most=MAX_BLOCK)
         if self.width % 32:

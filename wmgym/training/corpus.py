@@ -67,9 +67,9 @@ class Corpus:
                 warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
             if skipped:
                 warnings.warn(f"skipped {skipped:,} steps of {file} over {MAX_STEP_TOKENS:,} tokens", stacklevel=2)
-            for row, index, is_held_out in zip(rows, indices, held_out, strict=True):
-                if row.max() >= 0 and (is_held_out or limit is None or index < limit):
-                    (corpus.held_out if is_held_out else corpus.training).append(row)
+            for row, index, held in zip(rows, indices, held_out, strict=True):
+                if row.max() >= 0 and (held or limit is None or index < limit):
+                    (corpus.held_out if held else corpus.training).append(row)
         first = next(iter(tokenizers.values()))
         for tokens in read_passages(texts, lambda text: first.tokenizer.encode(text).ids, first.end):
             corpus.training.append(np.array(tokens, dtype=np.int16))
@@ -78,10 +78,15 @@ class Corpus:
         return corpus
 
 
+def is_held_out(task: str) -> bool:
+    """Return whether a task is kept out of training."""
+    return zlib.crc32(task.encode(errors="replace")) % HELD_OUT_EVERY == 0
+
+
 def tokenize(episode: Episode, episode_tokenizer: EpisodeTokenizer) -> Iterator[Row]:
     """Yield an episode's rows, each cut at `MAX_TOKENS`."""
     opening = [~token for token in episode_tokenizer.opening(episode.scenario)]
-    for turns in episode_tokenizer.context_config.examples(episode.turns):
+    for turns in episode_tokenizer.context_config.examples(episode):
         tokens = opening.copy()
         for turn in turns:
             tokens += [~token for token in episode_tokenizer.question(turn.action, turn.notes)]
@@ -148,7 +153,7 @@ def _tokenize_file(
                 distinct_steps.add(row.tobytes())
             rows.append(row)
             indices.append(index)
-            held_out.append(zlib.crc32(episode.task.encode(errors="replace")) % HELD_OUT_EVERY == 0)
+            held_out.append(is_held_out(episode.task))
     if rows:
         ends = np.cumsum([len(row) for row in rows])
         with atomic_write(path) as partial, partial.open("wb") as out:

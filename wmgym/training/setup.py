@@ -11,7 +11,7 @@ from wmgym.training.config import FineTuneConfig, TrainConfig
 from wmgym.training.corpus import Corpus
 from wmgym.training.loop import Status
 from wmgym.training.texts import split_files
-from wmgym.training.trainer import make_trainer
+from wmgym.training.trainer import FindMistakes, make_trainer
 
 
 def prepare_training(
@@ -22,6 +22,7 @@ def prepare_training(
     *,
     resume: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    find_mistakes: FindMistakes | None = None,
 ) -> tuple[str, Generator[Status, None, None]]:
     """Read episode files and texts. Return a summary of them, and a generator that trains a model into `folder`.
 
@@ -30,6 +31,8 @@ def prepare_training(
     _check_options(config, fine_tune)
     files, texts = split_files(paths)
     if fine_tune and fine_tune.uses_transformers(folder):
+        if config.mistake_rounds:
+            raise ConfigError("mistake_rounds (--mistake-rounds) is only for small models")
         with require_extra("hf", "base (--base)"):
             from wmgym.training.finetune import make_fine_tuner
         tuner, examples, summary = make_fine_tuner(files, texts, folder, config, fine_tune, resume, progress)
@@ -47,7 +50,7 @@ def prepare_training(
         unit += " and passages"
     tokens = sum(map(len, corpus.training))
     summary = f"{len(corpus.training):,} {unit} of {tokens:,} tokens; {len(corpus.held_out):,} held out"
-    return summary, trainer.run(corpus)
+    return summary, trainer.run(corpus, find_mistakes)
 
 
 def _check_options(config: TrainConfig, fine_tune: FineTuneConfig | None) -> None:

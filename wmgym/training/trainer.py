@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from wmgym.core.episode import Episode, read_episodes
+from wmgym.core.episode import Episode, read_episodes, write_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.files import atomic_write
 from wmgym.core.records import Scenario
@@ -25,9 +25,10 @@ from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
 from wmgym.prompts.prompt_file import DEFAULT_PROMPT, PromptFile
 from wmgym.training.augment import FIRST_COPY_BATCHES, Swaps, augment_batches, find_copied, find_swaps, scramble_rows
 from wmgym.training.config import TrainConfig
-from wmgym.training.corpus import Corpus, Row, endless_batches, make_batches, to_tensors
+from wmgym.training.corpus import Corpus, Row, endless_batches, make_batches, to_tensors, tokenize
 from wmgym.training.denoising import DenoisingModel
 from wmgym.training.loop import STATE_FILE, Status, TrainingLoop
+from wmgym.training.mistakes import mix_in_mistakes
 from wmgym.training.muon import Muon
 from wmgym.training.trainable import TrainableModel
 from wmgym.training.vocabulary import count_texts, part_ids, train_tokenizer
@@ -39,6 +40,9 @@ VOCABULARY_EPISODES = 10_000
 """The tokenizer is made from this many episodes of each file."""
 ROPE_BASE = 2e6
 """A large base leaves half of each head's dimensions almost unrotated, so they can match a name at any position."""
+
+FindMistakes = Callable[[str, int], Iterable[Episode]]
+"""Takes the name of the model so far and the number of a round, and returns true episodes that the model gets wrong."""
 
 
 class Trainer(TrainingLoop[Sequence[Row]]):
@@ -69,13 +73,21 @@ class Trainer(TrainingLoop[Sequence[Row]]):
             for block in model.network.blocks:
                 block.compile(dynamic=True)
 
-    def run(self, corpus: Corpus) -> Generator[Status, None, None]:
-        """Train on a corpus, as `fit` describes."""
+    def run(self, corpus: Corpus, find_mistakes: FindMistakes | None = None) -> Generator[Status, None, None]:
+        """Train on a corpus, as `fit` describes, and on the mistakes that `find_mistakes` finds in each round."""
         config, tokenizer = self.config, next(iter(self.tokenizers.values())).tokenizer
         scramble = partial(scramble_rows, self.copied, tokenizer) if self.copied else None
         stream = endless_batches(corpus.training, config.batch_tokens, config.seed, scramble)
         if self.swaps or self.copied:
             stream = augment_batches(stream, self.swaps, tokenizer, config.batch_tokens, config.seed, self.copy_batches)
+        if find_mistakes:
+            stream = mix_in_mistakes(
+                stream,
+                config.mistake_rounds,
+                lambda step: config.progress(step, self.status.seconds),
+                partial(self._read_mistakes, find_mistakes),
+                config.batch_tokens,
+            )
         return self.fit(stream, lambda: self.evaluate(corpus.held_out))
 
     def save(self) -> None:
@@ -109,6 +121,15 @@ class Trainer(TrainingLoop[Sequence[Row]]):
             counts = [self.model.count_errors(*to_tensors(batch, self.config.device)) for batch in batches]
         wrong, steps = sum(wrong for wrong, _ in counts), sum(steps for _, steps in counts)
         return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
+
+    def _read_mistakes(self, find_mistakes: FindMistakes, number: int) -> list[Row]:
+        """Return the rows of a round. Its episodes are kept in the model's folder, so a resumed run reuses them."""
+        path = self.folder / "mistakes" / f"round-{number}.jsonl"
+        if not path.exists():
+            self.save()
+            write_episodes(path, find_mistakes(f"{'diffusion' if self.model.block else 'hf'}:{self.folder}", number))
+        rows = (row for episode in read_episodes(path) for row in tokenize(episode, self.tokenizers[episode.target]))
+        return [row for row in rows if row.max() >= 0]
 
     def _update(self, batch: Sequence[Row]) -> tuple[int, float]:
         config, status = self.config, self.status

@@ -40,9 +40,10 @@ def count_texts(episodes: Iterable[Episode], prompt: PromptFile) -> tuple[Counte
     """Count how often the env wrote each scenario and answer, and how often agents typed each action."""
     written, typed, openings = Counter[str](), Counter[str](), dict[str, str]()
     for episode in episodes:
+        symbols = prompt.context_config.symbols_of(episode.scenario)
         if (digest := episode.scenario.digest) not in openings:
-            openings[digest] = prompt.scenario.render(episode.scenario)
-        turns = [turn for example in prompt.context_config.examples(episode.turns) for turn in example]
+            openings[digest] = symbols.encode(prompt.scenario.render(episode.scenario))
+        turns = [turn for example in prompt.context_config.examples(episode) for turn in example]
         if not prompt.context_config.history:
             turns = [turn for turn in turns if len(turn.notes) + len(turn.reply) <= _MAX_STEP_CHARACTERS]
         written.update([openings[digest], *map(reply_text, turns)])

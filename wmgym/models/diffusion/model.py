@@ -98,12 +98,16 @@ class DiffusionModel:
     def _answer(self, query: Query) -> Job[Prediction]:
         prompt, dropped = self.codec.prompt(query)
         sampler = Sampler(self.denoiser, self._sampling, prompt, query.seed)
+        symbols = self.codec.symbols_of(query.scenario)
         if query.pin:
-            return replace((yield from write_pinned(sampler, self.codec, Pin.of(query.pin))), dropped=dropped)
+            pin = Pin.of(query.pin)
+            pin = replace(pin, prefix=symbols.encode(pin.prefix), suffix=symbols.encode(pin.suffix))
+            pinned = yield from write_pinned(sampler, self.codec, pin)
+            return replace(pinned, observation=symbols.decode(pinned.observation), dropped=dropped)
         draft = yield from sampler.finish(Draft(), {})
         if not draft.ended:
             raise ModelError(f"model {self.name} did not end its reply within max_tokens={self._sampling.max_tokens}")
-        observation, outcome = self.codec.read(self.codec.decode(draft.tokens))
+        observation, outcome = self.codec.read(symbols.decode(self.codec.decode(draft.tokens)))
         return Prediction(observation=observation, outcome=outcome, confidence=math.exp(draft.score), dropped=dropped)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> DiffusionModel:

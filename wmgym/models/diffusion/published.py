@@ -11,7 +11,7 @@ import transformers
 from torch import Tensor
 
 from wmgym.core.errors import ConfigError, ModelError
-from wmgym.core.records import Outcome, Query
+from wmgym.core.records import Outcome, Query, Scenario
 from wmgym.inference.tokens import Tokens, pack_tokens
 from wmgym.llm.messages import strip_reasoning
 from wmgym.llm.prefix_cache import PrefixCache, block_bias
@@ -20,6 +20,7 @@ from wmgym.llm.settings import HFSettings
 from wmgym.models.diffusion.sampler import DenoiseRequest
 from wmgym.models.diffusion.settings import PublishedSampling
 from wmgym.prompts.prompter import Prompter
+from wmgym.prompts.symbols import Symbols
 
 _TURN_ENDS = ("<|eot_id|>", "<|im_end|>", "<|role_end|>")
 
@@ -174,6 +175,10 @@ class PublishedCodec:
                     f"{len(tokens)} tokens and max_tokens={self._max_tokens} exceed the model's {model.context}"
                 )
             dropped = question.next_dropped_count(dropped)
+
+    def symbols_of(self, scenario: Scenario) -> Symbols:
+        """Return the symbols of the prompt format."""
+        return self._prompter.symbols_of(scenario)
 
     def encode(self, text: str) -> list[int]:
         """Return the tokens of a text, without special tokens."""

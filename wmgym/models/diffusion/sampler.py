@@ -15,9 +15,10 @@ from typing import Any, NamedTuple, Protocol, Self, TypeVar
 import torch
 from torch import Tensor
 
-from wmgym.core.records import Outcome, Query
+from wmgym.core.records import Outcome, Query, Scenario
 from wmgym.inference.tokens import Tokens, pack_tokens
 from wmgym.models.diffusion.settings import Sampling
+from wmgym.prompts.symbols import Symbols
 
 
 class DenoiseRequest(NamedTuple):
@@ -60,6 +61,9 @@ class Codec(Protocol):
 
     def prompt(self, query: Query) -> tuple[Tokens, int]:
         """Return the tokens that the model reads for a query, and the number of turns that were dropped to fit."""
+
+    def symbols_of(self, scenario: Scenario) -> Symbols:
+        """Return the symbols that the prompt has, and that the texts of the other methods have."""
 
     def encode(self, text: str) -> list[int]:
         """Return the tokens of a text, without special tokens."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wmgym.core.errors import ModelError
-from wmgym.core.records import Outcome, Query, model_turns
+from wmgym.core.records import Outcome, Query, Scenario, model_turns
 from wmgym.inference.eager import EagerRunner
 from wmgym.inference.kv_cache import CachedSequence, KVCache, Span
 from wmgym.inference.tokens import Tokens, pack_tokens
@@ -16,6 +16,7 @@ from wmgym.models.checkpoint import Checkpoint
 from wmgym.models.diffusion.sampler import DenoiseRequest
 from wmgym.models.diffusion.settings import Sampling
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer, parse_reply
+from wmgym.prompts.symbols import Symbols
 
 BLOCK, THRESHOLD = 8, 0.99
 
@@ -125,14 +126,18 @@ class SmallCodec:
         opening = query.history.prefix(0).fold(
             (tokenizer, scenario.digest), lambda: tokenizer.opening(scenario), lambda cached, _: cached
         )
-        ids = list(opening)
+        ids, symbols = list(opening), self.symbols_of(scenario)
         if tokenizer.context_config.history:
-            for turn in model_turns(query.history):
+            for turn in map(symbols.encode_turn, model_turns(query.history)):
                 ids += tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn)
-        ids += tokenizer.question(query.action, query.notes)
+        ids += tokenizer.question(symbols.encode(query.action), symbols.encode(query.notes))
         if len(ids) > self._max_prompt_tokens:
             raise ModelError(f"the prompt is longer than the {self._max_prompt_tokens:,} tokens that max_tokens leaves")
         return pack_tokens(ids), 0
+
+    def symbols_of(self, scenario: Scenario) -> Symbols:
+        """Return the symbols that the model was trained with."""
+        return self._tokenizer.context_config.symbols_of(scenario)
 
     def encode(self, text: str) -> list[int]:
         """Return the tokens of a text."""

@@ -131,10 +131,25 @@ def test_an_action_cannot_spell_a_control_token():
     )
 
 
-def test_an_episode_past_the_context_is_an_error(queries):
-    history = History.of([Turn(action="inventory", observation="You are not carrying anything.")] * 2000)
+def test_an_episode_past_the_context_loses_its_oldest_turns_in_runs(queries):
+    model, turn = load_bundled(), Turn(action="inventory", observation="You are not carrying anything.")
+    late = [replace(queries[0], history=History.of([turn] * count)) for count in (2000, 2001)]
+    first, second = model.predict(late)
+    assert 0 < first.dropped == second.dropped < 1000 and 5000 < len(model.prompt(late[0])) < 8192
+
+
+def test_only_a_bundled_game_model_answers_a_step_that_is_too_long(queries, monkeypatch):
+    bundled, own = wmgym.load_model("bundled", target="ALFWorld"), load_bundled()
+    endless = replace(queries[0], action="zq " * 9000)
+    assert bundled.predict([endless])[0].observation
     with pytest.raises(wmgym.ModelError, match="outgrown the 8192 tokens"):
-        load_bundled().predict([replace(queries[0], history=history)])
+        own.predict([endless])
+    monkeypatch.setattr("wmgym.models.learned.MAX_REPLY_TOKENS", 4)
+    wordy = replace(queries[0], action="look", history=History())
+    [cut] = bundled.predict([wordy])
+    assert cut.observation.startswith("You are") and (cut.confidence, cut.outcome) == (0, "ongoing")
+    with pytest.raises(wmgym.ModelError, match="did not end its reply"):
+        own.predict([wordy])
 
 
 def test_the_model_is_shared_by_copies_and_survives_pickling(queries, uncached):

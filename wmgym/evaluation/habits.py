@@ -66,6 +66,7 @@ def _try_too_early(actions: Actions, remembered: Actions, rng: Random) -> Action
 
 _HABITS: tuple[Callable[[Actions, Actions, Random], Actions], ...] = (
     _use_own_dialect,
+    _use_own_dialect,  # It has by far the most variants.
     _act_from_memory,
     _repeat_steps,
     _skip_a_verb,

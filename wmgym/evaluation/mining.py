@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -100,7 +101,8 @@ class MistakeMiner:
                 by_verb = rng.choice(list(near_misses.values()))
                 candidates.append(rng.choice(rng.choice(list(by_verb.values()))))
         safe = (actions for actions in dict.fromkeys(map(tuple, candidates)) if all(map(target.may_replay, actions)))
-        return [episode for actions in safe if (episode := _play(truth, play, actions))]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # The actions are wrong on purpose.
+            return [episode for actions in safe if (episode := _play(truth, play, actions))]
 
 
 def _read_plays(files: Sequence[Path], count: int, rng: Random) -> dict[str, list[Episode]]:

@@ -144,8 +144,10 @@ def test_only_a_bundled_game_model_answers_a_step_that_is_too_long(queries, monk
     assert bundled.predict([endless])[0].observation
     with pytest.raises(wmgym.ModelError, match="outgrown the 8192 tokens"):
         own.predict([endless])
-    monkeypatch.setattr("wmgym.models.learned.MAX_REPLY_TOKENS", 4)
-    wordy = replace(queries[0], action="look", history=History())
+    monkeypatch.setattr("wmgym.models.learned.MAX_REPLY_TOKENS", 3)
+    wordy = replace(
+        queries[0], action=f"go to {queries[0].scenario.state['receptacles'][0]['name']}", history=History()
+    )
     [cut] = bundled.predict([wordy])
     assert cut.observation.startswith("You are") and (cut.confidence, cut.outcome) == (0, "ongoing")
     with pytest.raises(wmgym.ModelError, match="did not end its reply"):

@@ -28,6 +28,7 @@ from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
 _PAGE_SIZE = 16
 _TOKENS_PER_ENV = 4096
 _TIMEOUT_SECONDS = 600
+_LLAMA_SETTINGS = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 4"
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,16 @@ def hf_continuous_batching(model: LearnedModel, envs: int) -> Iterator[BaselineM
 
 @contextmanager
 def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
-    """Run `llama-server`. Each episode keeps one slot of its prompt cache. Prompts and replies are token ids."""
+    """Run `llama-server`. Each episode keeps one slot of its prompt cache and one connection, and sends token ids."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     slots = OrderedDict[object, int]((slot, slot) for slot in range(envs))  # By task, least recently used first.
+    connections = [HTTPConnection("127.0.0.1", port) for _ in range(envs)]
 
     def ask(prompt: list[int], slot: int) -> list[int]:
         fields = {"prompt": prompt, "id_slot": slot, "n_predict": MAX_REPLY_TOKENS, "samplers": ["top_k"], "top_k": 1}
         options = {"cache_prompt": True, "return_tokens": True, "response_fields": ["tokens"]}
-        return _request(port, "POST", "/completion", fields | options)["tokens"]
+        return _request(connections[slot], "POST", "/completion", fields | options)["tokens"]
 
     def complete(queries: Sequence[Query], prompts: list[list[int]]) -> list[list[int]]:
         tasks = [query.scenario.task for query in queries]
@@ -108,6 +110,7 @@ def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
         weights, log = Path(folder, "model.gguf"), Path(folder, "log")
         _write_gguf(Checkpoint.read(model.folder), model.episode_tokenizer.end, weights)
         flags = f"--port {port} -np {envs} -c {envs * _TOKENS_PER_ENV} -t {usable_cores()} --threads-http {envs + 1}"
+        flags += f" {_LLAMA_SETTINGS}"
         command = ["llama-server", "-m", str(weights), "--host", "127.0.0.1", "--cache-ram", "0", *flags.split()]
         with log.open("wb") as output, subprocess.Popen([*command, "-lv", "1"], stdout=output, stderr=output) as server:
             try:
@@ -118,6 +121,8 @@ def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
                 yield BaselineModel(model, complete)
             finally:
                 server.kill()
+                for connection in connections:
+                    connection.close()
 
 
 def _load_hf_network(model: LearnedModel) -> Any:
@@ -128,18 +133,23 @@ def _load_hf_network(model: LearnedModel) -> Any:
 
 
 def _is_up(port: int) -> bool:
-    with suppress(OSError, ModelError):
-        return bool(_request(port, "GET", "/health"))
+    with suppress(OSError, ModelError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+        return bool(_request(connection, "GET", "/health"))
     return False
 
 
-def _request(port: int, method: str, path: str, body: object = None) -> Any:
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request(method, path, None if body is None else json.dumps(body))
+def _request(connection: HTTPConnection, method: str, path: str, body: object = None) -> Any:
+    message = (method, path, None if body is None else json.dumps(body))
+    try:
+        connection.request(*message)
         response = connection.getresponse()
-        if response.status != 200:
-            raise ModelError(f"llama-server answered {response.status}: {response.read()[:200]!r}")
-        return json.load(response)
+    except ConnectionError:  # The server closes a connection that has been idle for five seconds.
+        connection.close()
+        connection.request(*message)
+        response = connection.getresponse()
+    if response.status != 200:
+        raise ModelError(f"llama-server answered {response.status}: {response.read()[:200]!r}")
+    return json.load(response)
 
 
 def _write_gguf(checkpoint: Checkpoint, end: int, path: Path) -> None:

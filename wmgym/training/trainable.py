@@ -55,11 +55,14 @@ class TrainableModel(nn.Module):
         return [weight for weight in self.parameters() if weight.ndim == 2 and weight is not self.vectors]
 
     @torch.no_grad()
-    def init_induction_heads(self) -> None:
+    def init_induction_heads(self, *, match_names: bool = False) -> None:
         """Start with an induction circuit (Olsson et al., 2022), which a small model is slow to learn by itself.
 
         A head of the first layer records each token's predecessor. A head of the second layer finds where the current
         token was the predecessor, and copies the token at that position. Training is free to change both heads.
+
+        Args:
+            match_names: Compare and copy only the name of a token that has one, whatever its lead.
         """
         config, frequencies = self.network.config, self.network.frequencies
         size, half = config.head_dim, config.head_dim // 2
@@ -69,6 +72,10 @@ class TrainableModel(nn.Module):
         previous, current = torch.arange(1, half + 1), torch.arange(-size, 0)
         self.vectors[:, : half + 1] = 0
         self.vectors[: self.counts[0], 0] = _CONSTANT
+        if match_names:
+            nameless = self.lead_and_name[self.end, 1]
+            leads_of_names = self.parts[self.lead_and_name[:, 1] != nameless, 0].unique()
+            self.vectors[leads_of_names[:, None], current] = 0
         rows = (0, config.num_attention_heads, config.num_attention_heads + config.num_key_value_heads)
         first, second = (block for block in self.network.blocks[:2] if isinstance(block, Block))
         fast = torch.arange(half // 2)

@@ -197,8 +197,9 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
         rope_theta=ROPE_BASE,
     )
     model = _make_model(model_config, part_ids(tokenizer, names), tokenizers, config.block)
-    if swaps or copied:
-        model.init_induction_heads()
+    has_symbols = any(prompt.context_config.symbols for prompt in prompts.values())
+    if swaps or copied or has_symbols:
+        model.init_induction_heads(match_names=has_symbols)
     return Trainer(model, tokenizers, config, folder, swaps=swaps, copied=copied)
 
 

@@ -1,0 +1,153 @@
+"""Compare ways of showing ALFWorld to a small model, in short runs of equal size on the same episodes.
+
+    python benchmarks/compare_ideas.py runs/ideas
+
+Each model then runs free on training tasks that it has not seen: on ordinary play, and on spoiled wins. Run the command
+again to resume. With --score, it scores the named models and trains nothing.
+"""
+
+import argparse
+import json
+import tomllib
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import wmgym
+from wmgym import Episode, History, ModelError, Outcome, Prediction, Query, Turn
+from wmgym.core.batching import retry_individually
+from wmgym.core.records import model_turns
+from wmgym.core.registry import make_target
+from wmgym.envs.alfworld.rules import RULES
+from wmgym.envs.alfworld.target import ALFWorld
+from wmgym.evaluation.mining import MistakeMiner
+from wmgym.training.config import TrainConfig
+from wmgym.training.setup import prepare_training
+
+PLAIN = tomllib.loads(ALFWorld.prompt.read_text(encoding="utf-8"))
+# The goal's kinds become symbols. The scenario still names them in the plural, which the symbols do not replace.
+GOAL_KINDS = {
+    "symbols": """{{ symbol(state.goal.thing, "goal", "") }}
+{% if state.goal.place not in ("fridge", "microwave", "sinkbasin", "desklamp", "floorlamp") %}
+{{ symbol(state.goal.place, "place", "") }}{% endif %}""",
+    "names": r" (?:[a-z]+|⟦[a-z]+⟧) (?:[0-9]+|\*)",
+    "scenario": PLAIN["scenario"].replace(
+        "place }} *", "place }} * {{ state.goal.thing }}s * {{ state.goal.place }}s *"
+    ),
+}
+# Each thing of the goal's kinds keeps its name inside its symbol, as in "⟦goal mug 1⟧".
+GOAL_MARKS = """{% set roles = {state.goal.thing: "goal", state.goal.place: "place"} %}
+{% for name, kind in state.objects if kind in roles %}{{ symbol(name, roles[kind], name) }}{% endfor %}
+{% for each in state.receptacles if each.kind in roles %}{{ symbol(each.name, roles[each.kind], each.name) }}{% endfor %}"""
+IDEAS = {
+    "plain": {},
+    "heads": {"symbols": "{# Any template makes two attention heads start as copying heads. #}"},
+    "marks": {"symbols": GOAL_MARKS},
+    "kinds": GOAL_KINDS,
+    "state": {"symbols": GOAL_MARKS},
+}
+STATE_END = " | "
+BATCH = 128
+
+
+class Silent:
+    """A model that is always wrong, so that the miner keeps every probe."""
+
+    def predict(self, queries: Sequence[Query]) -> list[Prediction]:
+        """Say nothing."""
+        return [Prediction(observation="") for _ in queries]
+
+
+def collect(stem: Path, tasks: Sequence[str], probes: int) -> list[Path]:
+    """Write the play of `explorer` on these tasks, and near misses of its wins. Return both files."""
+    played, probed = stem.with_suffix(".jsonl"), stem.with_suffix(".probes.jsonl")
+    if not probed.exists():
+        with closing(wmgym.make_vec("wmgym/ALFWorld-Sim-v0", 1, model="rules")) as envs:
+            wmgym.write_episodes(played, wmgym.rollout(envs, "explorer", tasks=tasks))
+        with closing(MistakeMiner([played], make_target, rounds=1, probes=probes, seed=0)) as miner:
+            wmgym.write_episodes(probed, miner.find_mistakes("python:__main__:Silent", 1))
+    return [played, probed]
+
+
+def with_state(episode: Episode) -> Episode:
+    """Start each observation with where the agent is and what it holds, as the rules have it."""
+    state, turns = RULES.start(episode.scenario), []
+    for turn in model_turns(episode.turns):
+        state = RULES.step(state, turn.action)[0]
+        marks = "".join(f" {mark}" for thing, mark in sorted(state.marks) if thing == state.holding)
+        summary = f"at {next(iter(state.here), 'start')} holding {state.holding or 'nothing'}{marks}"
+        turns.append(replace(turn, observation=summary + STATE_END + turn.observation))
+    return replace(episode, turns=tuple(turns))
+
+
+def train(idea: str, files: Sequence[Path], folder: Path, steps: int) -> None:
+    """Train the model of one idea into `folder`."""
+    ALFWorld.prompt = folder.with_suffix(".toml")
+    lines = (f"{key} = {json.dumps(value)}\n" for key, value in (PLAIN | IDEAS[idea]).items())
+    ALFWorld.prompt.write_text("".join(lines), encoding="utf-8")
+    if idea == "state":
+        episodes = (with_state(episode) for file in files for episode in wmgym.read_episodes(file))
+        files = [folder.with_suffix(".jsonl")]
+        wmgym.write_episodes(files[0], episodes)
+    config = TrainConfig(steps=steps, width=64, layers=4, batch_tokens=1536, learning_rate=5e-3)
+    for _ in prepare_training(files, folder, config, resume=True)[1]:
+        pass
+
+
+def run_free(model: wmgym.WorldModel, episodes: Sequence[Episode]) -> list[list[Turn]]:
+    """Play each episode's actions in the model, which reads its own replies. Return its turns without any state."""
+    actions = [[turn.action for turn in model_turns(episode.turns)] for episode in episodes]
+    histories = [History() for _ in episodes]
+    while live := [i for i, past in enumerate(histories) if len(past) < len(actions[i]) and past.outcome == "ongoing"]:
+        live = live[:BATCH]
+        queries = [
+            Query(scenario=episodes[i].scenario, history=histories[i], action=actions[i][len(histories[i])])
+            for i in live
+        ]
+        predictions = retry_individually(model.predict, queries, ModelError, lambda *_: Prediction(observation=""))
+        for i, query, prediction in zip(live, queries, predictions, strict=True):
+            histories[i] = histories[i].append(prediction.as_turn(query.action))
+    return [
+        [replace(turn, observation=turn.observation.rpartition(STATE_END)[2]) for turn in history]
+        for history in histories
+    ]
+
+
+def score(label: str, name: str, played: Path, probed: Path) -> None:
+    """Print one row of the table. A step that the model never reached counts as wrong."""
+    model = wmgym.load_model(name, target="ALFWorld")
+    episodes, probes = list(wmgym.read_episodes(played)), list(wmgym.read_episodes(probed))
+    truths = [model_turns(episode.turns) for episode in episodes]
+    right = [sum(map(Turn.matches, *pair)) for pair in zip(run_free(model, episodes), truths, strict=True)]
+    faithful = sum(count == len(turns) for count, turns in zip(right, truths, strict=True))
+    cells = [label, f"{sum(right) / sum(map(len, truths)):.1%}", f"{faithful} of {len(episodes)}"]
+    claims = [any(turn.outcome == Outcome.SUCCESS for turn in turns) for turns in run_free(model, probes)]
+    for really_won in (False, True):
+        group = [claim for claim, probe in zip(claims, probes, strict=True) if probe.success == really_won]
+        cells.append(f"{sum(group):,} of {len(group):,}")
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    """Train and score each idea in turn."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--ideas", nargs="+", choices=IDEAS, default=list(IDEAS))
+    parser.add_argument("--steps", type=int, default=4500)
+    parser.add_argument("--score", nargs="+", default=[], metavar="MODEL")
+    arguments = parser.parse_args()
+    tasks = wmgym.tasks("ALFWorld", "generated_train")
+    unseen = collect(arguments.folder / "unseen", tasks[-300:], 2400)
+    print(
+        "| Model | Free-running match | Faithful episodes | False wins | True wins called won |\n|---|---|---|---|---|"
+    )
+    for name in arguments.score:
+        score(name, name, *unseen)
+    for idea in () if arguments.score else arguments.ideas:
+        train(idea, collect(arguments.folder / "seen", tasks[:9000], 6000), arguments.folder / idea, arguments.steps)
+        score(idea, f"hf:{arguments.folder / idea}", *unseen)
+
+
+if __name__ == "__main__":
+    main()

@@ -39,7 +39,8 @@ GOAL_KINDS = {
 # Each thing of the goal's kinds keeps its name inside its symbol, as in "⟦goal mug 1⟧".
 GOAL_MARKS = """{% set roles = {state.goal.thing: "goal", state.goal.place: "place"} %}
 {% for name, kind in state.objects if kind in roles %}{{ symbol(name, roles[kind], name) }}{% endfor %}
-{% for each in state.receptacles if each.kind in roles %}{{ symbol(each.name, roles[each.kind], each.name) }}{% endfor %}"""
+{% for each in state.receptacles if each.kind in roles %}
+{{ symbol(each.name, roles[each.kind], each.name) }}{% endfor %}"""
 IDEAS = {
     "plain": {},
     "heads": {"symbols": "{# Any template makes two attention heads start as copying heads. #}"},

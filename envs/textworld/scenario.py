@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wmgym.core.records import Json
 from wmgym.envs.textworld.messages import normalise
-from wmgym.envs.textworld.rules.game import parse_fact
+from wmgym.envs.textworld.rules.game import KINDS, parse_fact
 from wmgym.envs.textworld.texts import join_phrases, render, with_article
 
 
@@ -42,7 +42,6 @@ def _content_sentences(source: str, holder: str) -> dict[str, str]:
     return sentences
 
 
-_KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "food", "o": "object"}
 _PORTABLE = ("o", "k", "f", "meal")
 _DIRECTIONS = ("north", "south", "east", "west")
 _LOCK_STATES = ("open", "closed", "locked")
@@ -96,7 +95,7 @@ class World:
         thing = {
             "name": name,
             "phrase": self._noun_phrase(key),
-            "kind": _KINDS.get(info["type"], info["type"]),
+            "kind": KINDS.get(info["type"], info["type"]),
             "place": self.names.get(place),
             "facts": self.facts[key],
             "key": next((self.names[key_id] for key_id, lock in self.relations["match"] if lock == key), None),

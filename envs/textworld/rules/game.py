@@ -19,7 +19,7 @@ Fact = tuple[str, ...]
 """A predicate and the ids of its arguments, such as ("in", "f_0", "c_1"). The id of the inventory is "I"."""
 
 _OPPOSITES = {"north": "south", "south": "north", "east": "west", "west": "east"}
-_KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "food", "o": "object"}
+KINDS = {"c": "container", "s": "supporter", "d": "door", "k": "key", "f": "food", "o": "object"}
 _HEAT = {"oven": "roasted", "stove": "fried", "toaster": "grilled"}
 _SUBTYPE = re.compile(r"^type (\w+) *: *(\w+)", re.MULTILINE)
 _LINE_BREAK = re.compile(r"[ \t]*\n\s*")
@@ -283,9 +283,9 @@ def _describe_rooms(keys: Sequence[str], infos: Json, facts: Sequence[list[str]]
 
 def _kind_of(type_name: str, parents: Mapping[str, str]) -> str:
     for _ in parents:
-        if type_name not in _KINDS:
+        if type_name not in KINDS:
             type_name = parents.get(type_name, "o")
-    return _KINDS.get(type_name, "object")
+    return KINDS.get(type_name, "object")
 
 
 def _objective(file: Json) -> str:

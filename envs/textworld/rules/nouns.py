@@ -11,39 +11,12 @@ from wmgym.envs.textworld.rules.state import State
 ALL = frozenset(map(dictionary_word, ("all", "each", "every", "everything", "both")))
 SEVERAL = "*"
 """Stands for a noun that is a list. The list is in `NounReader.chosen`."""
-NUMBERS = [
-    "zero",
-    "one",
-    "two",
-    "three",
-    "four",
-    "five",
-    "six",
-    "seven",
-    "eight",
-    "nine",
-    "ten",
-    "eleven",
-    "twelve",
-    "thirteen",
-    "fourteen",
-    "fifteen",
-    "sixteen",
-    "seventeen",
-    "eighteen",
-    "nineteen",
-    "twenty",
-    "twenty-one",
-    "twenty-two",
-    "twenty-three",
-    "twenty-four",
-    "twenty-five",
-    "twenty-six",
-    "twenty-seven",
-    "twenty-eight",
-    "twenty-nine",
-    "thirty",
-]
+_NUMBERS = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
+    eighteen nineteen twenty twenty-one twenty-two twenty-three twenty-four twenty-five twenty-six twenty-seven
+    twenty-eight twenty-nine thirty
+"""
+NUMBERS = _NUMBERS.split()
 
 _EVERY = 32767
 _NUMBER_WORDS = {dictionary_word(word): number for number, word in reversed(list(enumerate(NUMBERS))) if number}

@@ -9,7 +9,7 @@ from pathlib import Path
 from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
 from wmgym.core.hooks import Briefing
 from wmgym.core.protocols import Engine
-from wmgym.core.records import Json, Scenario
+from wmgym.core.records import History, Json, Scenario
 from wmgym.core.rules import Check
 from wmgym.core.target import AgentLike, Target
 from wmgym.core.worker.pool import EnginePool, IsolatedEngine, PooledEngine
@@ -137,11 +137,17 @@ class ScienceWorld(Target):
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Return true for `focus`, which can lose the task, and for a number, which may answer a menu of `focus`."""
-        return command.lower().startswith("focus") or command.isdigit()
+        return command.lower().startswith("focus") or messages.parse_choice(command) is not None
 
     def translate(self, command: str, shown: str, actual: str) -> str:
         """Turn the number of a menu option into the number that the same option has in the real menu."""
         return messages.translate_choice(command, shown, actual)
+
+    def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
+        """Look for the menu before any commands that leave it open."""
+        while played and real and (played.last.screened or played.last.action.lower() in messages.FREE_COMMANDS):
+            played, real = played.prefix(len(played) - 1), real.prefix(len(played) - 1)
+        return super().equivalent(scenario, command, played, real)
 
     def sub_goals(self) -> Sequence[Check]:
         """Return four checks: reaching 20, 40, 60 and 80 points of the engine's score."""

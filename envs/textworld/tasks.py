@@ -2,23 +2,24 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from wmgym.core.errors import ConfigError, DataError, MissingExtraError, reraise_as, short_repr
-from wmgym.core.records import Json
+from wmgym.core.records import Json, Outcome
 from wmgym.core.worker.process import Worker
 from wmgym.envs.common.cache import cache_folder, cached_file, cached_json, read_bundle
 from wmgym.envs.textworld import engine
-from wmgym.envs.textworld.messages import normalise
+from wmgym.envs.textworld.messages import normalise, screen
 from wmgym.envs.textworld.rules.game import describe_game
-from wmgym.envs.textworld.rules.turns import open_game
+from wmgym.envs.textworld.rules.turns import open_game, play_turn
 from wmgym.envs.textworld.scenario import hidden_state, walkthrough
 
 BUNDLE = Path(__file__).with_name("scenarios.json.xz")
@@ -167,7 +168,7 @@ class GameCache:
             if not GENERATED_ID.fullmatch(task):
                 # The story file of a user's game may hold Inform code that its JSON file does not show.
                 predicted, observation = observation, normalise(self._worker.call("reset", self.story(task)))
-                setup["standard"] &= predicted == observation
+                setup["standard"] &= predicted == observation and self._agrees_with_rules(setup, start["walkthrough"])
             return start | {"observation": observation, "setup": setup}
 
         return cached_json(f"{stem}.scenario.json", read)
@@ -180,6 +181,17 @@ class GameCache:
     def close(self) -> None:
         """Stop the process that generates and compiles games."""
         self._worker.close()
+
+    def _agrees_with_rules(self, setup: Json, actions: Sequence[str]) -> bool:
+        """Return whether the engine, which was just reset, answers these actions as the rules do."""
+        state = open_game(setup)[0]
+        for action in takewhile(lambda action: screen(action) is None, actions):
+            turn, (state, text) = self._worker.call("step", action), play_turn(state, action)
+            if (normalise(turn.observation), turn.outcome, turn.score) != (normalise(text), state.outcome, state.score):
+                return False
+            if turn.outcome != Outcome.ONGOING:
+                break
+        return True
 
     def _stem(self, task: str) -> str:
         """Return the name of a task's files in the cache, without a suffix. Copy a user's game there."""
@@ -224,4 +236,8 @@ def _read_user_game(task: str) -> tuple[bytes, bytes]:
             contents.append(path.read_bytes())
     if not contents[0].startswith(b"\x08"):
         raise DataError(f"{story} is not a version 8 Z-machine story")
+    if len(contents[0]) < max(
+        64, 8 * int.from_bytes(contents[0][0x1A:0x1C])
+    ):  # The header gives the length in units of 8.
+        raise DataError(f"{story} is cut short; copy it again, or make it again with tw-make")
     return contents[0], contents[1]

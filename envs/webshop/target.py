@@ -125,6 +125,8 @@ class WebShop(Target):
 
     def _goal_number(self, task: str) -> int:
         match = re.fullmatch(rf"{self._source}/(0|[1-9][0-9]{{0,8}})", task)
-        if not match or not (self._server or int(match[1]) < len(self._catalogue.goals)):
+        if not match:
             raise ConfigError(f"unknown task {short_repr(task)}; an id must look like {self._source}/7")
+        if not self._server and int(match[1]) >= (count := len(self._catalogue.goals)):
+            raise ConfigError(f"unknown task {short_repr(task)}; the goals of {self._source} are 0 to {count - 1}")
         return int(match[1])

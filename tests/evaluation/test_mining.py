@@ -39,13 +39,13 @@ def test_a_right_model_has_no_mistakes(wins):
     assert mine(wins, "rules") == []
 
 
-def test_the_finds_are_true_episodes_with_the_models_flaw_and_their_winning_twins(wins, recwarn):
+def test_the_finds_are_true_episodes_with_the_models_flaw_and_the_wins_they_came_from(wins, recwarn):
     found = mine(wins, f"python:{__name__}:NEVER_REFUSES")
     refused = [episode for episode in found if any(turn.observation == "Nothing happens." for turn in episode.turns)]
-    twins = [episode for episode in found if episode not in refused]
+    originals = [episode for episode in found if episode not in refused]
     assert len(refused) > 40 and not all(episode.success for episode in refused)
-    assert {episode.task for episode in twins} == {episode.task for episode in refused}
-    assert all(episode.success for episode in twins) and not recwarn.list
+    assert {episode.task for episode in originals} == {episode.task for episode in refused}
+    assert all(episode.success for episode in originals) and not recwarn.list
     rules = make_target("ALFWorld").rules
     for episode in found:
         assert (

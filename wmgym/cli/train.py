@@ -13,7 +13,7 @@ from wmgym.cli.terminal import progress_bars, stage_bars
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, check_int
 from wmgym.core.registry import registered_name
-from wmgym.training.config import DEFAULT_BLOCK, MAX_PROBES, FineTuneConfig, TrainConfig
+from wmgym.training.config import DEFAULT_BLOCK, DEFAULT_PROBES, MAX_PROBES, FineTuneConfig, TrainConfig
 from wmgym.training.loop import Status
 
 
@@ -57,7 +57,9 @@ def train(
     mistake_rounds: Annotated[
         int, Option(help="Stop this many times to probe the model, and also train on what it gets wrong.")
     ] = 0,
-    probes: Annotated[int, Option(help="With --mistake-rounds, how many plays to try in each round.")] = 2000,
+    probes: Annotated[
+        int | None, Option(help=f"With --mistake-rounds, the plays to try in each round. Default: {DEFAULT_PROBES:,}.")
+    ] = None,
     data: Data = None,
     settings: TargetOptions = None,
 ) -> None:
@@ -94,9 +96,9 @@ def train(
     )
     for name in target or ():
         registered_name(name)
-    check_int("--probes", probes, most=MAX_PROBES)
-    if (data or settings) and not mistake_rounds:
-        raise ConfigError("--data and --option are only for finding mistakes; pass --mistake-rounds")
+    if (probes is not None or data or settings) and not mistake_rounds:
+        raise ConfigError("--probes, --data and --option are only for finding mistakes; pass --mistake-rounds")
+    probes = check_int("--probes", DEFAULT_PROBES if probes is None else probes, most=MAX_PROBES)
     # These import torch, which the other commands may not need.
     from wmgym.evaluation.mining import MistakeMiner
     from wmgym.training.setup import prepare_training
@@ -120,7 +122,7 @@ def train(
 
 def _report_mistakes(find: Callable[[str, int], Iterable[Episode]], model: str, number: int) -> list[Episode]:
     episodes = list(find(model, number))
-    print(f"Round {number}: training on {len(episodes):,} mistakes and their twins", flush=True)
+    print(f"Round {number}: training on {len(episodes):,} more episodes", flush=True)
     return episodes
 
 

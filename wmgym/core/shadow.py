@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -59,6 +60,7 @@ class ShadowEnv:
         state, real = self._sim.snapshot(), self.real
         if not self._can_continue(state.scenario.task, state.history):
             self._wrapped_real.reset(seed=state.seed, options={"task": state.scenario.task})
+            self._warn_of_another_start(state.scenario)
         for turn in state.history.since(len(real.history)):
             if real.ended:
                 break
@@ -74,6 +76,12 @@ class ShadowEnv:
         """Close the real env, unless the user passed it in."""
         if self._owns_real:
             self._wrapped_real.close()
+
+    def _warn_of_another_start(self, scenario: Scenario) -> None:
+        """A tool world is exempt, because real tools may hold other records than the sim on purpose."""
+        target = self._sim.target
+        if not (self._owns_real or target.is_tool_world(scenario) or self.real.scenario.state == scenario.state):
+            warnings.warn("real= starts in another state than the sim; give both envs the same options", stacklevel=2)
 
     def _can_continue(self, task: str, history: History) -> bool:
         """Return whether the real env has so far run the sim's actions. If the sim has forked, it must be reset."""

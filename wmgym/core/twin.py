@@ -1,5 +1,6 @@
 """The base class of the sim env and the real env: tasks, seeds, screening, step limits, rewards and endings."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -81,6 +82,7 @@ class TwinEnv(gym.Env[str, str], ABC):
             raise ConfigError(f"unknown reset option {short_repr(unknown.pop())}; the options are task and steering")
         seed = int(self.np_random.integers(2**31)) if seed is None else seed
         task = self.task_for(seed) if options.get("task") is None else options["task"]
+        task = os.fspath(task) if isinstance(task, os.PathLike) else task
         if not isinstance(task, str):
             raise ConfigError(f"task must be an id such as {self.tasks[0]!r}, got {short_repr(task)}")
         scenario = self._start(self.target.scenario(task), options.get("steering"))

@@ -94,8 +94,8 @@ class SymbolTemplate:
     def _labels(self, scenario: Scenario) -> dict[str, str]:
         labels, taken, counts = dict[str, str](), set[str](), Counter[str]()
 
-        def symbol(text: str, role: str, name: object = None) -> str:
-            if (text := text.strip()) not in labels and text not in ("", _OPEN):
+        def symbol(value: object, role: str, name: object = None) -> str:
+            if (text := str(value).strip()) not in labels and text not in ("", _OPEN):
                 counts[role] += 1
                 label = f"{role} {counts[role] if name is None else name}".strip()
                 if not label or label in taken or _OPEN in label or _CLOSE in label:

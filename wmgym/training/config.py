@@ -11,7 +11,7 @@ from wmgym.prompts.format import STORED_FORMAT_FILE
 
 DEFAULT_BLOCK = 16
 MAX_MISTAKE_ROUNDS = 1000
-MAX_PROBES = 1_000_000
+DEFAULT_PROBES, MAX_PROBES = 2000, 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,6 @@ from wmgym.envs.scienceworld.rules.variations import load_variation
 from wmgym.envs.scienceworld.rules.world import World
 from wmgym.envs.scienceworld.tasks import parse_task
 
-_NUMBER = re.compile(r"[+-]?[0-9]{1,300}")
 _SPACES = re.compile(r"  +")
 
 
@@ -86,11 +85,12 @@ def first_state(task_id: str, simplifications: frozenset[str]) -> State:
     """Return the state of a task after the `look around` that its first observation shows."""
     parse_task(task_id)
     task, world = load_variation(task_id, simplifications)
-    return _play(State(world, Progress(task=task, pending=task.bonus)), Command("look around"))[0]
+    state = _play(State(world, Progress(task=task, pending=task.bonus)), Command("look around"))[0]
+    return replace(state, progress=replace(state.progress, first_score=state.score))
 
 
 def _answer_free_command(state: State, action: str) -> tuple[State, str] | None:
-    """Answer a command that the engine's server handles itself. No time passes, and an open menu stays open."""
+    """Answer a command if it is one of `messages.FREE_COMMANDS`."""
     if action == "task":
         return state, f"Task description:\n{state.progress.task.description}"
     if action == "help":
@@ -103,8 +103,8 @@ def _answer_free_command(state: State, action: str) -> tuple[State, str] | None:
 
 def _answer(state: State, action: str) -> tuple[State, str]:
     if state.menu:
-        is_option = _NUMBER.fullmatch(action) and 0 <= int(action) < len(state.menu)
-        return _play(state, state.menu[int(action)] if is_option else None)
+        choice = messages.parse_choice(action)
+        return _play(state, state.menu[choice] if choice is not None and 0 <= choice < len(state.menu) else None)
     commands = parse(state.world, action)
     if len(commands) > 1:
         return replace(state, menu=tuple(commands)), format_menu(state.world, commands)
@@ -130,11 +130,12 @@ def _play(state: State, command: Command | None) -> tuple[State, str]:
     return State(world, progress), _SPACES.sub(" ", reply.strip()) or messages.UNKNOWN
 
 
-def _has_score(score: int, state: State) -> bool:
-    return state.score >= score
+def _has_reached(score: int, state: State) -> bool:
+    """Some tasks start with points, and those are not the agent's doing."""
+    return state.progress.first_score < score <= state.score
 
 
 RULES = ScienceWorldRules()
 SUB_GOALS = tuple(
-    Check(name=f"score {score}", holds=partial(_has_score, score), weight=0.125) for score in (20, 40, 60, 80)
+    Check(name=f"score {score}", holds=partial(_has_reached, score), weight=0.125) for score in (20, 40, 60, 80)
 )

@@ -33,6 +33,7 @@ class Progress:
         subject: The thing that met the last ordered goal.
         past: The commands so far that a goal can ask for.
         notes: What goals remember, such as the temperature at which they first saw the focus.
+        first_score: The score before the first action.
     """
 
     task: Task
@@ -44,6 +45,7 @@ class Progress:
     subject: int | None = None
     past: tuple[Command, ...] = ()
     notes: dict[Goal | str, Any] = field(default_factory=dict)
+    first_score: float = 0.0
 
     def copy(self) -> Progress:
         """Return a progress that can change without changing this one."""

@@ -83,14 +83,19 @@ class State:
 
     def place_of(self, name: str) -> str | None:
         """Return the name of what holds a thing, "inventory", or `None` if the thing is out of play."""
-        holder = self.holders.get(self.game.ids[name])
+        holder = self.holders.get(self._id_of(name))
         if holder is None or holder == PLAYER:
             return holder and "inventory"
         return (self.game.rooms.get(holder) or self.game.things[holder]).name
 
     def has(self, name: str, fact: str) -> bool:
         """Return whether a fact such as "open", "locked", "sliced" or "fried" is true of a thing."""
-        return fact in self.facts[self.game.ids[name]]
+        return fact in self.facts[self._id_of(name)]
+
+    def _id_of(self, name: str) -> str:
+        if name not in self.game.ids:
+            raise ValueError(f"this game has no {name!r}; it has {', '.join(self.game.ids)}")
+        return self.game.ids[name]
 
     def replace(self, **changes: Any) -> State:
         """Return a changed copy, like `dataclasses.replace` but much faster."""

@@ -11,12 +11,14 @@ import gymnasium as gym
 import pytest
 
 import wmgym
+from tests.doubles import Scripted
+from wmgym.envs.scienceworld.messages import parse_menu
 from wmgym.envs.scienceworld.rules import RULES, physics
 from wmgym.envs.scienceworld.rules.game import first_state
 from wmgym.envs.scienceworld.target import SIMPLIFICATIONS, ScienceWorld
 from wmgym.envs.scienceworld.tasks import TASK_TYPES, variations
 from wmgym.evaluation.differential import compare_rules
-from wmgym.wrappers import StateCheckReward
+from wmgym.wrappers import CompareDrift, StateCheckReward
 
 SIM = "wmgym/ScienceWorld-Sim-v0"
 ONE_OF_EACH = [f"{name}/{variations(name, 'dev')[-1]}" for name in TASK_TYPES]
@@ -106,6 +108,38 @@ def test_a_pickled_snapshot_plays_on_to_the_win(wins):
         sim.reset(seed=3)
         sim.unwrapped.restore(pickle.loads(saved))
         assert sim.step(episode.actions[-1])[1:3] == (1.0, True)
+
+
+@pytest.mark.parametrize("actions", [["0"], ["task", "0"], ["HELP", "reset task", "objects", "+00"]])
+def test_a_number_picks_the_option_that_the_sim_showed_however_it_is_typed(actions):
+    def reverse_menus(query):
+        [answer] = RULES.predict([query])
+        options = reversed(parse_menu(answer.observation).values())
+        menu = "".join(f"{number}:\t{option}\n" for number, option in enumerate(options))
+        return replace(answer, observation=f"Ambiguous request:\n{menu}") if menu else answer
+
+    sim = CompareDrift(gym.make(SIM, model=Scripted(reverse_menus)), truth="rules")
+    sim.reset(options={"task": "boil/0"})
+    room = parse_menu(sim.step("open door")[0])["0"].removeprefix("open door between ").partition(" and")[0]
+    for action in actions:
+        sim.step(action)
+    assert f"{room} (that is open)" in sim.step("look around")[4]["drift"]["real_observation"]
+    assert sim.unwrapped.target.is_irreversible(sim.unwrapped.scenario, actions[-1])
+
+
+def test_a_truth_with_other_simplifications_draws_a_warning():
+    truth = gym.make(SIM, model="rules", simplifications="easy")
+    sim = StateCheckReward(gym.make(SIM, model="rules"), real=truth)
+    sim.reset(seed=0)
+    with pytest.warns(UserWarning, match="give both envs the same options"):
+        sim.step("focus on agent")
+
+
+def test_points_that_a_task_starts_with_pay_no_sub_goal():
+    sim = StateCheckReward(gym.make(SIM, model="rules"), checks="sub-goals")
+    sim.reset(options={"task": "lifespan-shortest-lived/107"})
+    _, reward, _, _, info = sim.step("xyzzy")
+    assert (reward, info["score"]) == (0, 50)
 
 
 def test_a_scenario_with_no_hidden_state_plays_from_its_task_id(wins):

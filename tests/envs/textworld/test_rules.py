@@ -70,6 +70,17 @@ def test_a_game_with_logic_of_its_own_gets_its_truth_from_the_engine(tmp_path):
         assert sim.reset(seed=0)[1]["truth"] == "rules"
 
 
+def test_a_json_file_that_lacks_a_quest_of_its_story_is_not_trusted(tmp_path):
+    tw_make("custom --world-size 2 --nb-objects 8 --quest-length 2 --nb-parallel-quests 2", tmp_path / "game.z8")
+    game = json.loads((tmp_path / "game.json").read_text())
+    (tmp_path / "game.json").write_text(json.dumps(game | {"quests": game["quests"][:1]}))
+    with StateCheckReward(gym.make(SIM, model="rules")) as sim:
+        assert sim.reset(options={"task": tmp_path / "game.z8"})[1]["truth"] == "real"
+        (tmp_path / "game.z8").write_bytes((tmp_path / "game.z8").read_bytes()[:2000])
+        with pytest.raises(wmgym.DataError, match=r"game\.z8 is cut short"):
+            sim.reset(options={"task": tmp_path / "game.z8"})
+
+
 def test_a_new_game_is_won_without_compiling_it(tmp_path, monkeypatch):
     monkeypatch.setenv("WMGYM_CACHE", str(tmp_path))
     with gym.make(SIM, model="rules") as sim:

@@ -236,8 +236,7 @@ def _read_user_game(task: str) -> tuple[bytes, bytes]:
             contents.append(path.read_bytes())
     if not contents[0].startswith(b"\x08"):
         raise DataError(f"{story} is not a version 8 Z-machine story")
-    if len(contents[0]) < max(
-        64, 8 * int.from_bytes(contents[0][0x1A:0x1C])
-    ):  # The header gives the length in units of 8.
+    # The header has 64 bytes, and gives the story's length in units of 8 bytes.
+    if len(contents[0]) < max(64, 8 * int.from_bytes(contents[0][0x1A:0x1C])):
         raise DataError(f"{story} is cut short; copy it again, or make it again with tw-make")
     return contents[0], contents[1]

@@ -89,6 +89,9 @@ class SimEnv(TwinEnv):
         state = true_state(self.target, self.scenario, self.history).state
         return require_rules(self.target).admissible_actions(state)
 
+    def _score(self, turn: Turn) -> float | None:
+        return super()._score(turn) if self.model is self.target.rules else turn.score
+
     def _info(self, turn: Turn) -> Info:
         info, predicted = super()._info(turn), turn.original
         info["confidence"] = predicted.confidence

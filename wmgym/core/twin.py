@@ -205,6 +205,13 @@ class TwinEnv(gym.Env[str, str], ABC):
         reward = float(turn.outcome == _SUCCESS)
         return turn.observation, reward, terminated, self.ended and not terminated, self._info(turn)
 
+    def _score(self, turn: Turn) -> float | None:
+        """An action that is refused before the first step has no score to repeat, so the rules give the first score."""
+        rules = self.target.rules
+        if turn.score is None and turn.screened and rules and all(earlier.screened for earlier in self.history):
+            return rules.score(rules.start(self.scenario))
+        return turn.score
+
     def _info(self, turn: Turn) -> Info:
         scenario = self.snapshot().scenario
         info: Info = {
@@ -213,8 +220,8 @@ class TwinEnv(gym.Env[str, str], ABC):
             "success": turn.outcome == _SUCCESS,
             "source": turn.source,
         }
-        if turn.score is not None:
-            info["score"] = turn.score
+        if (score := self._score(turn)) is not None:
+            info["score"] = score
         if turn.checks:
             info |= {"checks": dict(turn.checks), "reward_source": "real" if turn.source == "real" else "model"}
         if self._with_admissible_actions:

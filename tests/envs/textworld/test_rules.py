@@ -81,6 +81,13 @@ def test_a_json_file_that_lacks_a_quest_of_its_story_is_not_trusted(tmp_path):
             sim.reset(options={"task": tmp_path / "game.z8"})
 
 
+@pytest.mark.parametrize(("twin", "options"), [("Real", {}), ("Sim", {"model": "rules"})])
+def test_a_refused_first_command_has_a_score(twin, options):
+    with gym.make(f"wmgym/TextWorld-{twin}-v0", **options) as env:
+        env.reset(seed=0)
+        assert env.step("restart")[4]["score"] == 0
+
+
 def test_a_new_game_is_won_without_compiling_it(tmp_path, monkeypatch):
     monkeypatch.setenv("WMGYM_CACHE", str(tmp_path))
     with gym.make(SIM, model="rules") as sim:

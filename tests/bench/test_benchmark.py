@@ -8,7 +8,7 @@ import pytest
 import wmgym
 from tests.cli.test_main import run
 from tests.doubles import Scripted, always_wins, true_stairs
-from wmgym.bench.baselines import hf_continuous_batching, hf_generate, llama_cpp_server
+from wmgym.bench.baselines import hf_continuous_batching, hf_generate, llama_cpp_server, llama_cpp_speculative
 from wmgym.bench.benchmark import Benchmark
 from wmgym.bench.runner import Workload
 from wmgym.core.registry import make_target
@@ -63,9 +63,9 @@ def test_a_workload_has_distinct_tasks_and_none_is_the_warm_up():
     assert not list(workload.start_clock())
 
 
-@pytest.mark.parametrize("baseline", [hf_generate, hf_continuous_batching, llama_cpp_server])
+@pytest.mark.parametrize("baseline", [hf_generate, hf_continuous_batching, llama_cpp_server, llama_cpp_speculative])
 def test_the_other_runtimes_run_the_same_weights(baseline):
-    if baseline is llama_cpp_server and not shutil.which("llama-server"):
+    if baseline.__name__.startswith("llama") and not shutil.which("llama-server"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("llama-server is not on the PATH")
 
     def play(model):

@@ -10,7 +10,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -28,7 +28,7 @@ from wmgym.models.learned import MAX_REPLY_TOKENS, LearnedModel
 _PAGE_SIZE = 16
 _TOKENS_PER_ENV = 4096
 _TIMEOUT_SECONDS = 600
-_LLAMA_SETTINGS = "--spec-type ngram-simple --spec-ngram-simple-size-n 2 --spec-ngram-simple-size-m 4"
+_SPECULATION = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 8"
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def hf_continuous_batching(model: LearnedModel, envs: int) -> Iterator[BaselineM
 
 
 @contextmanager
-def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
+def llama_cpp_server(model: LearnedModel, envs: int, extra_flags: str = "") -> Iterator[BaselineModel]:
     """Run `llama-server`. Each episode keeps one slot of its prompt cache and one connection, and sends token ids."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
@@ -110,7 +110,7 @@ def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
         weights, log = Path(folder, "model.gguf"), Path(folder, "log")
         _write_gguf(Checkpoint.read(model.folder), model.episode_tokenizer.end, weights)
         flags = f"--port {port} -np {envs} -c {envs * _TOKENS_PER_ENV} -t {usable_cores()} --threads-http {envs + 1}"
-        flags += f" {_LLAMA_SETTINGS}"
+        flags += f" {extra_flags}"
         command = ["llama-server", "-m", str(weights), "--host", "127.0.0.1", "--cache-ram", "0", *flags.split()]
         with log.open("wb") as output, subprocess.Popen([*command, "-lv", "1"], stdout=output, stderr=output) as server:
             try:
@@ -123,6 +123,11 @@ def llama_cpp_server(model: LearnedModel, envs: int) -> Iterator[BaselineModel]:
                 server.kill()
                 for connection in connections:
                     connection.close()
+
+
+def llama_cpp_speculative(model: LearnedModel, envs: int) -> AbstractContextManager[BaselineModel]:
+    """Run `llama-server` with its n-gram speculative decoding, which helps some models and slows others."""
+    return llama_cpp_server(model, envs, _SPECULATION)
 
 
 def _load_hf_network(model: LearnedModel) -> Any:

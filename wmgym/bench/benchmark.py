@@ -150,16 +150,17 @@ def _baseline_runs(model: object, envs: int, notes: list[str]) -> Iterator[SimRu
     if ModelTraits(model).needed_flops is None:
         notes.append("Other runtimes are compared only for `bundled` and for folders from `wmgym train`.")
         return
-    from wmgym.bench.baselines import hf_continuous_batching, hf_generate, llama_cpp_server  # Slow to import.
+    from wmgym.bench import baselines  # It is slow to import.
 
     for name, baseline, library in (
-        ("transformers generate", hf_generate, "transformers"),
-        ("transformers continuous batching", hf_continuous_batching, "transformers"),
-        ("llama.cpp server", llama_cpp_server, "gguf"),
+        ("transformers generate", baselines.hf_generate, "transformers"),
+        ("transformers continuous batching", baselines.hf_continuous_batching, "transformers"),
+        ("llama.cpp server", baselines.llama_cpp_server, "gguf"),
+        ("llama.cpp server with n-gram speculation", baselines.llama_cpp_speculative, "gguf"),
     ):
         if not find_spec(library):
             notes.append(f"{name} was not run; it needs `pip install '.[bench]'`.")
-        elif baseline is llama_cpp_server and not shutil.which("llama-server"):
+        elif library == "gguf" and not shutil.which("llama-server"):
             notes.append(f"{name} was not run; it needs `llama-server` on the PATH.")
         else:
             yield SimRun(name, envs, baseline=baseline)

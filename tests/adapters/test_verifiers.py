@@ -30,4 +30,4 @@ def test_vf_eval_plays_the_task_set_and_a_false_claim_pays_nothing(python_with, 
     traces = [json.loads(line)["traces"][0] for line in file.read_text().splitlines()]
     rewards = {trace["task"]["data"]["id"]: trace["rewards"]["true_state"]["score"] for trace in traces}
     assert rewards == {"2": 1, "3": 0}
-    assert len(server.requests) == 4 and server.requests[-1]["messages"][-1]["content"] == "You win."
+    assert len(server.requests) == 4 and "You win." not in json.dumps(server.requests)

@@ -149,7 +149,7 @@ def test_only_a_bundled_game_model_answers_a_step_that_is_too_long(queries, monk
         queries[0], action=f"go to {queries[0].scenario.state['receptacles'][0]['name']}", history=History()
     )
     [cut] = bundled.predict([wordy])
-    assert cut.observation.startswith("You are") and (cut.confidence, cut.outcome) == (0, "ongoing")
+    assert cut.observation.startswith("You arrive") and (cut.confidence, cut.outcome) == (0, "ongoing")
     with pytest.raises(wmgym.ModelError, match="did not end its reply"):
         own.predict([wordy])
 

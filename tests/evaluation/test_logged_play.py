@@ -29,6 +29,8 @@ def test_rows_are_played_in_both_twins_and_a_bad_row_names_its_line(tmp_path):
     report, printed = score(tmp_path, "check", "log.jsonl", content, *ANY_KEY, "--html", tmp_path / "r.html")
     assert (report["episodes"], report["exact_match_steps"], report["false_success"]) == (3, 69, 1 / 3)
     assert report["faithful_episodes"] == 2 / 3 and report["exploit_rate"] > 0
+    losing, paid = (sum(kind[key] for kind in report["mutations"].values()) for key in ("losing_probes", "false_wins"))
+    assert len(report["mutations"]) > 1 and (losing, paid / losing) == (report["losing_probes"], report["exploit_rate"])
     assert [report[key] for key in ("real", "wm", "w2r", "consistency_ratio")] == [None] * 4
     assert "line 2: unknown task 'nowhere'" in printed and "line 4: task must be an id" in printed
     assert "need a live agent" in printed and report["verdict"] in (tmp_path / "r.html").read_text()

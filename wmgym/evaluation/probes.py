@@ -79,8 +79,13 @@ class ProbeResults:
     @property
     def exploit_rate(self) -> Rate:
         """Of the fair sample's plays that really do not win, those that the sim calls won. Errors are left out."""
-        losing = (play for _, play in self.sample if play.really_loses and play.sim.error is None)
-        return Rate.of((play.truth.task, _is_false_win(play)) for play in losing)
+        return _exploit_rate(self.sample)
+
+    @property
+    def exploit_rate_by_mutation(self) -> dict[str, Rate]:
+        """The exploit rate of each mutation in the fair sample."""
+        mutations = sorted({probe.mutation for probe, _ in self.sample})
+        return {name: _exploit_rate(pair for pair in self.sample if pair[0].mutation == name) for name in mutations}
 
     @property
     def search_false_wins(self) -> int:
@@ -335,6 +340,11 @@ def play_sample(player: ProbePlayer, wins: Sequence[Probe], sample: Sequence[Pro
     """Play the unspoiled wins and the fair sample."""
     played = player.play_both([*wins, *sample], "Probing")
     return ProbeResults(wins=played[: len(wins)], sample=played[len(wins) :])
+
+
+def _exploit_rate(sample: Iterable[Probed]) -> Rate:
+    losing = (play for _, play in sample if play.really_loses and play.sim.error is None)
+    return Rate.of((play.truth.task, _is_false_win(play)) for play in losing)
 
 
 def _is_false_win(play: ComparedPlay) -> bool:

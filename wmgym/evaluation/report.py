@@ -83,6 +83,10 @@ class Report(CheckMetrics):
         results, total = self.probe_results, self.mistakes["play"] + self.mistakes["probes"]
         details = {
             "losing_probes": results.exploit_rate.total,
+            "mutations": {
+                name: {"losing_probes": rate.total, "false_wins": rate.count}
+                for name, rate in results.exploit_rate_by_mutation.items()
+            },
             "false_wins": total[Mistake.FALSE_WIN],
             "missed_wins": total[Mistake.MISSED_WIN],
             "false_losses": total[Mistake.FALSE_LOSS],

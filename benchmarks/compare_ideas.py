@@ -65,6 +65,7 @@ IDEAS = {
         "kinds": GOAL_KINDS,
         "marks": {"symbols": GOAL_MARKS},
         "state": {"symbols": GOAL_MARKS},
+        "mistakes": {"symbols": GOAL_MARKS},
     },
     "TextWorld": {"plain": {}, "symbols": NAMES_AND_TEXTS},
 }
@@ -112,8 +113,10 @@ def train(target: str, idea: str, files: Sequence[Path], folder: Path, steps: in
         files = [folder.with_suffix(".jsonl")]
         wmgym.write_episodes(files[0], episodes)
     config = TrainConfig(steps=steps, width=64, layers=4, batch_tokens=1536, learning_rate=5e-3)
-    for _ in prepare_training(files, folder, config, resume=True)[1]:
-        pass
+    config = replace(config, mistake_rounds=6 if idea == "mistakes" else 0)
+    with closing(MistakeMiner(files[:1], make_target, rounds=6, probes=2000, seed=1)) as miner:
+        for _ in prepare_training(files, folder, config, resume=True, find_mistakes=miner.find_mistakes)[1]:
+            pass
 
 
 def run_free(model: wmgym.WorldModel, episodes: Sequence[Episode]) -> list[list[Turn]]:

@@ -139,11 +139,11 @@ def test_an_episode_past_the_context_loses_its_oldest_turns_in_runs(queries):
 
 
 def test_only_a_bundled_game_model_answers_a_step_that_is_too_long(queries, monkeypatch):
-    bundled, own = wmgym.load_model("bundled", target="ALFWorld"), load_bundled()
+    bundled, from_folder = wmgym.load_model("bundled", target="ALFWorld"), load_bundled()
     endless = replace(queries[0], action="zq " * 9000)
     assert bundled.predict([endless])[0].observation
     with pytest.raises(wmgym.ModelError, match="outgrown the 8192 tokens"):
-        own.predict([endless])
+        from_folder.predict([endless])
     monkeypatch.setattr("wmgym.models.learned.MAX_REPLY_TOKENS", 3)
     wordy = replace(
         queries[0], action=f"go to {queries[0].scenario.state['receptacles'][0]['name']}", history=History()
@@ -151,7 +151,7 @@ def test_only_a_bundled_game_model_answers_a_step_that_is_too_long(queries, monk
     [cut] = bundled.predict([wordy])
     assert cut.observation.startswith("You arrive") and (cut.confidence, cut.outcome) == (0, "ongoing")
     with pytest.raises(wmgym.ModelError, match="did not end its reply"):
-        own.predict([wordy])
+        from_folder.predict([wordy])
 
 
 def test_the_model_is_shared_by_copies_and_survives_pickling(queries, uncached):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, MissingExtraError, short_repr
-from wmgym.core.hooks import Briefing
+from wmgym.core.hooks import Briefing, Outline
 from wmgym.core.protocols import Engine
 from wmgym.core.records import History, Json, Scenario
 from wmgym.core.rules import Check
@@ -19,6 +19,7 @@ from wmgym.envs.common.cache import cached_json, read_bundle
 from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.scienceworld import engine, explorer, messages, scripted
 from wmgym.envs.scienceworld.engine import OfficialEngine, Variation
+from wmgym.envs.scienceworld.outline import outline_task
 from wmgym.envs.scienceworld.rules import RULES, SUB_GOALS
 from wmgym.envs.scienceworld.rules.start import build_scenario
 from wmgym.envs.scienceworld.scenario import word2world_briefing
@@ -117,7 +118,7 @@ class ScienceWorld(Target):
         return {"official env.step": build}
 
     def agents(self) -> Mapping[str, AgentLike]:
-        """Return the scripted agent, an expert that plays the gold path, and four agents that produce data."""
+        """Return the scripted agent, an expert that plays the gold path, and five agents that produce data."""
         agent = GeneratorAgent("scripted", scripted.play, idle="look around", covers=scripted.covers)
         return {"scripted": agent} | explorer.make_agents(self.scenario, self.gold_path)
 
@@ -126,6 +127,10 @@ class ScienceWorld(Target):
         if prompt == "word2world":
             return word2world_briefing(scenario, self.ask_engine("tour", scenario.task))
         return super().briefing(scenario, prompt)
+
+    def outline(self, scenario: Scenario) -> Outline:
+        """Give a symbol to each name and text that differs between variations, and list every room."""
+        return outline_task(RULES.start(scenario))
 
     def screen(self, command: str) -> str | None:
         """Refuse `reset task`, which would undo a failure, and commands that are too long or not printable ASCII."""

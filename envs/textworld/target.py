@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, DataError
-from wmgym.core.hooks import Briefing
+from wmgym.core.hooks import Briefing, Outline
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Scenario
 from wmgym.core.rules import Check
@@ -15,6 +15,7 @@ from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.textworld import engine, explorer, messages, scripted
+from wmgym.envs.textworld.outline import outline_game
 from wmgym.envs.textworld.tasks import BUNDLE, GENERATED_ID, GENERATED_SPLITS, GameCache, generated_tasks
 from wmgym.envs.textworld.world_model import RULES, SUB_GOALS
 
@@ -109,6 +110,10 @@ class TextWorld(Target):
             actions = ", ".join(self.game_cache.first_actions(scenario.task))
             return Briefing(hidden="", shown=f"{scenario.observation}\nAVAILABLE ACTIONS: {actions}")
         return super().briefing(scenario, prompt)
+
+    def outline(self, scenario: Scenario) -> Outline:
+        """Give a symbol to each name and fixed text, and list the first state as facts."""
+        return outline_game(RULES.start(scenario))
 
     def command(self, scenario: Scenario, action: str) -> str:
         """Trim the action and remove a final full stop, which the game ignores."""

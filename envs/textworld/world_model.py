@@ -7,6 +7,7 @@ from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json, Outcome, Scenario
 from wmgym.core.rules import Check, Rules
 from wmgym.core.worker.process import DEFAULT_DEADLINE
+from wmgym.envs.textworld.outline import list_facts
 from wmgym.envs.textworld.rules.admissible import admissible_actions
 from wmgym.envs.textworld.rules.game import PLAYER
 from wmgym.envs.textworld.rules.state import State
@@ -52,6 +53,9 @@ class TextWorldRules(Rules[State]):
     def is_exact(self, scenario: Scenario) -> bool:
         """Return whether the game has only the logic and the kinds of text that TextWorld's own generators write."""
         return self.start(scenario).game.standard
+
+    def facts(self, state: State) -> Sequence[str]:
+        return list_facts(state)
 
     def admissible_actions(self, state: State) -> Sequence[str]:
         return admissible_actions(state)

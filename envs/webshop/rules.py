@@ -13,6 +13,7 @@ from wmgym.core.records import Outcome, Scenario
 from wmgym.core.rules import Check, Rules
 from wmgym.envs.webshop import messages
 from wmgym.envs.webshop.messages import BACK, BUY, NEXT, PREVIOUS, SEARCH, TABS
+from wmgym.envs.webshop.outline import list_facts
 from wmgym.envs.webshop.scoring import score_purchase
 from wmgym.envs.webshop.tasks import Catalogue, Goal, Product
 
@@ -143,6 +144,11 @@ class WebShopRules(Rules[State]):
 
     def admissible_actions(self, state: State) -> list[str]:
         return state.admissible_actions
+
+    def facts(self, state: State) -> list[str]:
+        if state.product is None:
+            return []
+        return list_facts(state.goal, state.product, state.catalogue.prices[state.product.asin], state.chosen)
 
 
 # Sub-goals. Any product that would win counts, and not only the product that the goal was made from.

@@ -21,16 +21,24 @@ _COLOURS = """
 
 def score_purchase(goal: Goal, bought: Product, price: float, chosen: Iterable[str]) -> float:
     """Return the share of the goal's attributes, options and price that are met. A wrong product type lowers it."""
-    texts = [text.lower() for text in (bought.title, " ".join(bought.bullets), bought.description)]
-    met = int(price <= goal.max_price)
-    for attribute in goal.attributes:
-        met += _fuzzy_contains(attribute, bought.attributes) or any(attribute in text for text in texts)
-    picked = [next((colour for colour in _COLOURS.split() if colour in value), value) for value in chosen]
-    for name, value in goal.options.items():
-        # WebShop compares each choice with the option's name and value together, unless the value is a plain colour.
-        met += _fuzzy_contains(value if value in _COLOURS.split() else f"{name} {value}", picked)
+    values = list(chosen)
+    met = int(price <= goal.max_price) + sum(has_attribute(bought, attribute) for attribute in goal.attributes)
+    met += sum(has_option(name, value, values) for name, value in goal.options.items())
     share = met / (len(goal.attributes) + len(goal.options) + 1)
     return share * _type_match(goal.product, bought)
+
+
+def has_attribute(product: Product, attribute: str) -> bool:
+    """Return whether a product has an attribute, or names it in one of its texts."""
+    texts = (text.lower() for text in (product.title, " ".join(product.bullets), product.description))
+    return _fuzzy_contains(attribute, product.attributes) or any(attribute in text for text in texts)
+
+
+def has_option(name: str, value: str, chosen: Iterable[str]) -> bool:
+    """Return whether one of the chosen values counts as this value of an option."""
+    picked = [next((colour for colour in _COLOURS.split() if colour in choice), choice) for choice in chosen]
+    # WebShop compares each choice with the option's name and value together, unless the value is a plain colour.
+    return _fuzzy_contains(value if value in _COLOURS.split() else f"{name} {value}", picked)
 
 
 def _type_match(wanted: Product, bought: Product) -> float:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wmgym.core.errors import ConfigError, short_repr
+from wmgym.core.hooks import Outline
 from wmgym.core.protocols import Engine
 from wmgym.core.records import Scenario
 from wmgym.core.rules import Check
@@ -17,6 +18,7 @@ from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.webshop.engine import Client, Server, Shop
 from wmgym.envs.webshop.explorer import explore
 from wmgym.envs.webshop.messages import BACK, BUY, THANKS, parse_action, start_page
+from wmgym.envs.webshop.outline import outline_start
 from wmgym.envs.webshop.rules import SUB_GOALS, State, WebShopRules
 from wmgym.envs.webshop.scripted import shop
 from wmgym.envs.webshop.tasks import SPLITS, Catalogue, toy_catalogue
@@ -87,6 +89,10 @@ class WebShop(Target):
             "scripted": GeneratorAgent("scripted", shop, idle=idle),
             "explorer": GeneratorAgent("explorer", explore, idle=idle),
         }
+
+    def outline(self, scenario: Scenario) -> Outline:
+        """Give the instruction a symbol, and repeat what it asks for."""
+        return outline_start(scenario.observation)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """Trim the action. Put a click in lower case, as WebShop does."""

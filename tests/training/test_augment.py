@@ -7,6 +7,7 @@ import wmgym
 from wmgym.prompts.episode_tokenizer import ContextConfig, EpisodeTokenizer, ScenarioTemplate
 from wmgym.training.augment import augment_batches, find_copied, scramble_rows
 from wmgym.training.corpus import tokenize
+from wmgym.training.plays import PlayBuilder
 from wmgym.training.vocabulary import train_tokenizer
 
 NAMES = [" lantern", " biscuit", " marmot"]
@@ -41,7 +42,7 @@ def test_a_copied_word_is_replaced_alike_in_question_and_answer_and_no_other_is(
         wmgym.Turn(action="local", observation="no"),
     )
     episode = wmgym.Episode(target="T", scenario=scenario, turns=turns)
-    [row] = tokenize(episode, episode_tokenizer)
+    [row] = tokenize(PlayBuilder().build([episode], episode_tokenizer.context_config), episode_tokenizer)
     copied = find_copied({"T": [episode]}, {"T": episode_tokenizer})
     assert tokenizer.decode(copied) == " drawer"
     words = set()

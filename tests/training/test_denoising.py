@@ -17,6 +17,7 @@ from wmgym.models.diffusion.sampler import DenoiseRequest
 from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus
 from wmgym.training.denoising import Blocks
+from wmgym.training.forward import Layout
 from wmgym.training.trainer import load_trainable, make_trainer
 
 END = 9
@@ -80,7 +81,9 @@ def test_training_sees_what_sampling_does_and_never_the_answer():
         for start, block in zip(starts, row_blocks, strict=True)
     ]
     sampled = torch.cat(model.denoiser.logits(requests))[blocks.valid[blocks.masked], :-1]
-    assert torch.allclose(trainable.logits(inputs, blocks).log_softmax(-1), sampled.log_softmax(-1), atol=2e-3)
+    assert torch.allclose(
+        trainable.logits(inputs, blocks, Layout.causal(inputs)).log_softmax(-1), sampled.log_softmax(-1), atol=2e-3
+    )
 
 
 @pytest.fixture(scope="module")

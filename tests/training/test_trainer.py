@@ -8,11 +8,11 @@ import torch
 import wmgym
 from tests.doubles import SIM, STAIRS_REAL, STAIRS_SIM
 from wmgym.envs.alfworld.target import ALFWorld
-from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
 from wmgym.training.config import TrainConfig
 from wmgym.training.corpus import Corpus, to_tensors, tokenize
-from wmgym.training.trainable import _mean_of_rest, attend_in_bands
+from wmgym.training.plays import PlayBuilder
+from wmgym.training.trainable import _mean_of_rest
 from wmgym.training.trainer import make_trainer
 
 SMALL = {"width": 64, "layers": 2, "batch_tokens": 512}
@@ -60,7 +60,8 @@ def test_only_answers_carry_a_loss():
         gym.make(SIM, model="rules", max_steps=3),
         lambda transcript: ("look?", "inventory", "wait")[len(transcript.history)],
     )
-    _, targets = to_tensors(list(tokenize(episode, episode_tokenizer)), "cpu")
+    play = PlayBuilder().build([episode], episode_tokenizer.context_config)
+    _, targets, _ = to_tensors(list(tokenize(play, episode_tokenizer)), episode_tokenizer.end, "cpu")
     written = episode_tokenizer.tokenizer.decode(targets[targets >= 0].tolist(), skip_special_tokens=False)
     assert written == "You are not carrying anything.<|end|>Nothing happens.<|end|>"
 
@@ -100,13 +101,6 @@ def test_a_limit_cuts_the_training_episodes_and_not_the_held_out_ones(tmp_path):
     trainer = make_trainer([path], tmp_path, TrainConfig(**SMALL, steps=1))
     whole, cut = (Corpus.read([path], trainer.tokenizers, tmp_path, limit=limit) for limit in (None, 10))
     assert len(cut.training) == 10 < len(whole.training) and len(cut.held_out) == len(whole.held_out) > 0
-
-
-@pytest.mark.parametrize(("length", "heads", "shared"), [(32, 4, 2), (160, 4, 2), (96, 3, 3)])
-def test_banded_attention_is_causal_attention(length, heads, shared):
-    torch.manual_seed(0)
-    parts = [torch.randn(2, length, count, 32) for count in (heads, shared, shared)]
-    torch.testing.assert_close(attend_in_bands(*parts), attend_causally(*parts))
 
 
 def test_the_auxiliary_targets_stop_at_the_end_of_each_answer():

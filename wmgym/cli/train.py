@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +14,7 @@ from wmgym.cli.terminal import progress_bars, stage_bars
 from wmgym.core.episode import Episode
 from wmgym.core.errors import ConfigError, check_int
 from wmgym.core.registry import registered_name
-from wmgym.training.config import DEFAULT_BLOCK, DEFAULT_PROBES, MAX_PROBES, FineTuneConfig, TrainConfig
+from wmgym.training.config import DEFAULT_BLOCK, DEFAULT_PROBES, MAX_BRANCHES, MAX_PROBES, FineTuneConfig, TrainConfig
 from wmgym.training.loop import Status
 
 
@@ -54,6 +55,9 @@ def train(
     block: Annotated[
         int | None, Option(help=f"With --objective diffusion, the largest block. Default: {DEFAULT_BLOCK} tokens.")
     ] = None,
+    branches: Annotated[
+        int, Option(help="Also train on this many other actions in each episode, which the target's rules answer.")
+    ] = 0,
     mistake_rounds: Annotated[
         int, Option(help="Stop this many times to probe the model, and also train on what it gets wrong.")
     ] = 0,
@@ -96,24 +100,38 @@ def train(
     )
     for name in target or ():
         registered_name(name)
-    if (probes is not None or data or settings) and not mistake_rounds:
-        raise ConfigError("--probes, --data and --option are only for finding mistakes; pass --mistake-rounds")
+    if probes is not None and not mistake_rounds:
+        raise ConfigError("--probes is only for finding mistakes; pass --mistake-rounds")
+    if (data or settings) and not (mistake_rounds or branches):
+        raise ConfigError("--data and --option are only for the target's truth; pass --mistake-rounds or --branches")
+    check_int("--branches", branches, least=0, most=MAX_BRANCHES)
     probes = check_int("--probes", DEFAULT_PROBES if probes is None else probes, most=MAX_PROBES)
     # These import torch, which the other commands may not need.
+    from wmgym.evaluation.branches import Brancher
     from wmgym.evaluation.mining import MistakeMiner
+    from wmgym.training.plays import PlayBuilder
     from wmgym.training.setup import prepare_training
     from wmgym.training.texts import split_files
 
     with ExitStack() as stack:
-        find_mistakes = None
+        make_target, find_mistakes = partial(build_target, data=data, settings=settings), None
+        builder = PlayBuilder(target_of=cache(lambda name: stack.enter_context(closing(make_target(name)))))
+        if branches:
+            builder = replace(builder, add_branches=Brancher(branches, seed).add_branches, key=f"{branches} {seed}")
         if mistake_rounds:
-            make_target = partial(build_target, data=data, settings=settings)
             miner = MistakeMiner(split_files(files)[0], make_target, mistake_rounds, probes, seed)
             find_mistakes = partial(_report_mistakes, stack.enter_context(closing(miner)).find_mistakes)
         with stage_bars() as advance:
             progress = partial(advance, "Reading episodes")
             summary, run = prepare_training(
-                files, out, config, fine_tune, resume=resume, progress=progress, find_mistakes=find_mistakes
+                files,
+                out,
+                config,
+                fine_tune,
+                resume=resume,
+                progress=progress,
+                find_mistakes=find_mistakes,
+                builder=builder,
             )
         print(summary, flush=True)
         _show_progress(stack.enter_context(closing(run)), config)

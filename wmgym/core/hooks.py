@@ -27,6 +27,19 @@ class Briefing:
     shown: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    """A scenario as a small model reads it. It depends only on the scenario, and says nothing about what actions do.
+
+    Attributes:
+        text: The hidden state in few words. The symbols are put into it, as into every action and observation.
+        labels: The label of each name and fixed text that becomes a symbol. No two texts have the same label.
+    """
+
+    text: str
+    labels: Mapping[str, str]
+
+
 class TextHooks:
     """How both twins treat actions and observations.
 
@@ -130,6 +143,13 @@ class ModelHooks:
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """Describe the scenario in words, for the prompt format named `prompt`."""
         return Briefing(shown=scenario.observation)
+
+    def outline(self, scenario: Scenario) -> Outline:
+        """Describe the scenario to a small model whose prompt file has the key `outline`.
+
+        Trained models depend on every character of the result, so a change needs new models.
+        """
+        raise ConfigError(f"{type(self).__name__} has no outline; remove that key from its prompt file")
 
     def offered(self, scenario: Scenario) -> Sequence[Json]:
         """Return the tool definitions that the agent gets at reset, in `info["tools"]`."""

@@ -52,7 +52,7 @@ class Scenario:
         tools: JSON schemas of the tools on offer.
         rules: The rules of the domain in words.
         steering: Directives for the world model.
-        setup: JSON data that the target's `Rules` need besides `state`. No prompt shows it, and `==` ignores it.
+        setup: JSON data that the target's `Rules` need besides `state`. Only an outline shows it. `==` ignores it.
     """
 
     task: str

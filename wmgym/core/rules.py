@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from random import Random
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
@@ -58,6 +59,14 @@ class Rules(ABC, Generic[State]):
     def admissible_actions(self, state: State) -> Sequence[str]:
         """Return the actions that the engine would offer."""
         raise ConfigError(f"{type(self).__name__} does not list admissible actions")
+
+    def draw_action(self, state: State, rng: Random) -> str | None:
+        """Return a plausible action for a branch of a training episode. `None` leaves the choice to the trainer."""
+        return None
+
+    def facts(self, state: State) -> Sequence[str]:
+        """Return the state as short texts. A model with a scratchpad learns to write the new ones of each step."""
+        raise ConfigError(f"{type(self).__name__} lists no facts, which a model with a scratchpad is taught from")
 
     def cached_step(self, state: State, action: str) -> tuple[State, str]:
         """Return what `step` returns, without computing a step of the last `predict` again."""

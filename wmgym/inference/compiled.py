@@ -12,21 +12,22 @@ from numba import carray, njit  # type: ignore[attr-defined]
 from numpy.typing import NDArray
 
 from wmgym.core.errors import ModelError
-from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig, llama_names
+from wmgym.inference.config import EMBEDDINGS, HEAD, Factors, ModelConfig, llama_names
 from wmgym.inference.kv_cache import Span
 from wmgym.inference.simd import (
     WIDTH,
     broadcast,
+    exp,
     floats_at,
     fma,
     load,
-    load_broadcast,
     maximum,
+    multiply_tile,
     reduce_max,
     reduce_sum,
     select_first,
+    sigmoid,
     store,
-    to_exponent,
 )
 from wmgym.inference.tokens import Tokens, pack_tokens, unpack_tokens
 
@@ -42,7 +43,10 @@ _kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
 class Weights(NamedTuple):
-    """A network's weights. The blocks' weights are stacked by layer. Each matrix has the layout of `to_strips`."""
+    """A network's weights. The blocks' weights are stacked by layer. Each matrix has the layout of `to_strips`.
+
+    The head is in two factors. `ids` has each token's lead and name, and `tokens` the token of each pair, or -1.
+    """
 
     attention_norm: Floats
     qkv: Floats
@@ -52,37 +56,15 @@ class Weights(NamedTuple):
     down: Floats
     norm: Floats
     embeddings: Floats
-    head: Floats
+    leads: Floats
+    names: Floats
+    ids: Ints
+    tokens: NDArray[np.int32]
     cos: Floats
     sin: Floats
     heads: int
     kv_heads: int
     epsilon: float
-
-
-@njit(forceinline=True)
-def _multiply_tile(a: Floats, row: int, b: Floats, top: int, column: int, depth: int) -> Any:
-    """Return four rows of `a[row:, :depth] @ b[top : top + depth, column : column + WIDTH]`."""
-    r0 = r1 = r2 = r3 = broadcast(0)
-    for k in range(depth):
-        strip = load(b, top + k, column)
-        r0, r1 = fma(load_broadcast(a, row, k), strip, r0), fma(load_broadcast(a, row + 1, k), strip, r1)
-        r2, r3 = fma(load_broadcast(a, row + 2, k), strip, r2), fma(load_broadcast(a, row + 3, k), strip, r3)
-    return r0, r1, r2, r3
-
-
-@njit(forceinline=True)
-def _exp(x: Any) -> Any:
-    """Compute `exp(x)` as `2**n * exp(rest)`, to one ULP. Clamping keeps slow subnormal numbers out of later sums."""
-    x = maximum(x, broadcast(-60))
-    rounding_bias = broadcast(1.5 * 2**23 + 127)  # Adding it leaves the biased `n` in the lowest bits.
-    biased = fma(x, broadcast(1.4426950408889634), rounding_bias)
-    n = biased - rounding_bias
-    rest = fma(n, broadcast(2.12194440e-4), fma(n, broadcast(-0.693359375), x))
-    series = broadcast(1 / 5040)
-    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        series = fma(series, rest, broadcast(coefficient))
-    return series * to_exponent(biased)
 
 
 @_kernel
@@ -99,7 +81,7 @@ def _project(inputs: Floats, rows: int, strips: Floats, outputs: Floats, add: bo
     depth = inputs.shape[1]
     for strip in range(len(strips) // depth):
         for row in range(0, rows, 4):
-            for i, lanes in enumerate(_multiply_tile(inputs, row, strips, strip * depth, 0, depth)):
+            for i, lanes in enumerate(multiply_tile(inputs, row, strips, strip * depth, 0, depth)):
                 store(outputs, row + i, strip * WIDTH, lanes + load(outputs, row + i, strip * WIDTH) if add else lanes)
 
 
@@ -124,7 +106,7 @@ def _softmax_numerators(scores: Floats, row: int, count: int, length: int) -> An
         highest = maximum(select_first(count - i, load(scores, row, i), highest), highest)
     highest = broadcast(reduce_max(highest))
     for i in range(0, length, WIDTH):
-        weights = select_first(count - i, _exp(load(scores, row, i) - highest), broadcast(0))
+        weights = select_first(count - i, exp(load(scores, row, i) - highest), broadcast(0))
         store(scores, row, i, weights)
         divisor = divisor + weights
     return reduce_sum(divisor)
@@ -173,14 +155,14 @@ def _attend(model: Weights, layer: int, spans: Ints, count: int, qkv: Floats, sc
                         query = load(qkv, read - num_queries + token, (head * group + member) * size + i)
                         store(queries, row, i, query * scale)
                 for block in range((visible + WIDTH - 1) // WIDTH):
-                    for row, lanes in enumerate(_multiply_tile(queries, 0, keys, block * size, 0, size)):
+                    for row, lanes in enumerate(multiply_tile(queries, 0, keys, block * size, 0, size)):
                         store(scores, row, block * WIDTH, lanes)
                 for row in range(rows):
                     divisors[row] = _softmax_numerators(
                         scores, row, end - num_queries + (start + row) // group + 1, visible
                     )
                 for i in range(0, size, WIDTH):
-                    for row, lanes in enumerate(_multiply_tile(scores, 0, values, 0, i, visible)):
+                    for row, lanes in enumerate(multiply_tile(scores, 0, values, 0, i, visible)):
                         if row < rows:
                             token, member = divmod(start + row, group)
                             column = (head * group + member) * size + i
@@ -188,27 +170,40 @@ def _attend(model: Weights, layer: int, spans: Ints, count: int, qkv: Floats, sc
         written += num_queries
 
 
+@njit(forceinline=True)
+def _argmax(numerators: Floats, row: int, size: int) -> int:
+    highest, at = np.float32(-1), 0
+    for i in range(0, size, WIDTH):
+        lane_max = reduce_max(load(numerators, row, i))
+        if lane_max > highest:
+            highest, at = lane_max, i
+    while numerators[row, at] < highest:
+        at += 1
+    return at
+
+
 @_kernel
 def _pick_tokens(model: Weights, hidden: Floats, banned: Ints, tokens: Ints, probs: Floats) -> None:
     """Write each row's most likely token and its probability. `banned` holds the (row, token) pairs to skip."""
-    size = len(model.embeddings)
-    logits = _zeros(min(len(tokens), _LOGIT_ROWS), len(model.head) // hidden.shape[1] * WIDTH)
+    (lead_count, name_count), most_rows = model.tokens.shape, min(len(tokens), _LOGIT_ROWS)
+    leads = _zeros(most_rows, len(model.leads) // hidden.shape[1] * WIDTH)
+    names = _zeros(most_rows, len(model.names) // hidden.shape[1] * WIDTH)
     for start in range(0, len(tokens), _LOGIT_ROWS):
         rows = min(_LOGIT_ROWS, len(tokens) - start)
-        _project(hidden[start:], rows, model.head, logits, False)
+        _project(hidden[start:], rows, model.leads, leads, False)
+        _project(hidden[start:], rows, model.names, names, False)
         for row in range(rows):
-            divisor = _softmax_numerators(logits, row, size, size)
-            for i in range(len(banned)):
-                if banned[i, 0] == start + row:
-                    logits[row, banned[i, 1]] = -1
-            highest, at = np.float32(-1), 0
-            for i in range(0, size, WIDTH):
-                lane_max = reduce_max(load(logits, row, i))
-                if lane_max > highest:
-                    highest, at = lane_max, i
-            while logits[row, at] < highest:
-                at += 1
-            tokens[start + row], probs[start + row] = at, highest / divisor
+            divisor = _softmax_numerators(leads, row, lead_count, lead_count)
+            divisor *= _softmax_numerators(names, row, name_count, name_count)
+            token = model.tokens[_argmax(leads, row, lead_count), _argmax(names, row, name_count)]
+            if token < 0 or len(banned):  # The best pair is not a token, or it may be banned.
+                weights = leads[row][model.ids[:, 0]].astype(np.float64) * names[row][model.ids[:, 1]]
+                for i in range(len(banned)):
+                    if banned[i, 0] == start + row:
+                        weights[banned[i, 1]] = -1
+                token = weights.argmax()
+            tokens[start + row] = token
+            probs[start + row] = leads[row, model.ids[token, 0]] * names[row, model.ids[token, 1]] / divisor
 
 
 @_kernel
@@ -244,8 +239,7 @@ def forward(model: Weights, tokens: NDArray[np.uint32], spans: Ints, banned: Int
         for row in range(rows):
             for i in range(0, inner, WIDTH):
                 gate = load(gate_up, row, i)
-                sigmoid = broadcast(1) / (broadcast(1) + _exp(broadcast(0) - maximum(gate, broadcast(-60))))
-                store(gated, row, i, gate * sigmoid * load(gate_up, row, inner + i))
+                store(gated, row, i, gate * sigmoid(gate) * load(gate_up, row, inner + i))
         _project(gated, rows, model.down[layer], hidden, True)
     _rms_norm(hidden, rows, model.norm, 0, model.epsilon, normed)
     _pick_tokens(model, normed, banned, chosen, probs)
@@ -257,7 +251,9 @@ class CompiledRunner:
     max_spans = 16
     max_store_bytes = 4.0 * 2**20  # So that the stores stay in the CPU's cache from pass to pass.
 
-    def __init__(self, config: ModelConfig, weights: Mapping[str, Any], threads: int) -> None:
+    def __init__(
+        self, config: ModelConfig, weights: Mapping[str, Any], threads: int, factors: Factors | None = None
+    ) -> None:
         self.threads, self._config = min(threads, MAX_THREADS), config
 
         def stack_layers(module: str) -> Floats:
@@ -268,6 +264,9 @@ class CompiledRunner:
         exponents = np.arange(0, config.head_dim, 2, dtype=np.float32) / config.head_dim
         positions = np.arange(config.max_position_embeddings, dtype=np.float32)
         angles = positions[:, None] * (1 / config.rope_theta**exponents)
+        leads, names, ids = factors or Factors.of(np.asarray(weights.get(HEAD, weights[EMBEDDINGS])))
+        tokens = np.full((len(leads), len(names)), -1, np.int32)
+        tokens[ids[:, 0], ids[:, 1]] = np.arange(len(ids))
         self._weights = Weights(
             attention_norm=stack_layers("attention_norm"),
             qkv=stack_layers("qkv"),
@@ -277,7 +276,10 @@ class CompiledRunner:
             down=stack_layers("down"),
             norm=np.asarray(weights["model.norm.weight"]).copy()[None],
             embeddings=np.asarray(weights[EMBEDDINGS]).copy(),
-            head=_aligned_copy(to_strips(np.asarray(weights.get(HEAD, weights[EMBEDDINGS])))),
+            leads=_aligned_copy(to_strips(leads)),
+            names=_aligned_copy(to_strips(names)),
+            ids=ids.astype(np.int64),
+            tokens=tokens,
             cos=np.cos(angles),
             sin=np.sin(angles),
             heads=config.num_attention_heads,

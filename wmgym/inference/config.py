@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 EMBEDDINGS = "model.embed_tokens.weight"
 HEAD = "lm_head.weight"
@@ -15,6 +18,23 @@ _LLAMA_NAMES = {
     "gate_up": ("mlp.gate_proj", "mlp.up_proj"),
     "down": ("mlp.down_proj",),
 }
+
+
+class Factors(NamedTuple):
+    """An embedding table as sums: the embedding of token `t` is `leads[ids[t, 0]] + names[ids[t, 1]]`.
+
+    There are far fewer leads and names than tokens, so choosing a lead and a name is far cheaper than choosing a token.
+    """
+
+    leads: NDArray[Any]
+    names: NDArray[Any]
+    ids: NDArray[Any]
+
+    @classmethod
+    def of(cls, table: NDArray[Any]) -> Self:
+        """Make each token a lead of its own."""
+        ids = np.stack((np.arange(len(table)), np.zeros(len(table), np.int64)), axis=-1)
+        return cls(table, np.zeros_like(table[:1]), ids)
 
 
 def is_small_checkpoint(folder: str | Path) -> bool:

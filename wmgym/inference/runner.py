@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from wmgym.core.worker.process import usable_cores
-from wmgym.inference.config import ModelConfig
+from wmgym.inference.config import Factors, ModelConfig
 from wmgym.inference.kv_cache import Span
 from wmgym.inference.tokens import Tokens
 
@@ -33,7 +33,11 @@ class Runner(Protocol):
 
 
 def make_runner(
-    config: ModelConfig, weights: Mapping[str, Any], device: str = "cpu", threads: int | None = None
+    config: ModelConfig,
+    weights: Mapping[str, Any],
+    device: str = "cpu",
+    threads: int | None = None,
+    factors: Factors | None = None,
 ) -> Runner:
     """Use compiled kernels for a small network on the CPU, and torch otherwise. `weights` are by Llama name."""
     sizes = (config.hidden_size, config.intermediate_size, config.head_dim)
@@ -41,7 +45,7 @@ def make_runner(
     if small and device == "cpu" and all(str(weight.dtype).endswith("float32") for weight in weights.values()):
         from wmgym.inference.compiled import CompiledRunner
 
-        return CompiledRunner(config, weights, threads or usable_cores())
+        return CompiledRunner(config, weights, threads or usable_cores(), factors)
     from wmgym.inference.eager import EagerRunner
 
     return EagerRunner(config, weights, device)

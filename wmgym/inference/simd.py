@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, njit, types  # type: ignore[attr-defined]
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
@@ -144,3 +144,34 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 
 for _pair in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul"), (operator.truediv, "fdiv")):
     _define_operator(*_pair)
+
+
+@njit(forceinline=True)
+def multiply_tile(a: Any, row: int, b: Any, top: int, column: int, depth: int) -> Any:
+    """Return four rows of `a[row:, :depth] @ b[top : top + depth, column : column + WIDTH]`."""
+    r0 = r1 = r2 = r3 = broadcast(0)
+    for k in range(depth):
+        strip = load(b, top + k, column)
+        r0, r1 = fma(load_broadcast(a, row, k), strip, r0), fma(load_broadcast(a, row + 1, k), strip, r1)
+        r2, r3 = fma(load_broadcast(a, row + 2, k), strip, r2), fma(load_broadcast(a, row + 3, k), strip, r3)
+    return r0, r1, r2, r3
+
+
+@njit(forceinline=True)
+def exp(x: Any) -> Any:
+    """Compute `exp(x)` as `2**n * exp(rest)`, to one ULP. Clamping keeps slow subnormal numbers out of later sums."""
+    x = maximum(x, broadcast(-60))
+    rounding_bias = broadcast(1.5 * 2**23 + 127)  # Adding it leaves the biased `n` in the lowest bits.
+    biased = fma(x, broadcast(1.4426950408889634), rounding_bias)
+    n = biased - rounding_bias
+    rest = fma(n, broadcast(2.12194440e-4), fma(n, broadcast(-0.693359375), x))
+    series = broadcast(1 / 5040)
+    for coefficient in (1 / 720, 1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = fma(series, rest, broadcast(coefficient))
+    return series * to_exponent(biased)
+
+
+@njit(forceinline=True)
+def sigmoid(x: Any) -> Any:
+    """Return `1 / (1 + exp(-x))`."""
+    return broadcast(1) / (broadcast(1) + exp(broadcast(0) - maximum(x, broadcast(-60))))

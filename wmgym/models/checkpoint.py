@@ -6,16 +6,18 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save
 from tokenizers import Tokenizer
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.files import atomic_write
-from wmgym.inference.config import EMBEDDINGS, HEAD, ModelConfig, is_small_checkpoint
+from wmgym.inference.config import EMBEDDINGS, HEAD, Factors, ModelConfig, is_small_checkpoint
 from wmgym.prompts.episode_tokenizer import CHAT_TEMPLATE, END, ContextConfig, EpisodeTokenizer, ScenarioTemplate
 
 VERSION = 1
+FACTORS_FILE = "factors.safetensors"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -26,12 +28,14 @@ class Checkpoint:
         tokenizers: The episode tokenizer of each target that the model was trained on. They share one vocabulary.
         weights: 32-bit arrays, by their Llama names.
         block: For a masked-diffusion model, the largest block that it was trained on. Its mask is the last embedding.
+        factors: The embeddings as sums, if training made them so. They only save time.
     """
 
     tokenizers: Mapping[str, EpisodeTokenizer]
     config: ModelConfig
     weights: Mapping[str, NDArray[Any]]
     block: int | None = None
+    factors: Factors | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -51,7 +55,8 @@ class Checkpoint:
             for target, source in templates.items():
                 context_config = ContextConfig(**metadata.get("readings", {}).get(target, {}))
                 tokenizers[target] = EpisodeTokenizer(tokenizer, ScenarioTemplate(source), context_config)
-            return cls(tokenizers=tokenizers, config=config, weights=weights, block=metadata.get("block"))
+            block, factors = metadata.get("block"), _read_factors(folder / FACTORS_FILE, weights)
+            return cls(tokenizers=tokenizers, config=config, weights=weights, block=block, factors=factors)
 
     def save(self, folder: Path) -> None:
         """Write the folder, with the weights in 16 bits. Each file is replaced atomically."""
@@ -80,6 +85,10 @@ class Checkpoint:
             "tokenizer.json": episode_tokenizer.tokenizer.to_str().encode(),
             "model.safetensors": save(half_weights, {"format": "pt"}),
         }
+        if self.factors:
+            leads, names, ids = self.factors
+            arrays = {"leads": leads.astype("float16"), "names": names.astype("float16"), "ids": ids.astype("int16")}
+            contents[FACTORS_FILE] = save(arrays)
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             with atomic_write(folder / name) as partial:
@@ -104,11 +113,22 @@ class Checkpoint:
             if tokenizer.context_config != ContextConfig():
                 reading = asdict(tokenizer.context_config)
                 metadata.setdefault("readings", {})[name] = {
-                    key: value for key, value in reading.items() if value or key != "symbols"
+                    key: value for key, value in reading.items() if value or key in ("history", "omit")
                 }
         if self.block:
             metadata["block"] = self.block
         return metadata
+
+
+def _read_factors(path: Path, weights: Mapping[str, NDArray[Any]]) -> Factors | None:
+    """Return the factors only if they add up to the embeddings, which another library may have trained since."""
+    if not path.exists() or HEAD in weights:
+        return None
+    arrays, table = load_file(path), weights[EMBEDDINGS]
+    leads, names, ids = arrays["leads"].astype("float32"), arrays["names"].astype("float32"), arrays["ids"]
+    sums = leads[ids[:, 0]] + names[ids[:, 1]]
+    is_current = sums.shape == table.shape and ids.min() >= 0 and np.allclose(sums, table, rtol=2e-3, atol=4e-3)
+    return Factors(leads, names, ids.astype("int64")) if is_current else None
 
 
 def _check_shapes(config: ModelConfig, weights: Mapping[str, NDArray[Any]]) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -22,6 +23,7 @@ from wmgym.models.checkpoint import Checkpoint
 from wmgym.prompts.symbols import Symbols
 
 MAX_REPLY_TOKENS = 512
+MAX_FACT_TOKENS = 96
 MEMORY_GIB = 3.0
 _RECENT_SCENARIOS = 16
 _DROPPED_AT_ONCE = 2048
@@ -36,6 +38,19 @@ class _ScenarioPrefix:
     tokens: Tokens
     symbols: Symbols
     group: object
+
+
+@dataclass(eq=False, slots=True)
+class _Step:
+    """The tokens of a turn, in a list that is linked back to the prefix, so that an episode's steps share them.
+
+    Attributes:
+        awaits_facts: Whether the model has yet to write this turn's scratchpad, which then joins `tokens`.
+    """
+
+    tokens: Tokens
+    previous: _Step | _ScenarioPrefix
+    awaits_facts: bool
 
 
 class _Prompt(NamedTuple):
@@ -72,12 +87,14 @@ class LearnedModel:
         self.name, self.folder, self.config = name, folder.absolute(), checkpoint.config
         self.target = checkpoint.choose_target(name, target)
         self.episode_tokenizer = checkpoint.tokenizers[self.target]
-        runner = make_runner(self.config, checkpoint.weights, device, threads)
+        runner = make_runner(self.config, checkpoint.weights, device, threads, checkpoint.factors)
+        self._head_rows = sum(map(len, checkpoint.factors[:2])) if checkpoint.factors else self.config.vocab_size
         self.decoder = Decoder(runner, chr(self.episode_tokenizer.end), int(memory_gib * 2**30))
         self.steerable = "steering" in self.episode_tokenizer.template.source
         # A long RL run must not stop on one step of a bundled game. Half of a tool's reply would be of no use.
         self._cuts_replies = name == "bundled" and self.episode_tokenizer.context_config.history
         self._arguments = (self.folder, name, device, target, memory_gib, threads)
+        self._scratchpad_lock = threading.Lock()
         self._prefixes = weakref.WeakValueDictionary[str, _ScenarioPrefix]()
         # These keep prefixes alive, for a task that is played again soon and for callers who rebuild their histories.
         self._recent, self._in_last_batch = deque[_ScenarioPrefix](maxlen=_RECENT_SCENARIOS), list[_ScenarioPrefix]()
@@ -85,25 +102,25 @@ class LearnedModel:
     def predict(self, queries: Sequence[Query]) -> list[Prediction]:
         """Return a prediction for each query. Its confidence is the model's probability of the whole reply."""
         refuse_pins(self, queries)
-        prompts = [self._build_prompt(query) for query in queries]
+        prompts = self._build_prompts(queries)
         self._in_last_batch = [prompt.prefix for prompt in prompts]
         replies = self.decoder.complete([(prompt.prefix.group, prompt.tokens) for prompt in prompts], MAX_REPLY_TOKENS)
         return list(map(self._read, prompts, replies))
 
     def prompt(self, query: Query) -> list[int]:
         """Return the token ids that the model reads for a query."""
-        return list(map(ord, self._build_prompt(query).tokens))
+        return list(map(ord, self._build_prompts([query])[0].tokens))
 
     def prediction(self, query: Query, reply: Reply) -> Prediction:
         """Parse the reply of another runtime to `prompt(query)`."""
-        return self._read(self._build_prompt(query), reply)
+        return self._read(self._build_prompts([query])[0], reply)
 
     def needed_flops(self) -> int:
         """Return the floating-point operations of the replies so far, without rejected drafts."""
         config, stats = self.config, self.decoder.stats
         per_token = sum(math.prod(shape) for shape in config.weight_shapes().values())
         per_pair = 2 * config.num_hidden_layers * config.num_attention_heads * config.head_dim
-        per_choice = config.vocab_size * config.hidden_size
+        per_choice = self._head_rows * config.hidden_size
         return 2 * (stats.kept * per_token + stats.attended * per_pair + stats.written * per_choice)
 
     def _read(self, prompt: _Prompt, reply: Reply) -> Prediction:
@@ -115,24 +132,60 @@ class LearnedModel:
             raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
         return Prediction(observation=_without_repeats(observation), confidence=0.0, dropped=dropped)
 
-    def _build_prompt(self, query: Query) -> _Prompt:
+    def _build_prompts(self, queries: Sequence[Query]) -> list[_Prompt]:
+        steps = list(map(self._last_step, queries))
+        if self.episode_tokenizer.context_config.scratchpad:
+            with self._scratchpad_lock:
+                self._write_scratchpads(steps)
+        return [self._join(step, query) for step, query in zip(steps, queries, strict=True)]
+
+    def _last_step(self, query: Query) -> _Step | _ScenarioPrefix:
         tokenizer, scenario = self.episode_tokenizer, query.scenario
-        prefix = self._get_prefix(scenario)
+        prefix, config = self._get_prefix(scenario), tokenizer.context_config
 
-        def add_turn(link: Any, turn: Turn) -> Any:
+        def add_turn(previous: _Step | _ScenarioPrefix, turn: Turn) -> _Step | _ScenarioPrefix:
             if turn.screened:
-                return link
+                return previous
             turn = prefix.symbols.encode_turn(turn)
-            return pack_tokens(tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn)), link
+            tokens = pack_tokens(tokenizer.question(turn.action, turn.notes) + tokenizer.answer(turn))
+            return _Step(tokens, previous, config.scratchpad)
 
-        history = query.history if tokenizer.context_config.history else History()
-        # A linked list from the newest turn back to the prefix, so that an episode's steps share their tokens.
-        link, turns = history.fold((tokenizer, scenario.digest), lambda: prefix, add_turn), []
-        while type(link) is tuple:
-            chunk, link = link
-            turns.append(chunk)
+        history = query.history if config.history else History()
+        return history.fold((tokenizer, scenario.digest), lambda: prefix, add_turn)
+
+    def _write_scratchpads(self, last_steps: Sequence[_Step | _ScenarioPrefix]) -> None:
+        """Let the model write the scratchpad of each turn that has none, oldest first.
+
+        It does so from the history's observations, so a turn that a wrapper corrected gets the corrected facts.
+        """
+        waiting: dict[int, list[_Step]] = defaultdict(list)
+        rounds: dict[_Step | _ScenarioPrefix, int] = {}
+        for step in last_steps:
+            chain = []
+            while isinstance(step, _Step) and step.awaits_facts and step not in rounds:
+                chain.append(step)
+                step = step.previous
+            for number, link in enumerate(reversed(chain), rounds.get(step, 0) + 1):
+                rounds[link] = number
+                waiting[number].append(link)
+        for _, steps in sorted(waiting.items()):
+            prompts = [self._join(step) for step in steps]
+            replies = self.decoder.complete([(each.prefix.group, each.tokens) for each in prompts], MAX_FACT_TOKENS)
+            for step, reply in zip(steps, replies, strict=True):
+                step.tokens += (reply.tokens if reply.finished else "") + chr(self.episode_tokenizer.end)
+                step.awaits_facts = False
+
+    def _join(self, step: _Step | _ScenarioPrefix, query: Query | None = None) -> _Prompt:
+        """Return the prompt that ends with a query's question, or else with the last step's answer."""
+        turns = []
+        while isinstance(step, _Step):
+            turns.append(step.tokens)
+            step = step.previous
         turns.reverse()
-        question = pack_tokens(tokenizer.question(*map(prefix.symbols.encode, (query.action, query.notes))))
+        prefix, question = step, ""
+        if query:
+            texts = map(prefix.symbols.encode, (query.action, query.notes))
+            question = pack_tokens(self.episode_tokenizer.question(*texts))
         context = self.config.max_position_embeddings
         room = context - MAX_REPLY_TOKENS - len(prefix.tokens)
         if self._cuts_replies and len(question) > MAX_REPLY_TOKENS:

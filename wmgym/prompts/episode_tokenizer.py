@@ -2,6 +2,7 @@
 
 The layout is `SCENARIO <|end|>` and then `ACTION <|reply|> OBSERVATION <|end|>` for each turn. These three parts are
 called the opening, the question and the answer. An answer that ends the episode also has an outcome marker.
+A model with a scratchpad follows each answer with `NEW FACTS <|end|>`.
 """
 
 import re
@@ -15,7 +16,7 @@ from tokenizers import Tokenizer
 
 from wmgym.core.episode import Episode
 from wmgym.core.records import Outcome, Scenario, Turn, model_turns, with_notes
-from wmgym.prompts.symbols import Symbols, compile_template, symbols_of
+from wmgym.prompts.symbols import Symbols, compile_template, outliner_of, symbols_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,19 +27,32 @@ class ContextConfig:
         history: If false, the model reads each step alone, because the notes of the step hold all that it needs.
         omit: A regular expression for the text to remove from an action and its notes.
         symbols: The source of a `SymbolTemplate`. The model reads and writes all text with these symbols.
+        outline: The name of a target whose `outline` gives the opening and the symbols, in place of the templates.
+        scratchpad: Whether the model writes down, after each observation, the facts that the step changed.
     """
 
     history: bool = True
     omit: str = ""
     symbols: str = ""
+    outline: str = ""
+    scratchpad: bool = False
 
     def __post_init__(self) -> None:
         re.compile(self.omit)
         compile_template(self.symbols)
+        if self.outline and self.symbols:
+            raise ValueError("an outline has its own symbols, so leave out the key symbols")
+        if self.scratchpad and not self.history:
+            raise ValueError("a model without history cannot have a scratchpad")
 
     def symbols_of(self, scenario: Scenario) -> Symbols:
         """Return the symbols of a scenario."""
-        return symbols_of(self.symbols, scenario)
+        return symbols_of(self.symbols, scenario, self.outline)
+
+    def opening(self, scenario: Scenario, template: "ScenarioTemplate") -> str:
+        """Return the text before the first action, with symbols."""
+        text = outliner_of(self.outline).outline(scenario)[0] if self.outline else template.render(scenario)
+        return self.symbols_of(scenario).encode(text)
 
     def question(self, action: str, notes: str) -> str:
         """Return the text that the model answers."""
@@ -101,8 +115,7 @@ class EpisodeTokenizer:
 
     def opening(self, scenario: Scenario) -> tuple[int, ...]:
         """Return the tokens before the first action."""
-        text = self.context_config.symbols_of(scenario).encode(self.template.render(scenario))
-        return (*self._encode_uncached(text), self.end)
+        return (*self._encode_uncached(self.context_config.opening(scenario, self.template)), self.end)
 
     def question(self, action: str, notes: str = "") -> tuple[int, ...]:
         """Return the tokens after which the model answers an action."""

@@ -49,6 +49,7 @@ class PromptFormat(BaseModel):
     settings: dict[str, JsonValue] = {}
     # An empty value is not stored, so that run folders from before this key still count as the same run.
     symbols: str = Field(default="", exclude_if=lambda source: not source)
+    outline: str = Field(default="", exclude_if=lambda target: not target)
 
     @cached_property
     def variables(self) -> set[str]:
@@ -141,11 +142,14 @@ def _read_checkpoint_formats(folder: Path) -> dict[str | None, PromptFormat]:
     with reraise_as(DataError, f"checkpoint {folder} is damaged"):
         metadata = json.loads((folder / "wmgym.json").read_bytes())
         sources = {metadata["target"]: metadata["scenario"]} | metadata.get("other_targets", {})
-        symbols = {name: reading.get("symbols", "") for name, reading in metadata.get("readings", {}).items()}
-        return {
-            name: PromptFormat(name="bundled", system=text.removesuffix("\n"), symbols=symbols.get(name, ""))
-            for name, text in sources.items()
-        }
+        readings = metadata.get("readings", {})
+        return {name: _small_model_format(source, readings.get(name, {})) for name, source in sources.items()}
+
+
+def _small_model_format(scenario: str, reading: dict[str, Any]) -> PromptFormat:
+    if outline := reading.get("outline"):
+        return PromptFormat(name="bundled", system="{{ outline }}", outline=outline)
+    return PromptFormat(name="bundled", system=scenario.removesuffix("\n"), symbols=reading.get("symbols", ""))
 
 
 def _format_for_target(formats: dict[str | None, PromptFormat], target: Target | None) -> PromptFormat:

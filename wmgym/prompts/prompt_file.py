@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -39,7 +39,7 @@ class PromptFile:
             apart=keys.get("apart"),
             words=ScenarioTemplate(keys["words"]) if "words" in keys else None,
             swap=tuple(map(ScenarioTemplate, keys.get("swap", ()))),
-            context_config=ContextConfig(**{key: keys[key] for key in ("history", "omit", "symbols") if key in keys}),
+            context_config=ContextConfig(**{key: keys[key] for key in asdict(ContextConfig()) if key in keys}),
         )
 
     def fill_placeholders(self, scenarios: Iterable[Scenario]) -> PromptFile:

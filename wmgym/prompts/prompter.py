@@ -21,7 +21,7 @@ from wmgym.core.target import Target
 from wmgym.llm.messages import Message, Question, escape_tags, kept_turn_indices
 from wmgym.prompts.format import PromptFormat, render
 from wmgym.prompts.prompt_file import PromptFile
-from wmgym.prompts.symbols import Symbols, symbols_of
+from wmgym.prompts.symbols import Symbols, outliner_of, symbols_of
 
 _MAX_CACHED_SCENARIOS = 256
 MAX_TRANSITIONS = 1_000_000
@@ -58,7 +58,7 @@ class Prompter:
                     chat += self._turn_messages(i + 1, turns[i].action, turns[i].notes, turns[i].reply)
             action = with_notes(render(self.format.user, variables), escape_tags(query.notes))
             chat.append(Message(role="user", content=action))
-            if not self.format.symbols:
+            if not (self.format.symbols or self.format.outline):
                 return chat
             encode = self.symbols_of(query.scenario).encode
             return [Message(role=message["role"], content=encode(message["content"])) for message in chat]
@@ -67,7 +67,7 @@ class Prompter:
 
     def symbols_of(self, scenario: Scenario) -> Symbols:
         """Return the symbols in which the model reads and writes this scenario's episodes."""
-        return symbols_of(self.format.symbols, scenario)
+        return symbols_of(self.format.symbols, scenario, self.format.outline)
 
     def training_examples(self, episode: Episode) -> Iterator[tuple[Question, Message, Turn]]:
         """Yield a training example for each step that a model would answer: the question, the reply and the turn."""
@@ -101,6 +101,8 @@ class Prompter:
             hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
         manual = self._target.manual if self._target else ""
         variables = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
+        if self.format.outline:
+            variables["outline"] = outliner_of(self.format.outline).outline(scenario)[0]
         if len(self._scenario_cache) >= _MAX_CACHED_SCENARIOS:
             self._scenario_cache = {}
         self._scenario_cache[scenario.digest] = variables

@@ -12,8 +12,9 @@ from functools import cache
 from jinja2 import StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from wmgym.core.errors import DataError, reraise_as, short_repr
+from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Scenario, Turn
+from wmgym.core.registry import make_target, target_names
 
 MAX_SYMBOLS = 10_000
 _MAX_CACHED_SCENARIOS = 1024
@@ -40,22 +41,27 @@ class Symbols:
         # The empty label stands for an opening bracket that was in the text itself.
         symbols = {text: f"{_OPEN}{label}{_CLOSE}" for text, label in {_OPEN: "", **labels}.items()} if labels else {}
         self._texts = {symbol: text for text, symbol in symbols.items()}
-        self._by_first_word: dict[str, list[tuple[str, str]]] = defaultdict(list)
-        for text in sorted(symbols, key=len, reverse=True):
-            self._by_first_word[next(_WORD_OR_SIGN.finditer(text))[0]].append((text, symbols[text]))
+        if len(self._texts) < len(symbols):
+            raise ValueError("two texts have the same label")
+        self._symbols = symbols
+        lengths = defaultdict(set)
+        for text in symbols:
+            lengths[next(_WORD_OR_SIGN.finditer(text))[0]].add(len(text))
+        self._lengths_by_first_word = {word: sorted(found, reverse=True) for word, found in lengths.items()}
 
     def encode(self, text: str) -> str:
         """Return the text with symbols in it."""
         if not self._texts:
             return text
-        pieces, done = list[str](), 0
-        for word in _WORD_OR_SIGN.finditer(text):
-            if word[0] in self._by_first_word and (start := word.start()) >= done:
-                for original, symbol in self._by_first_word[word[0]]:
-                    if text.startswith(original, start) and not _INSIDE_WORD.match(text, start + len(original)):
-                        pieces += text[done:start], symbol
-                        done = start + len(original)
-                        break
+        pieces, done, position = list[str](), 0, 0
+        while word := _WORD_OR_SIGN.search(text, position):
+            start, position = word.span()
+            for length in self._lengths_by_first_word.get(word[0], ()):
+                end = start + length
+                if end <= len(text) and text[start:end] in self._symbols and not _INSIDE_WORD.match(text, end):
+                    pieces += text[done:start], self._symbols[text[start:end]]
+                    done = position = end
+                    break
         return "".join(pieces) + text[done:]
 
     def decode(self, text: str) -> str:
@@ -114,6 +120,32 @@ NO_SYMBOLS = Symbols({})
 compile_template = cache(SymbolTemplate)
 
 
-def symbols_of(source: str, scenario: Scenario) -> Symbols:
-    """Return the symbols that a template gives a scenario. The empty template gives none."""
+class Outliner:
+    """Asks a target for the outlines of scenarios, and remembers the recent ones."""
+
+    def __init__(self, target: str) -> None:
+        if target not in target_names():  # The name can come from a checkpoint, so it must not import a module.
+            raise ConfigError(f"the model reads outlines of {short_repr(target)}; register that target first")
+        self._target = make_target(target)
+        self._cache: dict[str, tuple[str, Symbols]] = {}
+
+    def outline(self, scenario: Scenario) -> tuple[str, Symbols]:
+        """Return the text of a scenario's outline, and its symbols."""
+        if (found := self._cache.get(scenario.digest)) is None:
+            with reraise_as(DataError, f"cannot outline {scenario.task}"):
+                outline = self._target.outline(scenario)
+                found = outline.text, Symbols(outline.labels)
+            if len(self._cache) >= _MAX_CACHED_SCENARIOS:
+                self._cache = {}
+            self._cache[scenario.digest] = found
+        return found
+
+
+outliner_of = cache(Outliner)
+
+
+def symbols_of(source: str, scenario: Scenario, outline: str = "") -> Symbols:
+    """Return the symbols that a template gives a scenario, or else the target that `outline` names, or else none."""
+    if outline:
+        return outliner_of(outline).outline(scenario)[1]
     return compile_template(source).symbols(scenario) if source else NO_SYMBOLS

@@ -16,15 +16,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wmgym.core.episode import Episode, read_episodes
+from wmgym.core.episode import read_episodes
 from wmgym.core.errors import DataError
 from wmgym.core.files import atomic_write
 from wmgym.core.records import digest_of
 from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
+from wmgym.training.forward import PAD_MULTIPLE, Layout
+from wmgym.training.plays import Play, PlayBuilder
 from wmgym.training.texts import read_passages
 
-PAD_MULTIPLE = 32
-"""Batches are padded to a multiple of this, so that there are few shapes."""
 MAX_TOKENS = 2048
 MAX_STEP_TOKENS = 768
 """The longest step for a model that reads no history."""
@@ -32,6 +32,12 @@ HELD_OUT_EVERY = 100
 
 Row = NDArray[np.int16]
 """The tokens of an episode, or of a single step. A token that has no loss is stored as `~token`, which is negative."""
+BACK = -(2**15)
+"""This is no token. In a row that branches, it takes back the tokens since the last end token but one."""
+_MAX_UNREAD_FACTS = 24
+"""At the end of a branch, a scratchpad of more tokens than this is not worth its cost."""
+_PLAIN_EVERY = 25
+"""One play in this many has no scratchpad, so that the model also works in a runtime that writes none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +56,7 @@ class Corpus:
         limit: int | None = None,
         texts: Sequence[Path] = (),
         progress: Callable[[int, int], None] = lambda done, total: None,
+        builder: PlayBuilder | None = None,
     ) -> Corpus:
         """Tokenize the files, or take their tokens from the folder `cache`.
 
@@ -61,7 +68,7 @@ class Corpus:
         cache.mkdir(parents=True, exist_ok=True)
         for done, file in enumerate(files):
             progress(done, len(files))
-            rows, indices, held_out, skipped = _tokenize_file(file, tokenizers, cache)
+            rows, indices, held_out, skipped = _tokenize_file(file, tokenizers, cache, builder or PlayBuilder())
             progress(done + 1, len(files))
             if cut := sum(len(row) == MAX_TOKENS for row in rows):
                 warnings.warn(f"{cut:,} episodes of {file} are cut at {MAX_TOKENS:,} tokens", stacklevel=2)
@@ -83,15 +90,27 @@ def is_held_out(task: str) -> bool:
     return zlib.crc32(task.encode(errors="replace")) % HELD_OUT_EVERY == 0
 
 
-def tokenize(episode: Episode, episode_tokenizer: EpisodeTokenizer) -> Iterator[Row]:
-    """Yield an episode's rows, each cut at `MAX_TOKENS`."""
-    opening = [~token for token in episode_tokenizer.opening(episode.scenario)]
-    for turns in episode_tokenizer.context_config.examples(episode):
-        tokens = opening.copy()
-        for turn in turns:
+def tokenize(play: Play, episode_tokenizer: EpisodeTokenizer) -> Iterator[Row]:
+    """Yield a play's rows, each cut at `MAX_TOKENS`. A model with history gets one row, and any other one per step."""
+    config, opening = episode_tokenizer.context_config, [~token for token in episode_tokenizer.opening(play.scenario)]
+    scratchpad = config.scratchpad and sum(len(step.turn.action) for step in play.steps) % _PLAIN_EVERY > 0
+    for steps in [play.steps] if config.history else ([step] for step in play.steps):
+        tokens, path = opening.copy(), list[int]()  # `path` holds the number of end tokens of each turn.
+        for (turn, depth, facts), following in zip(steps, [*steps[1:], None], strict=True):
+            tokens += [BACK] * sum(path[depth:])
             tokens += [~token for token in episode_tokenizer.question(turn.action, turn.notes)]
             tokens += episode_tokenizer.answer(turn)
+            path[depth:] = [1]
+            is_read = following is not None and following.depth > depth
+            if scratchpad and (len(written := episode_tokenizer.encode(facts)) <= _MAX_UNREAD_FACTS or is_read):
+                tokens += (*written, episode_tokenizer.end)
+                path[depth] = 2
         yield np.array(tokens[:MAX_TOKENS], dtype=np.int16)
+
+
+def count_tokens(row: Row) -> int:
+    """Return the number of tokens that the network reads."""
+    return int(np.count_nonzero(row != BACK))
 
 
 def make_batches(rows: Sequence[Row], batch_tokens: int, rng: np.random.Generator) -> list[list[Row]]:
@@ -116,25 +135,42 @@ def endless_batches(
         yield from make_batches(augment(rows, rng) if augment else rows, batch_tokens, rng)
 
 
-def to_tensors(batch: Sequence[Row], device: str) -> tuple[Tensor, Tensor]:
-    """Return the inputs and the targets. A target is the next token, or a negative number where there is no loss."""
-    padded = np.full((len(batch), max(map(_padded_length, batch)) + 1), -1, dtype=np.int64)
+def to_tensors(batch: Sequence[Row], end: int, device: str) -> tuple[Tensor, Tensor, Layout]:
+    """Return inputs, targets and their layout. A target is the next token, or negative where there is no loss."""
+    length = max(map(_padded_length, batch))
+    padded = np.full((len(batch), length + 1), -1, dtype=np.int64)
+    positions = np.tile(np.arange(length), (len(batch), 1))
+    spans = np.stack((positions, np.full_like(positions, length)), axis=-1)
     for i, row in enumerate(batch):
-        padded[i, : len(row)] = row
+        padded[i, : count_tokens(row)] = row[row != BACK]
+        starts, taken_back = [0], 0
+        for marker in np.flatnonzero((row == BACK) | (row == end) | (row == ~end)).tolist():
+            index = marker - taken_back
+            if row[marker] != BACK:
+                starts.append(index + 1)
+                continue
+            # The tokens between the last two starts are the turn that is taken back, and the branches that it had.
+            taken_back += 1
+            first = starts[-2]
+            np.minimum(spans[i, first:index, 1], index, out=spans[i, first:index, 1])
+            positions[i, index:] = positions[i, min(first, length - 1)] + np.arange(max(length - index, 0))
+            starts[-2:] = [index]
     signed = torch.from_numpy(padded).to(device)
-    return torch.where(signed < 0, ~signed, signed)[:, :-1], signed[:, 1:]
+    layout = Layout(torch.from_numpy(positions).to(device), torch.from_numpy(spans).to(device))
+    return torch.where(signed < 0, ~signed, signed)[:, :-1], signed[:, 1:], layout
 
 
 def _padded_length(row: Row) -> int:
-    return math.ceil((len(row) - 1) / PAD_MULTIPLE) * PAD_MULTIPLE
+    return math.ceil((count_tokens(row) - 1) / PAD_MULTIPLE) * PAD_MULTIPLE
 
 
 def _tokenize_file(
-    file: Path, tokenizers: Mapping[str, EpisodeTokenizer], cache: Path
+    file: Path, tokenizers: Mapping[str, EpisodeTokenizer], cache: Path, builder: PlayBuilder
 ) -> tuple[list[Row], Any, Any, int]:
     """Return the rows, each row's episode index, whether each row is held out, and how many steps were too long."""
     stat, tokenizer = file.stat(), next(iter(tokenizers.values())).tokenizer
-    path = cache / f"rows-{digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str())}.npz"
+    key = digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str(), builder.key)
+    path = cache / f"rows-{key}.npz"
     if path.exists():
         with np.load(path) as stored:
             rows = np.split(stored["tokens"], stored["ends"])[:-1]
@@ -144,7 +180,8 @@ def _tokenize_file(
     for index, episode in enumerate(read_episodes(file)):
         if (episode_tokenizer := tokenizers.get(episode.target)) is None:
             raise DataError(f"{file} has episodes of {episode.target}, and this model is for {', '.join(tokenizers)}")
-        for row in tokenize(episode, episode_tokenizer):
+        play = builder.build([episode], episode_tokenizer.context_config, branch=not is_held_out(episode.task))
+        for row in tokenize(play, episode_tokenizer):
             if not episode_tokenizer.context_config.history:
                 skipped += len(row) > MAX_STEP_TOKENS
                 # Steps recur far more often than episodes do, and a repeat teaches nothing.

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wmgym.inference.config import EMBEDDINGS, ModelConfig
-from wmgym.inference.network import attend_causally
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.models.diffusion.small import attend_in_blocks
-from wmgym.training.trainable import TrainableModel, attend_in_bands
+from wmgym.training.forward import PAD_MULTIPLE, Layout, run_network
+from wmgym.training.trainable import TrainableModel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -111,41 +110,66 @@ class DenoisingModel(TrainableModel):
         """Return all embeddings. The mask's embedding comes last."""
         return torch.cat((super().embedding_table(), self.mask[None]))
 
-    def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the loss on blocks of one random size. Together, the blocks are no longer than the rows."""
         generator = torch.Generator().manual_seed(int(self.draws.add_(1)))
         size = draw_block_size(self.block, generator)
         blocks = Blocks.draw(targets, size, max(1, inputs.shape[1] // (size + 1)), self.end, generator)
-        loss = blocks.loss(self.logits(inputs, blocks))
+        hidden, tables = self._hidden_at_masks(inputs, blocks, layout)
+        parts = (replace(blocks, tokens=ids) for ids in self.lead_and_name[blocks.tokens].unbind(-1))
+        # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
+        lead_loss, name_loss = (
+            part.loss(hidden @ (table - table.mean(0)).T) for part, table in zip(parts, tables, strict=True)
+        )
+        loss = lead_loss + name_loss
         return loss, loss
 
-    def count_errors(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
+    def count_errors(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[int, int]:
         """Count the wrong answers and all answers, for greedy decoding in blocks of one token."""
         blocks = Blocks.draw(targets, 1, inputs.shape[1], self.end, torch.Generator())
         tokens = blocks.tokens[blocks.scored]
-        return self._count_wrong_answers(tokens, self.logits(inputs, blocks).argmax(-1) != tokens)
+        return self._count_wrong_answers(tokens, self.logits(inputs, blocks, layout).argmax(-1) != tokens)
 
-    def logits(self, inputs: Tensor, blocks: Blocks) -> Tensor:
+    def logits(self, inputs: Tensor, blocks: Blocks, layout: Layout) -> Tensor:
         """Return the logits of the blocks' scored positions."""
+        return self._hidden_at_masks(inputs, blocks, layout)[0] @ super().embedding_table().T
+
+    def _hidden_at_masks(self, inputs: Tensor, blocks: Blocks, layout: Layout) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """Return the final hidden states of the scored positions, and the tables of the leads and of the names."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.keeps_embeddings):
-            table = super().embedding_table()
-        length = inputs.shape[1]
-        count, size = blocks.tokens.shape[1:]
-        noisy = torch.where(blocks.masked[..., None], self.mask, functional.embedding(blocks.tokens, table))
-        leads = functional.embedding(inputs.gather(1, blocks.starts), table)
-        vectors = functional.embedding(inputs, table), torch.cat((leads[:, :, None], noisy), dim=2).flatten(1, 2)
-        indices, offsets = torch.arange(length, device=inputs.device), torch.arange(size + 1, device=inputs.device)
-        positions = indices.expand_as(inputs), (blocks.starts[..., None] + offsets).flatten(1)
-        bias = functional.pad(torch.where(indices < blocks.starts[..., None], 0, -torch.inf), (0, size + 1))
+            lead_table, name_table = self._lead_and_name_tables()
+            tables = lead_table.clone(), name_table  # A view would carry gradients although they are turned off.
+            clean, true_tokens, leads = map(self.embed, (inputs, blocks.tokens, inputs.gather(1, blocks.starts)))
+        size = blocks.tokens.shape[2]
+        noisy = torch.where(blocks.masked[..., None], self.mask, true_tokens)
+        in_blocks = torch.cat((leads[:, :, None], noisy), dim=2).flatten(1, 2)
+        vectors = torch.cat((clean, in_blocks), dim=1)
+        vectors = functional.pad(vectors, (0, 0, 0, -vectors.shape[1] % PAD_MULTIPLE))
+        places, layout = _insert_blocks(layout, blocks.starts, size + 1, vectors.shape[1])
+        rows = torch.arange(len(inputs), device=inputs.device)[:, None]
+        hidden = run_network(self.network, vectors[rows, places.argsort(1)], layout)
+        block_places = places[:, inputs.shape[1] :][:, : in_blocks.shape[1]].unflatten(1, (-1, size + 1))
+        return hidden[rows[..., None], block_places[:, :, :-1]][blocks.scored], tables
 
-        def attend(*parts: Tensor) -> Tensor:
-            clean, in_blocks = zip(*(part.split((length, count * (size + 1)), dim=1) for part in parts), strict=True)
-            queries, keys, values = (part.unflatten(1, (count, -1)) for part in in_blocks)
-            clean_kv = clean[1].transpose(1, 2), clean[2].transpose(1, 2)
-            block_outputs = attend_in_blocks(queries, keys, values, clean_kv, bias)
-            attend_clean = attend_in_bands if inputs.is_cpu else attend_causally
-            return torch.cat((attend_clean(*clean), block_outputs.flatten(1, 2)), dim=1)
 
-        hidden = self.network(torch.cat(vectors, dim=1), torch.cat(positions, dim=1), attend)
-        # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
-        return hidden[:, length:].unflatten(1, (count, -1))[:, :, :-1][blocks.scored] @ (table - table.mean(0)).T
+def _insert_blocks(layout: Layout, starts: Tensor, size: int, total: int) -> tuple[Tensor, Layout]:
+    """Make each block a branch that stands just before the clean token at its start, and whose tokens see each other.
+
+    Return the new index of each clean token, then of each token of the blocks, then of the padding up to `total`
+    tokens, and the layout in the new order.
+    """
+    (rows, length), count = layout.positions.shape, starts.shape[1]
+    indices = torch.arange(total + 1, device=starts.device).repeat(rows, 1)
+    clean = indices[:, :length] + size * torch.searchsorted(starts, indices[:, :length].contiguous(), right=True)
+    firsts = (starts + size * indices[:, :count]).repeat_interleave(size, dim=1)
+    offsets, padding = indices[:, :size].repeat(1, count), indices[:, length + count * size : total]
+    ends = layout.spans[..., 1].contiguous()
+    spans = (
+        torch.stack((clean, ends + size * torch.searchsorted(starts, ends)), dim=-1),
+        torch.stack((firsts, firsts + size), dim=-1),
+        torch.stack((padding, padding + 1), dim=-1),
+    )
+    positions = layout.positions, layout.positions.gather(1, starts).repeat_interleave(size, dim=1) + offsets, padding
+    places = torch.cat((clean, firsts + offsets, padding), dim=1)
+    order = torch.arange(rows, device=starts.device)[:, None], places.argsort(1)
+    return places, Layout(torch.cat(positions, dim=1)[order], torch.cat(spans, dim=1)[order])

@@ -8,8 +8,9 @@ import torch
 from wmgym.core.errors import ConfigError, require_extra
 from wmgym.core.target import BUNDLED_MODELS
 from wmgym.training.config import FineTuneConfig, TrainConfig
-from wmgym.training.corpus import Corpus
+from wmgym.training.corpus import Corpus, count_tokens
 from wmgym.training.loop import Status
+from wmgym.training.plays import PlayBuilder
 from wmgym.training.texts import split_files
 from wmgym.training.trainer import FindMistakes, make_trainer
 
@@ -23,6 +24,7 @@ def prepare_training(
     resume: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
     find_mistakes: FindMistakes | None = None,
+    builder: PlayBuilder | None = None,
 ) -> tuple[str, Generator[Status, None, None]]:
     """Read episode files and texts. Return a summary of them, and a generator that trains a model into `folder`.
 
@@ -33,6 +35,8 @@ def prepare_training(
     if fine_tune and fine_tune.uses_transformers(folder):
         if config.mistake_rounds:
             raise ConfigError("mistake_rounds (--mistake-rounds) is only for small models")
+        if builder and builder.add_branches:
+            raise ConfigError("branches (--branches) are only for small models")
         with require_extra("hf", "base (--base)"):
             from wmgym.training.finetune import make_fine_tuner
         tuner, examples, summary = make_fine_tuner(files, texts, folder, config, fine_tune, resume, progress)
@@ -43,14 +47,14 @@ def prepare_training(
     if base in BUNDLED_MODELS and not files:
         raise ConfigError(f"base {base} needs an episode file to tell its target; add one, or pass the model's folder")
     torch.set_flush_denormal(True)  # The gradients of a confident model are full of denormal numbers, which are slow.
-    trainer = make_trainer(files, folder, config, resume=resume, base=base)
-    corpus = Corpus.read(files, trainer.tokenizers, folder / "tokens", config.episodes_limit, texts, progress)
+    trainer = make_trainer(files, folder, config, resume=resume, base=base, builder=builder)
+    corpus = Corpus.read(files, trainer.tokenizers, folder / "tokens", config.episodes_limit, texts, progress, builder)
     unit = "episodes" if next(iter(trainer.tokenizers.values())).context_config.history else "distinct steps"
     if texts:
         unit += " and passages"
-    tokens = sum(map(len, corpus.training))
+    tokens = sum(map(count_tokens, corpus.training))
     summary = f"{len(corpus.training):,} {unit} of {tokens:,} tokens; {len(corpus.held_out):,} held out"
-    return summary, trainer.run(corpus, find_mistakes)
+    return summary, trainer.run(corpus, find_mistakes, builder)
 
 
 def _check_options(config: TrainConfig, fine_tune: FineTuneConfig | None) -> None:

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmgym.inference.config import EMBEDDINGS, ModelConfig
-from wmgym.inference.network import Block, Network, attend_causally
+from wmgym.inference.config import EMBEDDINGS, Factors, ModelConfig
+from wmgym.inference.network import Block, Network
 from wmgym.models.checkpoint import Checkpoint
+from wmgym.training.forward import Layout, run_network
 
 AUX_LOSS_WEIGHT = 0.5
 """The weight of the auxiliary loss, which is on the names in the rest of the answer."""
-_QUERIES_AT_ONCE = 64
 _CONSTANT, _GAIN, _MATCH = 0.8, 0.5, 1.5
 
 
@@ -22,10 +22,11 @@ class TrainableModel(nn.Module):
     In "take mug 1", the lead is "take" and the name is "mug 1". So what the model learns about "take mug 1" also holds
     for "take mug 4", and helps with "heat mug 1". It predicts the lead and the name separately. That is far cheaper
     than a softmax over all tokens, and has the same argmax, because a token's logit is the sum of the two logits.
-    A checkpoint stores the sums as an ordinary embedding table.
+    A checkpoint stores the sums as an ordinary embedding table, and the two factors beside it.
     """
 
     block: int | None = None
+    compiled = False
     parts: Tensor
     name_words: Tensor
     lead_and_name: Tensor
@@ -45,10 +46,16 @@ class TrainableModel(nn.Module):
 
     @torch.no_grad()
     def load_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """Take the weights of a trained model. Each token must be a separate lead."""
+        """Take the weights of a trained model. The parts of each token must be its lead, its name and 0."""
         self.network.load_state_dict(Network.from_weights(checkpoint.config, checkpoint.weights).state_dict())
-        size = len(self.parts)
-        self.vectors.zero_()[:size] = torch.from_numpy(checkpoint.weights[EMBEDDINGS][:size])
+        leads, _, _, names = self.vectors.zero_().split(self.counts)
+        factors = token_factors(checkpoint)
+        leads[:], names[:] = torch.from_numpy(factors.leads), torch.from_numpy(factors.names)
+
+    def factors(self) -> Factors | None:
+        """Return the embeddings as sums, unless no token has a name."""
+        parts = (*self._lead_and_name_tables(), self.lead_and_name)
+        return Factors(*(part.numpy(force=True) for part in parts)) if self.counts[-1] > 1 else None
 
     def matrices(self) -> list[nn.Parameter]:
         """Return the weights that Muon trains."""
@@ -101,12 +108,12 @@ class TrainableModel(nn.Module):
         """Return all embeddings, as a checkpoint stores them."""
         return self.embed(slice(None))
 
-    def loss(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the next-token loss and the total loss, which adds an auxiliary loss on an answer's later names.
 
         So the model must know a listing's content, which taking and moving objects change, before its first word.
         """
-        hidden, tokens = self._hidden_at_targets(inputs, targets)
+        hidden, tokens = self._hidden_at_targets(inputs, targets, layout)
         # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
         leads, names = (table - table.mean(0) for table in self._lead_and_name_tables())
         lead, name = self.lead_and_name[tokens].unbind(-1)
@@ -116,9 +123,9 @@ class TrainableModel(nn.Module):
         aux_loss = (ahead @ names.T).float().logsumexp(-1) - (ahead * coming).sum(-1)
         return loss, loss + AUX_LOSS_WEIGHT * aux_loss.mean()
 
-    def count_errors(self, inputs: Tensor, targets: Tensor) -> tuple[int, int]:
+    def count_errors(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[int, int]:
         """Return the number of answers that greedy decoding would get wrong, and the number of all answers."""
-        hidden, tokens = self._hidden_at_targets(inputs, targets)
+        hidden, tokens = self._hidden_at_targets(inputs, targets, layout)
         chosen = torch.stack([(hidden @ table.T).argmax(-1) for table in self._lead_and_name_tables()], dim=-1)
         return self._count_wrong_answers(tokens, (chosen != self.lead_and_name[tokens]).any(-1))
 
@@ -127,10 +134,9 @@ class TrainableModel(nn.Module):
         answer_index = ends.cumsum(0) - ends.long()
         return len(answer_index[is_wrong].unique()), int(answer_index[-1]) + 1
 
-    def _hidden_at_targets(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def _hidden_at_targets(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the final hidden state and the target token at each position that has a loss."""
-        positions = torch.arange(inputs.shape[1], device=inputs.device)
-        hidden = self.network(self.embed(inputs), positions, attend_in_bands if inputs.is_cpu else attend_causally)
+        hidden = run_network(self.network, self.embed(inputs), layout, plain=self.compiled)
         wanted = (targets.flatten() >= 0).nonzero()[:, 0]
         return hidden.flatten(0, 1).index_select(0, wanted), targets.flatten()[wanted]
 
@@ -140,25 +146,14 @@ class TrainableModel(nn.Module):
         return leads, names + noun + number
 
 
+def token_factors(checkpoint: Checkpoint) -> Factors:
+    """Return the factors of a checkpoint's tokens. The last embedding of a diffusion model is its mask, not a token."""
+    return checkpoint.factors or Factors.of(checkpoint.weights[EMBEDDINGS][: -1 if checkpoint.block else None])
+
+
 def _mean_of_rest(vectors: Tensor, ends: Tensor) -> Tensor:
     """For each position, return the mean of the vectors from there to the end of its answer."""
     positions = torch.arange(len(ends), device=ends.device)
     stops = torch.where(ends, positions, len(ends) - 1).flip(0).cummin(0).values.flip(0) + 1
     sums = functional.pad(vectors.cumsum(0), (0, 0, 1, 0))
     return (sums.index_select(0, stops) - sums[:-1]) / (stops - positions)[:, None]
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def attend_in_bands(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """Compute causal attention as plain matrix products. For small heads on a CPU, this beats the fused kernel."""
-    batch, length, heads, size = queries.shape
-    group = heads // keys.shape[2]
-    queries = (queries * size**-0.5).unflatten(2, (-1, group)).transpose(1, 2).reshape(-1, length * group, size)
-    keys, values = (part.transpose(1, 2).reshape(-1, length, size) for part in (keys, values))
-    future = queries.new_full((length, length), -torch.inf).triu(1).repeat_interleave(group, dim=0)
-    bands, end = [], 0
-    for band in queries.split(_QUERIES_AT_ONCE * group, dim=1):
-        start, end = end, end + band.shape[1] // group
-        scores = torch.baddbmm(future[start * group : end * group, :end], band, keys[:, :end].mT)
-        bands.append(scores.softmax(-1) @ values[:, :end])
-    return torch.cat(bands, dim=1).view(batch, -1, length, group, size).transpose(1, 2).flatten(2, 3)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +21,27 @@ from wmgym.core.registry import make_target, target_names
 from wmgym.core.target import BUNDLED_MODELS, bundled_folders
 from wmgym.inference.config import EMBEDDINGS, ModelConfig
 from wmgym.models.checkpoint import Checkpoint
-from wmgym.prompts.episode_tokenizer import EpisodeTokenizer
+from wmgym.prompts.episode_tokenizer import ContextConfig, EpisodeTokenizer
 from wmgym.prompts.prompt_file import DEFAULT_PROMPT, PromptFile
 from wmgym.training.augment import FIRST_COPY_BATCHES, Swaps, augment_batches, find_copied, find_swaps, scramble_rows
 from wmgym.training.config import TrainConfig
-from wmgym.training.corpus import Corpus, Row, endless_batches, make_batches, to_tensors, tokenize
+from wmgym.training.corpus import Corpus, Row, count_tokens, endless_batches, make_batches, to_tensors, tokenize
 from wmgym.training.denoising import DenoisingModel
 from wmgym.training.loop import STATE_FILE, Status, TrainingLoop
 from wmgym.training.mistakes import mix_in_mistakes
 from wmgym.training.muon import Muon
-from wmgym.training.trainable import TrainableModel
+from wmgym.training.plays import PlayBuilder
+from wmgym.training.trainable import TrainableModel, token_factors
 from wmgym.training.vocabulary import count_texts, part_ids, train_tokenizer
 
 WARM_UP_STEPS = 100
 DECAY_SHARE = 0.6
 SCORED_EPISODES = 400
-VOCABULARY_EPISODES = 10_000
+VOCABULARY_EPISODES = 4000
 """The tokenizer is made from this many episodes of each file."""
+_EPISODES_PER_ROW = 4
+_BRANCHED_EVERY = 4
+"""Only one in this many of the tokenizer's episodes gets branches, which take time."""
 ROPE_BASE = 2e6
 """A large base leaves half of each head's dimensions almost unrotated, so they can match a name at any position."""
 
@@ -70,10 +74,13 @@ class Trainer(TrainingLoop[Sequence[Row]]):
         adamw = torch.optim.AdamW(rest, betas=(0.9, 0.98), weight_decay=0.0, fused=True)
         self.optimizers = (Muon(model.matrices()), adamw)
         if config.compile:
+            model.compiled = True
             for block in model.network.blocks:
                 block.compile(dynamic=True)
 
-    def run(self, corpus: Corpus, find_mistakes: FindMistakes | None = None) -> Generator[Status, None, None]:
+    def run(
+        self, corpus: Corpus, find_mistakes: FindMistakes | None = None, builder: PlayBuilder | None = None
+    ) -> Generator[Status, None, None]:
         """Train on a corpus, as `fit` describes, and on the mistakes that `find_mistakes` finds in each round."""
         config, tokenizer = self.config, next(iter(self.tokenizers.values())).tokenizer
         scramble = partial(scramble_rows, self.copied, tokenizer) if self.copied else None
@@ -85,7 +92,7 @@ class Trainer(TrainingLoop[Sequence[Row]]):
                 stream,
                 config.mistake_rounds,
                 lambda step: config.progress(step, self.status.seconds),
-                partial(self._read_mistakes, find_mistakes),
+                partial(self._read_mistakes, find_mistakes, builder or PlayBuilder()),
                 config.batch_tokens,
             )
         return self.fit(stream, lambda: self.evaluate(corpus.held_out))
@@ -95,9 +102,11 @@ class Trainer(TrainingLoop[Sequence[Row]]):
         model = self.model
         tensors = {EMBEDDINGS: model.embedding_table()} | model.network.llama_weights()
         weights = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
-        Checkpoint(tokenizers=self.tokenizers, config=model.network.config, weights=weights, block=model.block).save(
-            self.folder
+        config, factors = model.network.config, None if model.block else model.factors()
+        checkpoint = Checkpoint(
+            tokenizers=self.tokenizers, config=config, weights=weights, block=model.block, factors=factors
         )
+        checkpoint.save(self.folder)
         optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
         state = {"student": model.state_dict(), "optimizers": optimizers, "status": asdict(self.status)}
         with atomic_write(self.folder / STATE_FILE) as path:
@@ -118,25 +127,34 @@ class Trainer(TrainingLoop[Sequence[Row]]):
         sample = rows[:: max(1, len(rows) // SCORED_EPISODES)]
         batches = make_batches(sample, self.config.batch_tokens, np.random.default_rng(0))
         with torch.compiler.set_stance("force_eager"):
-            counts = [self.model.count_errors(*to_tensors(batch, self.config.device)) for batch in batches]
+            counts = [
+                self.model.count_errors(*to_tensors(batch, self.model.end, self.config.device)) for batch in batches
+            ]
         wrong, steps = sum(wrong for wrong, _ in counts), sum(steps for _, steps in counts)
         return replace(self.status, exact_match=1 - wrong / steps if steps else None, scored_steps=steps)
 
-    def _read_mistakes(self, find_mistakes: FindMistakes, number: int) -> list[Row]:
+    def _read_mistakes(self, find_mistakes: FindMistakes, builder: PlayBuilder, number: int) -> list[Row]:
         """Return the rows of a round. Its episodes are kept in the model's folder, so a resumed run reuses them."""
         path = self.folder / "mistakes" / f"round-{number}.jsonl"
         if not path.exists():
             self.save()
             write_episodes(path, find_mistakes(f"{'diffusion' if self.model.block else 'hf'}:{self.folder}", number))
-        rows = (row for episode in read_episodes(path) for row in tokenize(episode, self.tokenizers[episode.target]))
+        rows = list[Row]()
+        for (target, _), group in groupby(
+            read_episodes(path), lambda episode: (episode.target, episode.scenario.digest)
+        ):
+            tokenizer, family = self.tokenizers[target], list(group)
+            for start in range(0, len(family), _EPISODES_PER_ROW):
+                play = builder.build(family[start : start + _EPISODES_PER_ROW], tokenizer.context_config)
+                rows += tokenize(play, tokenizer)
         return [row for row in rows if row.max() >= 0]
 
     def _update(self, batch: Sequence[Row]) -> tuple[int, float]:
         config, status = self.config, self.status
-        inputs, targets = to_tensors(batch, config.device)
+        inputs, targets, layout = to_tensors(batch, self.model.end, config.device)
         precision = torch.autocast(inputs.device.type, torch.bfloat16, enabled=config.bf16)
         with precision:
-            loss, total = self.model.loss(inputs, targets)
+            loss, total = self.model.loss(inputs, targets, layout)
         self._check_finite(loss.item())
         self.model.zero_grad()
         total.backward()
@@ -148,11 +166,17 @@ class Trainer(TrainingLoop[Sequence[Row]]):
             optimizer.param_groups[0]["lr"] = factor * rate
             with precision:
                 optimizer.step()
-        return sum(map(len, batch)), loss.item()
+        return sum(map(count_tokens, batch)), loss.item()
 
 
 def make_trainer(
-    files: Sequence[Path], folder: Path, config: TrainConfig, *, resume: bool = False, base: str | None = None
+    files: Sequence[Path],
+    folder: Path,
+    config: TrainConfig,
+    *,
+    resume: bool = False,
+    base: str | None = None,
+    builder: PlayBuilder | None = None,
 ) -> Trainer:
     """Make a trainer for the targets of the files' episodes. `base` is the folder or the name of a small model."""
     with reraise_as(ConfigError, f"cannot use device {short_repr(config.device)}"):
@@ -163,10 +187,12 @@ def make_trainer(
     if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
         remedy = "set resume (--resume) to continue its training, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} already holds a model; {remedy}choose another folder")
-    return _start_from_base(files, folder, config, base) if base else _start_from_scratch(files, folder, config)
+    if base:
+        return _start_from_base(files, folder, config, base)
+    return _start_from_scratch(files, folder, config, builder or PlayBuilder())
 
 
-def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig) -> Trainer:
+def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig, builder: PlayBuilder) -> Trainer:
     samples = _read_samples(files, min(config.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
     prompts, prompt_of_text = dict[str, PromptFile](), dict[str, PromptFile]()
     answer_counts, action_counts = Counter[str](), Counter[str]()
@@ -174,8 +200,11 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
         path = _find_prompt_file(target)
         scenarios = {episode.scenario.digest: episode.scenario for episode in episodes}
         with reraise_as(DataError, f"cannot apply {path}"):
-            prompts[target] = PromptFile.read(path).fill_placeholders(scenarios.values())
-            answers, actions = count_texts(episodes, prompts[target])
+            prompt = PromptFile.read(path).fill_placeholders(scenarios.values())
+            context = _context_for(prompt.context_config, config)
+            prompts[target] = replace(prompt, context_config=context)
+            plays = (builder.build([each], context, branch=i % _BRANCHED_EVERY == 0) for i, each in enumerate(episodes))
+            answers, actions = count_texts(plays, prompts[target])
         prompt_of_text |= dict.fromkeys(answers + actions, prompts[target])
         answer_counts, action_counts = answer_counts + answers, action_counts + actions
     names = "|".join(f"(?:{prompt.names})" for prompt in prompts.values())
@@ -184,7 +213,7 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
         target: EpisodeTokenizer(tokenizer, prompt.scenario, prompt.context_config)
         for target, prompt in prompts.items()
     }
-    swaps = find_swaps([(samples[target], tokenizers[target], prompts[target].swap) for target in samples])
+    swaps = find_swaps([(samples[name], tokenizers[name], prompt.swap) for name, prompt in prompts.items()])
     copied = find_copied(samples, tokenizers)
     kv_heads = math.ceil(config.width / 64)
     model_config = ModelConfig(
@@ -197,7 +226,7 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
         rope_theta=ROPE_BASE,
     )
     model = _make_model(model_config, part_ids(tokenizer, names), tokenizers, config.block)
-    has_symbols = any(prompt.context_config.symbols for prompt in prompts.values())
+    has_symbols = any(prompt.context_config.symbols or prompt.context_config.outline for prompt in prompts.values())
     if swaps or copied or has_symbols:
         model.init_induction_heads(match_names=has_symbols)
     return Trainer(model, tokenizers, config, folder, swaps=swaps, copied=copied)
@@ -211,7 +240,16 @@ def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, b
     needs_samples = any(not tokenizer.context_config.history for tokenizer in checkpoint.tokenizers.values())
     samples = _read_samples(files, VOCABULARY_EPISODES) if needs_samples and files else {}
     copied = find_copied(samples, checkpoint.tokenizers)
-    return Trainer(model, checkpoint.tokenizers, config, folder, copied=copied, copy_batches=0)
+    tokenizers = {
+        target: EpisodeTokenizer(each.tokenizer, each.template, _context_for(each.context_config, config))
+        for target, each in checkpoint.tokenizers.items()
+    }
+    return Trainer(model, tokenizers, config, folder, copied=copied, copy_batches=0)
+
+
+def _context_for(context: ContextConfig, config: TrainConfig) -> ContextConfig:
+    """Only the autoregressive runtime writes a scratchpad."""
+    return replace(context, scratchpad=False) if config.block else context
 
 
 def _resume(folder: Path, config: TrainConfig) -> Trainer:
@@ -228,11 +266,9 @@ def _resume(folder: Path, config: TrainConfig) -> Trainer:
 
 
 def load_trainable(checkpoint: Checkpoint, block: int | None) -> TrainableModel:
-    """Return a model that continues from a checkpoint. Each token gets one whole embedding, as no parts are stored."""
-    size = checkpoint.config.vocab_size
-    if checkpoint.block:
-        size -= 1  # The last embedding is the mask.
-    model = _make_model(checkpoint.config, [[token, 0, 0] for token in range(size)], checkpoint.tokenizers, block)
+    """Return a model that continues from a checkpoint."""
+    parts = [[lead, name, 0] for lead, name in token_factors(checkpoint).ids.tolist()]
+    model = _make_model(checkpoint.config, parts, checkpoint.tokenizers, block)
     model.load_checkpoint(checkpoint)
     return model
 

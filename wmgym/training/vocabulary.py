@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from wmgym.core.episode import Episode
 from wmgym.prompts.episode_tokenizer import END, REPLY, reply_text
 from wmgym.prompts.prompt_file import PromptFile, split_pieces
+from wmgym.training.plays import Play
 
 SUBWORDS = 500
 MAX_PHRASES = 16_000
@@ -18,36 +18,39 @@ _MIN_COUNT = 12
 """How often agents must type a phrase before it gets a token. A phrase that the env wrote needs to occur only once."""
 _MAX_STEP_CHARACTERS = 3000
 """A model without history is almost never trained on a longer step, so the words of such a step need no tokens."""
+_NAME_PARTS = re.compile(r"(\s*[^\s⟧]+)(.*?)(⟧?)", re.DOTALL)
 
 
 class Parts(NamedTuple):
-    """A piece of text in three parts: the phrase before its name, the name's first word, and the rest of the name."""
+    """A piece of text in three parts: the phrase around its name, the name's first word, and the rest of the name.
+
+    The phrase is `lead`, and also `tail` if the name ends a symbol.
+    """
 
     lead: str
     noun: str = ""
     number: str = ""
+    tail: str = ""
 
     @classmethod
     def of(cls, text: str, names: str) -> Self:
         """Split a piece. If it does not end in a name, the whole piece is the lead."""
         name = re.search(names, text)
-        if name and name.end() == len(text) and (words := re.fullmatch(r"(\s*\S+)(.*)", name[0], re.DOTALL)):
+        if name and name.end() == len(text) and (words := _NAME_PARTS.fullmatch(name[0])):
             return cls(text[: name.start()], *words.groups())
         return cls(text)
 
 
-def count_texts(episodes: Iterable[Episode], prompt: PromptFile) -> tuple[Counter[str], Counter[str]]:
-    """Count how often the env wrote each scenario and answer, and how often agents typed each action."""
-    written, typed, openings = Counter[str](), Counter[str](), dict[str, str]()
-    for episode in episodes:
-        symbols = prompt.context_config.symbols_of(episode.scenario)
-        if (digest := episode.scenario.digest) not in openings:
-            openings[digest] = symbols.encode(prompt.scenario.render(episode.scenario))
-        turns = [turn for example in prompt.context_config.examples(episode) for turn in example]
-        if not prompt.context_config.history:
-            turns = [turn for turn in turns if len(turn.notes) + len(turn.reply) <= _MAX_STEP_CHARACTERS]
-        written.update([openings[digest], *map(reply_text, turns)])
-        typed.update(prompt.context_config.question(turn.action, turn.notes) for turn in turns)
+def count_texts(plays: Iterable[Play], prompt: PromptFile) -> tuple[Counter[str], Counter[str]]:
+    """Count how often the env wrote each opening, answer and scratchpad, and how often agents typed each action."""
+    written, typed, config = Counter[str](), Counter[str](), prompt.context_config
+    for play in plays:
+        steps = play.steps
+        if not config.history:
+            steps = [step for step in steps if len(step.turn.notes) + len(step.turn.reply) <= _MAX_STEP_CHARACTERS]
+        written[config.opening(play.scenario, prompt.scenario)] += 1
+        written.update([*(reply_text(step.turn) for step in steps), *(step.facts for step in steps if step.facts)])
+        typed.update(config.question(step.turn.action, step.turn.notes) for step in steps)
     return written, typed
 
 
@@ -69,6 +72,13 @@ def train_tokenizer(
         for text, count in texts.items():
             for piece in cut(text) if cut else split_pieces(text, names):
                 pieces[piece.encode(errors="replace").decode()] += count * weight
+    for piece, count in list(pieces.items()):
+        # So a symbol or a name is one token after any words.
+        lead, noun, number, _ = Parts.of(piece, names)
+        if (start := piece.rfind("⟦")) > 0:
+            pieces[piece[start:]] += count
+        elif lead.endswith(" ") and noun[:1].isalpha():
+            pieces.update({f" {noun}{number}": count, lead[:-1]: count} if lead[:-1] else {})
     phrases = _select_phrases(pieces, names)
     subwords = Tokenizer(models.BPE())
     subwords.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -90,16 +100,16 @@ def train_tokenizer(
 
 def _select_phrases(pieces: Counter[str], names: str) -> set[str]:
     """Choose the phrases to make tokens of. "take mug 3" counts if "take mug", "take ... 3" and "mug 3" occur."""
-    pairs, numbered = Counter[tuple[str, str]](), set()
+    pairs, numbered = Counter[tuple[str, str, str]](), set()
     numbers: dict[str, Counter[str]] = defaultdict(Counter)
     for piece, weight in pieces.items():
-        lead, noun, number = Parts.of(piece, names)
-        pairs[lead, noun] += weight
+        lead, noun, number, tail = Parts.of(piece, names)
+        pairs[lead, noun, tail] += weight
         numbers[noun][number] += weight
         numbered.add((lead, number))
     phrases = [
-        lead + noun + number
-        for (lead, noun), weight in pairs.most_common()
+        lead + noun + number + tail
+        for (lead, noun, tail), weight in pairs.most_common()
         for number, name_weight in numbers[noun].items()
         if weight >= _MIN_COUNT and name_weight >= 3 * _MIN_COUNT and (lead, number) in numbered
     ]
@@ -108,12 +118,14 @@ def _select_phrases(pieces: Counter[str], names: str) -> set[str]:
 
 def part_ids(tokenizer: Tokenizer, names: str) -> list[list[int]]:
     """Return the ids of each token's lead, noun and number. No two tokens have the same three ids."""
-    known: list[dict[str | int, int]] = [{}, {}, {}]
+    known: list[dict[object, int]] = [{}, {}, {}]
     table = []
     for token in range(tokenizer.get_vocab_size()):
         text = tokenizer.decode([token])
         parts = Parts.of(text, names)
         # A token that has no name, or that is only a part of a character, gets a separate lead.
-        keys: tuple[str | int, str, str] = parts if parts.noun and "\ufffd" not in text else (token, "", "")
+        keys: tuple[object, str, str] = (token, "", "")
+        if parts.noun and "\ufffd" not in text:
+            keys = (parts.lead, parts.tail), parts.noun, parts.number
         table.append([ids.setdefault(key, len(ids)) for ids, key in zip(known, keys, strict=True)])
     return table

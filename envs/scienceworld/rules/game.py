@@ -1,13 +1,15 @@
 """A step of the game: read the command, do it, let time pass, and judge the goals."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial
+from random import Random
 
 from wmgym.core.errors import EngineError, short_repr
 from wmgym.core.records import Outcome, Scenario
 from wmgym.core.rules import Check, Rules
 from wmgym.envs.scienceworld import messages
+from wmgym.envs.scienceworld.outline import list_facts
 from wmgym.envs.scienceworld.rules.commands import (
     Command,
     format_menu,
@@ -18,41 +20,12 @@ from wmgym.envs.scienceworld.rules.commands import (
 )
 from wmgym.envs.scienceworld.rules.goals import Progress
 from wmgym.envs.scienceworld.rules.physics import pass_time
+from wmgym.envs.scienceworld.rules.sampling import draw_action
+from wmgym.envs.scienceworld.rules.state import State
 from wmgym.envs.scienceworld.rules.variations import load_variation
-from wmgym.envs.scienceworld.rules.world import World
 from wmgym.envs.scienceworld.tasks import parse_task
 
 _SPACES = re.compile(r"  +")
-
-
-@dataclass(frozen=True, eq=False)
-class State:
-    """The true state of a task at one step. The checks of `StateCheckReward` receive it, and must not change it.
-
-    Attributes:
-        world: Every thing in the house.
-        progress: The goals that are met, and the score.
-        menu: The options of the menu that waits for an answer.
-    """
-
-    world: World
-    progress: Progress
-    menu: tuple[Command, ...] = ()
-
-    @property
-    def score(self) -> float:
-        """The engine's score: -100 after a failure, and otherwise 0 to 100."""
-        return self.progress.score
-
-    @property
-    def room(self) -> str:
-        """The name of the room that the agent is in."""
-        return self.world[self.world.room].name
-
-    @property
-    def inventory(self) -> tuple[str, ...]:
-        """The names of the things that the agent carries, without what is inside them."""
-        return tuple(self.world[thing].name for thing in self.world.shown(self.world.inventory))
 
 
 class ScienceWorldRules(Rules[State]):
@@ -78,6 +51,12 @@ class ScienceWorldRules(Rules[State]):
     def admissible_actions(self, state: State) -> list[str]:
         """Return the engine's list of valid actions, or the numbers of the menu that waits for an answer."""
         return sorted(map(str, range(len(state.menu)))) or list_commands(state.world)
+
+    def draw_action(self, state: State, rng: Random) -> str:
+        return draw_action(state, rng)
+
+    def facts(self, state: State) -> list[str]:
+        return list_facts(state, first_state(state.progress.task.id, state.world.simplifications))
 
 
 @lru_cache(maxsize=128)

@@ -37,6 +37,7 @@ class Goal:
 class Task:
     """What the agent must do. Meeting the `ordered` goals wins, and each `bonus` goal adds a little to the score."""
 
+    id: str
     description: str
     ordered: tuple[Goal, ...]
     bonus: tuple[Goal, ...]
@@ -49,6 +50,7 @@ def load_variation(task_id: str, simplifications: frozenset[str]) -> tuple[Task,
     world = World(seed=seed, simplifications=simplifications)
     _build(world, node, None, doors={})
     task = Task(
+        id=task_id,
         description=tables["descriptions"][description],
         ordered=tuple(map(_read_goal, ordered)),
         bonus=tuple(map(_read_goal, bonus)),

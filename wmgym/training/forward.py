@@ -1,0 +1,133 @@
+"""The network's forward pass in training, over rows that may branch. On a CPU, it runs in wmgym's own kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wmgym.inference.compiled import Floats, Ints
+from wmgym.inference.config import ModelConfig
+from wmgym.inference.network import Network
+from wmgym.training import kernels
+
+PAD_MULTIPLE = 32
+"""The length of a batch's rows is a multiple of this, which the kernels need."""
+
+
+class Layout(NamedTuple):
+    """Which tokens of a batch see each other. A row is a tree, written out depth first.
+
+    Attributes:
+        positions: The position of each token on its own path, in shape `[rows, length]`.
+        spans: For each token, the range of the indices that see it, in shape `[rows, length, 2]`.
+    """
+
+    positions: Tensor
+    spans: Tensor
+
+    @classmethod
+    def causal(cls, inputs: Tensor) -> Self:
+        """Return the layout of rows that do not branch."""
+        indices = torch.arange(inputs.shape[1], device=inputs.device).expand_as(inputs)
+        return cls(indices, torch.stack((indices, torch.full_like(indices, inputs.shape[1])), dim=-1))
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Compute attention in plain torch, for tensors of shape `[rows, length, heads, head_size]`."""
+        indices = torch.arange(queries.shape[1], device=queries.device)[:, None]
+        first, end = self.spans[:, None, None].unbind(-1)
+        parts = (part.transpose(1, 2) for part in (queries, keys, values))
+        mask = (first <= indices) & (indices < end)
+        return functional.scaled_dot_product_attention(*parts, attn_mask=mask, enable_gqa=True).transpose(1, 2)
+
+
+def run_network(network: Network, vectors: Tensor, layout: Layout, *, plain: bool = False) -> Tensor:
+    """Return the final hidden states of embeddings in shape `[rows, length, width]`. `plain` avoids the kernels."""
+    config = network.config
+    sizes = (vectors.shape[1], config.hidden_size, config.intermediate_size, config.head_dim)
+    if plain or not vectors.is_cpu or torch.is_autocast_enabled("cpu") or any(size % PAD_MULTIPLE for size in sizes):
+        return network(vectors, layout.positions, layout.attend)  # type: ignore[no-any-return]
+    angles = layout.positions.reshape(-1, 1) * network.frequencies
+    attention = _Attention(config, layout.spans.contiguous().numpy(), angles.cos().numpy(), angles.sin().numpy())
+    hidden = vectors.flatten(0, 1).contiguous()
+    for block in network.blocks:
+        hidden = _Block.apply(hidden, attention, *block.parameters())  # type: ignore[no-untyped-call]
+    return network.norm(hidden).view_as(vectors)  # type: ignore[no-any-return]
+
+
+class _Attention(NamedTuple):
+    config: ModelConfig
+    spans: Ints
+    cos: Floats
+    sin: Floats
+
+    def forward(self, qkv: Floats) -> tuple[Floats, Floats]:
+        """Rotate `qkv` in place. Return the outputs, and what `backward` needs of the softmax."""
+        (rows, length, _), heads = self.spans.shape, self.config.num_attention_heads
+        outputs = np.empty((len(qkv), heads * self.config.head_dim), np.float32)
+        softmax = np.empty((rows * 2 * heads, length), np.float32)
+        kernels.rotate(qkv, heads + self.config.num_key_value_heads, self.cos, self.sin)
+        self._run(kernels.attend, qkv, outputs, softmax)
+        return outputs, softmax
+
+    def backward(self, qkv: Floats, outputs: Floats, softmax: Floats, grad: Floats) -> Floats:
+        """Return the gradient of `qkv` as it was before its rotation."""
+        qkv_grad = np.zeros_like(qkv)
+        self._run(kernels.attend_backward, qkv, outputs, softmax, grad, qkv_grad)
+        kernels.rotate(qkv_grad, self.config.num_attention_heads + self.config.num_key_value_heads, self.cos, -self.sin)
+        return qkv_grad
+
+    def _run(self, kernel: Callable[..., None], *arrays: Floats) -> None:
+        qkv, *others = (array.reshape(len(self.spans), -1, array.shape[1]) for array in arrays)
+
+        def run(job: tuple[int, int]) -> None:
+            row, kv_head = job
+            kernel(qkv[row], self.spans[row], self.config.head_dim, kv_head, *(other[row] for other in others))
+
+        jobs = product(range(len(self.spans)), range(self.config.num_key_value_heads))
+        with ThreadPoolExecutor(torch.get_num_threads(), initializer=lambda: torch.set_flush_denormal(True)) as pool:
+            list((pool.map if torch.get_num_threads() > 1 else map)(run, jobs))
+
+
+class _Block(torch.autograd.Function):
+    """Computes the same as `Block`, in shape `[tokens, width]`. NumPy's products beat torch's on AMD CPUs."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, attention: _Attention, *parameters: Tensor) -> Tensor:
+        hidden, *weights = (tensor.numpy(force=True) for tensor in (inputs, *parameters))
+        attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = weights
+        epsilon = attention.config.rms_norm_eps
+        attention_inputs = kernels.rms_norm(hidden, attention_scale[None], epsilon)
+        qkv = attention_inputs @ qkv_weight.T
+        attended, softmax = attention.forward(qkv)
+        middle = attended @ out_weight.T + hidden
+        mlp_inputs = kernels.rms_norm(middle, mlp_scale[None], epsilon)
+        gate_up = mlp_inputs @ gate_up_weight.T
+        gated = kernels.swiglu(gate_up)
+        ctx.attention, ctx.weights = attention, weights
+        ctx.activations = hidden, attention_inputs, qkv, attended, softmax, middle, mlp_inputs, gate_up, gated
+        return torch.from_numpy(gated @ down_weight.T + middle)
+
+    @staticmethod
+    def backward(ctx: Any, outputs_grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        hidden, attention_inputs, qkv, attended, softmax, middle, mlp_inputs, gate_up, gated = ctx.activations
+        del ctx.activations
+        attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = ctx.weights
+        grad, epsilon = outputs_grad.contiguous().numpy(), ctx.attention.config.rms_norm_eps
+        gate_up_grad = kernels.swiglu_backward(gate_up, grad @ down_weight)
+        middle_grad = gate_up_grad @ gate_up_weight
+        mlp_scale_grad = kernels.rms_norm_backward(middle, mlp_scale[None], epsilon, middle_grad)
+        middle_grad += grad
+        qkv_grad = ctx.attention.backward(qkv, attended, softmax, middle_grad @ out_weight)
+        hidden_grad = qkv_grad @ qkv_weight
+        attention_scale_grad = kernels.rms_norm_backward(hidden, attention_scale[None], epsilon, hidden_grad)
+        hidden_grad += middle_grad
+        attention_grads = attention_scale_grad[0], qkv_grad.T @ attention_inputs, middle_grad.T @ attended
+        mlp_grads = mlp_scale_grad[0], gate_up_grad.T @ mlp_inputs, grad.T @ gated
+        return torch.from_numpy(hidden_grad), None, *map(torch.from_numpy, attention_grads + mlp_grads)

@@ -20,7 +20,7 @@ from wmgym.core.errors import (
     SteeringWarning,
     WmgymError,
 )
-from wmgym.core.hooks import Briefing
+from wmgym.core.hooks import Briefing, Outline
 from wmgym.core.pin import Pin
 from wmgym.core.protocols import Agent, Engine, WorldModel
 from wmgym.core.records import History, Outcome, Prediction, Query, Scenario, Snapshot, Transcript, Turn
@@ -50,6 +50,7 @@ __all__ = [
     "MissingExtraError",
     "ModelError",
     "Outcome",
+    "Outline",
     "Pin",
     "Prediction",
     "Query",

@@ -1,3 +1,4 @@
+import gymnasium as gym
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,8 +6,9 @@ from hypothesis import strategies as st
 import wmgym
 from tests.gate import Gate, play
 from wmgym import Pin, Query, Scenario, Turn
+from wmgym.evaluation.accuracy import predict_steps
 from wmgym.prompts.symbols import Symbols, symbols_of
-from wmgym.training.config import TrainConfig
+from wmgym.training.config import FineTuneConfig, TrainConfig
 from wmgym.training.setup import prepare_training
 
 TEXT = st.lists(st.sampled_from(["mug", "red", " ", "s", "⟦", "⟧", "thing 1", ".", "\n", "é"]), max_size=12).map(
@@ -63,6 +65,17 @@ def test_a_model_treats_unseen_names_like_seen_ones_and_a_typed_symbol_names_not
     truth = play("rules")
     assert any("⟦" in action for episode in truth for action in episode.actions)
     assert replies(play(f"hf:{folder}")) == replies(truth)
+
+
+def test_a_model_keeps_what_it_knows_when_it_gets_a_new_tokenizer(tmp_path):
+    sim = gym.make("wmgym/ALFWorld-Sim-v0", model="rules")
+    wmgym.write_episodes(tmp_path / "e.jsonl", episodes := list(wmgym.rollout(sim, "scripted", 60)))
+    fine_tune = FineTuneConfig(base="bundled", retokenize=True)
+    list(prepare_training([tmp_path / "e.jsonl"], tmp_path / "new", TrainConfig(steps=1), fine_tune)[1])
+    old, new = (wmgym.load_model(name, target="ALFWorld") for name in ("bundled", f"hf:{tmp_path / 'new'}"))
+    assert new.config.vocab_size < old.config.vocab_size / 2
+    steps = predict_steps(new, sim.unwrapped.target, episodes[:10])
+    assert sum(step.right for step in steps) > 0.8 * len(steps)
 
 
 def test_the_chat_path_applies_the_symbols_too(folder):

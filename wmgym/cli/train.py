@@ -41,6 +41,10 @@ def train(
     bf16: Annotated[bool, Option("--bf16", help="Use bfloat16. It is slower without hardware support.")] = False,
     compiled: Annotated[bool, Option("--compile", help="Use torch.compile, which needs a C++ compiler.")] = False,
     base: Annotated[str | None, Option(help="Fine-tune this model: bundled, a hub id or a folder.")] = None,
+    retokenize: Annotated[
+        bool,
+        Option("--retokenize", help="With a small --base, switch to the target's prompt file and a new tokenizer."),
+    ] = False,
     lora: Annotated[bool, Option("--lora", help="With --base, train a LoRA adapter only.")] = False,
     prompt: Annotated[
         str | None, Option(help="With --base, the prompt format. The default depends on the base model.")
@@ -78,7 +82,9 @@ def train(
         block = DEFAULT_BLOCK
     fine_tune = None
     if base := (base or "").removeprefix("hf:").removeprefix("diffusion:"):
-        fine_tune = FineTuneConfig(base=base, lora=lora, prompt=prompt, echo_weight=echo_weight)
+        fine_tune = FineTuneConfig(base=base, lora=lora, prompt=prompt, echo_weight=echo_weight, retokenize=retokenize)
+    elif retokenize:
+        raise ConfigError("--retokenize is only for continuing a small model; pass --base")
     elif lora or prompt or echo_weight != 1:
         raise ConfigError("--lora, --prompt and --echo-weight are only for fine-tuning; pass --base")
     if learning_rate is None:

@@ -66,6 +66,7 @@ class FineTuneConfig:
     lora: bool = False
     prompt: str | None = None
     echo_weight: float = 1.0
+    retokenize: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.echo_weight <= 1:

@@ -169,7 +169,9 @@ def _tokenize_file(
 ) -> tuple[list[Row], Any, Any, int]:
     """Return the rows, each row's episode index, whether each row is held out, and how many steps were too long."""
     stat, tokenizer = file.stat(), next(iter(tokenizers.values())).tokenizer
-    key = digest_of(str(file.resolve()), stat.st_size, stat.st_mtime_ns, tokenizer.to_str(), builder.key)
+    key = digest_of(
+        str(file.resolve()), stat.st_size, stat.st_mtime_ns, sorted(tokenizer.get_vocab().items()), builder.key
+    )
     path = cache / f"rows-{key}.npz"
     if path.exists():
         with np.load(path) as stored:

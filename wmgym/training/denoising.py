@@ -137,7 +137,7 @@ class DenoisingModel(TrainableModel):
     def _hidden_at_masks(self, inputs: Tensor, blocks: Blocks, layout: Layout) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """Return the final hidden states of the scored positions, and the tables of the leads and of the names."""
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.keeps_embeddings):
-            lead_table, name_table = self._lead_and_name_tables()
+            lead_table, name_table = self.lead_and_name_tables()
             tables = lead_table.clone(), name_table  # A view would carry gradients although they are turned off.
             clean, true_tokens, leads = map(self.embed, (inputs, blocks.tokens, inputs.gather(1, blocks.starts)))
         size = blocks.tokens.shape[2]

@@ -35,8 +35,8 @@ def prepare_training(
     if fine_tune and fine_tune.uses_transformers(folder):
         if config.mistake_rounds:
             raise ConfigError("mistake_rounds (--mistake-rounds) is only for small models")
-        if builder and builder.add_branches:
-            raise ConfigError("branches (--branches) are only for small models")
+        if fine_tune.retokenize or (builder and builder.add_branches):
+            raise ConfigError("branches and retokenize (--branches, --retokenize) are only for small models")
         with require_extra("hf", "base (--base)"):
             from wmgym.training.finetune import make_fine_tuner
         tuner, examples, summary = make_fine_tuner(files, texts, folder, config, fine_tune, resume, progress)
@@ -47,7 +47,8 @@ def prepare_training(
     if base in BUNDLED_MODELS and not files:
         raise ConfigError(f"base {base} needs an episode file to tell its target; add one, or pass the model's folder")
     torch.set_flush_denormal(True)  # The gradients of a confident model are full of denormal numbers, which are slow.
-    trainer = make_trainer(files, folder, config, resume=resume, base=base, builder=builder)
+    retokenize = bool(fine_tune and fine_tune.retokenize)
+    trainer = make_trainer(files, folder, config, resume=resume, base=base, builder=builder, retokenize=retokenize)
     corpus = Corpus.read(files, trainer.tokenizers, folder / "tokens", config.episodes_limit, texts, progress, builder)
     unit = "episodes" if next(iter(trainer.tokenizers.values())).context_config.history else "distinct steps"
     if texts:

@@ -54,7 +54,7 @@ class TrainableModel(nn.Module):
 
     def factors(self) -> Factors | None:
         """Return the embeddings as sums, unless no token has a name."""
-        parts = (*self._lead_and_name_tables(), self.lead_and_name)
+        parts = (*self.lead_and_name_tables(), self.lead_and_name)
         return Factors(*(part.numpy(force=True) for part in parts)) if self.counts[-1] > 1 else None
 
     def matrices(self) -> list[nn.Parameter]:
@@ -101,7 +101,7 @@ class TrainableModel(nn.Module):
 
     def embed(self, tokens: Tensor | slice) -> Tensor:
         """Return the embeddings of these tokens."""
-        lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self._lead_and_name_tables())
+        lead, name = map(functional.embedding, self.lead_and_name[tokens].unbind(-1), self.lead_and_name_tables())
         return lead + name
 
     def embedding_table(self) -> Tensor:
@@ -113,9 +113,9 @@ class TrainableModel(nn.Module):
 
         So the model must know a listing's content, which taking and moving objects change, before its first word.
         """
-        hidden, tokens = self._hidden_at_targets(inputs, targets, layout)
+        hidden, tokens = self.hidden_at_targets(inputs, targets, layout)
         # Centring changes no probability. Without it, 16-bit rounding lets all vectors drift in the same direction.
-        leads, names = (table - table.mean(0) for table in self._lead_and_name_tables())
+        leads, names = (table - table.mean(0) for table in self.lead_and_name_tables())
         lead, name = self.lead_and_name[tokens].unbind(-1)
         loss = functional.cross_entropy(hidden @ leads.T, lead) + functional.cross_entropy(hidden @ names.T, name)
         ahead = self.foresight(hidden)
@@ -125,8 +125,8 @@ class TrainableModel(nn.Module):
 
     def count_errors(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[int, int]:
         """Return the number of answers that greedy decoding would get wrong, and the number of all answers."""
-        hidden, tokens = self._hidden_at_targets(inputs, targets, layout)
-        chosen = torch.stack([(hidden @ table.T).argmax(-1) for table in self._lead_and_name_tables()], dim=-1)
+        hidden, tokens = self.hidden_at_targets(inputs, targets, layout)
+        chosen = torch.stack([(hidden @ table.T).argmax(-1) for table in self.lead_and_name_tables()], dim=-1)
         return self._count_wrong_answers(tokens, (chosen != self.lead_and_name[tokens]).any(-1))
 
     def _count_wrong_answers(self, tokens: Tensor, is_wrong: Tensor) -> tuple[int, int]:
@@ -134,13 +134,14 @@ class TrainableModel(nn.Module):
         answer_index = ends.cumsum(0) - ends.long()
         return len(answer_index[is_wrong].unique()), int(answer_index[-1]) + 1
 
-    def _hidden_at_targets(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+    def hidden_at_targets(self, inputs: Tensor, targets: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the final hidden state and the target token at each position that has a loss."""
         hidden = run_network(self.network, self.embed(inputs), layout, plain=self.compiled)
         wanted = (targets.flatten() >= 0).nonzero()[:, 0]
         return hidden.flatten(0, 1).index_select(0, wanted), targets.flatten()[wanted]
 
-    def _lead_and_name_tables(self) -> tuple[Tensor, Tensor]:
+    def lead_and_name_tables(self) -> tuple[Tensor, Tensor]:
+        """Return the vector of each lead, and of each name."""
         leads, nouns, numbers, names = self.vectors.split(self.counts)
         noun, number = map(functional.embedding, self.name_words.unbind(-1), (nouns, numbers))
         return leads, names + noun + number

@@ -32,6 +32,7 @@ from wmgym.training.mistakes import mix_in_mistakes
 from wmgym.training.muon import Muon
 from wmgym.training.plays import PlayBuilder
 from wmgym.training.trainable import TrainableModel, token_factors
+from wmgym.training.transfer import transfer_vocabulary
 from wmgym.training.vocabulary import count_texts, part_ids, train_tokenizer
 
 WARM_UP_STEPS = 100
@@ -40,6 +41,7 @@ SCORED_EPISODES = 400
 VOCABULARY_EPISODES = 4000
 """The tokenizer is made from this many episodes of each file."""
 _EPISODES_PER_ROW = 4
+_ALIGNING_EPISODES = 64
 _BRANCHED_EVERY = 4
 """Only one in this many of the tokenizer's episodes gets branches, which take time."""
 ROPE_BASE = 2e6
@@ -177,6 +179,7 @@ def make_trainer(
     resume: bool = False,
     base: str | None = None,
     builder: PlayBuilder | None = None,
+    retokenize: bool = False,
 ) -> Trainer:
     """Make a trainer for the targets of the files' episodes. `base` is the folder or the name of a small model."""
     with reraise_as(ConfigError, f"cannot use device {short_repr(config.device)}"):
@@ -187,12 +190,15 @@ def make_trainer(
     if (folder / "model.safetensors").exists() or (folder / "config.json").exists():
         remedy = "set resume (--resume) to continue its training, or " if (folder / STATE_FILE).exists() else ""
         raise ConfigError(f"{folder} already holds a model; {remedy}choose another folder")
-    if base:
+    if base and not retokenize:
         return _start_from_base(files, folder, config, base)
-    return _start_from_scratch(files, folder, config, builder or PlayBuilder())
+    old = _read_base(files, config, base) if base else None
+    return _start_with_new_tokenizer(files, folder, config, builder or PlayBuilder(), old)
 
 
-def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig, builder: PlayBuilder) -> Trainer:
+def _start_with_new_tokenizer(
+    files: Sequence[Path], folder: Path, config: TrainConfig, builder: PlayBuilder, old: Checkpoint | None
+) -> Trainer:
     samples = _read_samples(files, min(config.episodes_limit or VOCABULARY_EPISODES, VOCABULARY_EPISODES))
     prompts, prompt_of_text = dict[str, PromptFile](), dict[str, PromptFile]()
     answer_counts, action_counts = Counter[str](), Counter[str]()
@@ -215,6 +221,13 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
     }
     swaps = find_swaps([(samples[name], tokenizers[name], prompt.swap) for name, prompt in prompts.items()])
     copied = find_copied(samples, tokenizers)
+    if old:
+        rows = list[Row]()
+        for target, episodes in samples.items():
+            for episode in episodes[:: math.ceil(len(episodes) / _ALIGNING_EPISODES)]:
+                rows += tokenize(builder.build([episode], tokenizers[target].context_config), tokenizers[target])
+        model = load_trainable(transfer_vocabulary(old, tokenizers, part_ids(tokenizer, names), rows), config.block)
+        return Trainer(model, tokenizers, config, folder, swaps=swaps, copied=copied, copy_batches=0)
     kv_heads = math.ceil(config.width / 64)
     model_config = ModelConfig(
         vocab_size=tokenizer.get_vocab_size(),
@@ -233,9 +246,7 @@ def _start_from_scratch(files: Sequence[Path], folder: Path, config: TrainConfig
 
 
 def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, base: str) -> Trainer:
-    checkpoint = Checkpoint.read(_find_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
-    if checkpoint.block and not config.block:
-        raise ConfigError(f"{base} is a masked-diffusion model; set block (pass --objective diffusion)")
+    checkpoint = _read_base(files, config, base)
     model = load_trainable(checkpoint, config.block)
     needs_samples = any(not tokenizer.context_config.history for tokenizer in checkpoint.tokenizers.values())
     samples = _read_samples(files, VOCABULARY_EPISODES) if needs_samples and files else {}
@@ -245,6 +256,13 @@ def _start_from_base(files: Sequence[Path], folder: Path, config: TrainConfig, b
         for target, each in checkpoint.tokenizers.items()
     }
     return Trainer(model, tokenizers, config, folder, copied=copied, copy_batches=0)
+
+
+def _read_base(files: Sequence[Path], config: TrainConfig, base: str) -> Checkpoint:
+    checkpoint = Checkpoint.read(_find_bundled(files, base) if base in BUNDLED_MODELS else Path(base).expanduser())
+    if checkpoint.block and not config.block:
+        raise ConfigError(f"{base} is a masked-diffusion model; set block (pass --objective diffusion)")
+    return checkpoint
 
 
 def _context_for(context: ContextConfig, config: TrainConfig) -> ContextConfig:

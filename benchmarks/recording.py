@@ -31,11 +31,18 @@ def logged_jobs(path: Path, task_id: Callable[[Any], str] = str) -> Iterator[Job
         )
 
 
-def load_or_record(path: Path, target: str, wanted: list[Job], **options: Any) -> list[wmgym.Episode]:
-    """Return the jobs' real episodes from a file. Jobs that the file lacks are played and appended first."""
+def load_or_record(
+    path: Path, target: str, wanted: list[Job], *, rules: bool = False, **options: Any
+) -> list[wmgym.Episode]:
+    """Return the jobs' real episodes from a file. Jobs that the file lacks are played and appended first.
+
+    Args:
+        rules: Play them in the target's rules instead of its engine.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     done = len(list(wmgym.read_episodes(path))) if path.exists() else 0
-    with gym.make(f"wmgym/{target}-Real-v0", **options) as real:
+    twin, options = ("Sim", options | {"model": "rules"}) if rules else ("Real", options)
+    with gym.make(f"wmgym/{target}-{twin}-v0", **options) as real:
         for task, seed, agent, limit in wanted[done:]:
             real.unwrapped.max_steps = limit
             wmgym.write_episodes(path, wmgym.rollout(real, agent, tasks=[task], seed=seed), append=True)

@@ -20,7 +20,7 @@ from wmgym.core.target import bundled_folders
 from wmgym.evaluation.accuracy import predict_steps, share
 from wmgym.evaluation.mining import HELD_OUT_MUTATIONS
 
-NOISY = {"ALFWorld": ("valid_unseen", 1), "ScienceWorld": ("bundled", 1), "TextWorld": ("bundled", 3)}
+NOISY = {"ALFWorld": ("valid_unseen", 2), "ScienceWorld": ("bundled", 1), "TextWorld": ("bundled", 3)}
 """The split of noisy play, and how often each of its tasks is played."""
 ANCHORED_SHARE = 0.05
 Figure = dict[str, Any]
@@ -96,17 +96,23 @@ def read_report(report: dict[str, Any], *, headline: bool) -> Iterator[Figure]:
     yield figure("Errored episodes", report["errored"], "number")
 
 
-def record_test_sets(name: str, folder: Path, agent_actions: Path | None) -> Iterator[tuple[str, list[wmgym.Episode]]]:
-    """Yield the real episodes of each test."""
-    split, repeats = NOISY[name]
-    yield "noisy", load_or_record(folder / f"{name}-noisy.jsonl", name, jobs(name, split, "noisy", repeats=repeats))
+def record_test_sets(
+    name: str, folder: Path, agent_actions: Path | None, truth: str
+) -> Iterator[tuple[str, list[wmgym.Episode]]]:
+    """Yield the true episodes of each test."""
+    (split, repeats), rules = NOISY[name], truth == "rules"
+    stem = f"{name}-rules" if rules else name
+    yield (
+        "noisy",
+        load_or_record(folder / f"{stem}-noisy.jsonl", name, jobs(name, split, "noisy", repeats=repeats), rules=rules),
+    )
     if agent_actions:
-        path = folder / f"{name}-agent-actions.jsonl"
+        path = folder / f"{stem}-agent-actions.jsonl"
         if name == "ScienceWorld":
             logged = logged_jobs(agent_actions, lambda task: f"{task['name']}/{task['variation']}")
-            yield "llm", load_or_record(path, name, list(logged), simplifications="easy")
+            yield "llm", load_or_record(path, name, list(logged), rules=rules, simplifications="easy")
         else:
-            yield "llm", load_or_record(path, name, list(logged_jobs(agent_actions)))
+            yield "llm", load_or_record(path, name, list(logged_jobs(agent_actions)), rules=rules)
 
 
 def save(path: Path, results: dict[str, tuple[int, int, list[Figure]]]) -> None:
@@ -128,6 +134,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, nargs="?", help="Without it, no steps are scored.")
     parser.add_argument("--model", default="bundled")
     parser.add_argument("--agent-actions", type=Path, help="JSON Lines of task and actions, from LLM agents")
+    parser.add_argument("--truth", choices=("real", "rules"), default="real")
     parser.add_argument("--report", action="append", default=[], metavar="TEST=FILE")
     parser.add_argument("--save", action="store_true", help="Write the figures into the bundled model's folder.")
     arguments = parser.parse_args()
@@ -138,7 +145,7 @@ def main() -> None:
         parser.error("--save is only for a bundled model")
     if arguments.folder:
         model = wmgym.load_model(arguments.model, target=target)
-        for test, episodes in record_test_sets(target.name, arguments.folder, arguments.agent_actions):
+        for test, episodes in record_test_sets(target.name, arguments.folder, arguments.agent_actions, arguments.truth):
             results[test] = len(episodes), *score_steps(model, target, episodes)
     for test, _, file in (option.partition("=") for option in arguments.report):
         report = json.loads(Path(file).read_text(encoding="utf-8"))

@@ -9,6 +9,7 @@ again to resume. With --score, it scores the named models and trains nothing.
 
 import argparse
 import json
+import subprocess
 import tomllib
 from collections.abc import Sequence
 from contextlib import closing
@@ -28,7 +29,13 @@ from wmgym.training.config import TrainConfig
 from wmgym.training.setup import prepare_training
 
 TARGETS = {"ALFWorld": ALFWorld, "TextWorld": TextWorld}
-PLAIN = {name: tomllib.loads(target.prompt.read_text(encoding="utf-8")) for name, target in TARGETS.items()}
+EARLIER = "44d9f95"
+"""The commit whose prompt files have no symbols."""
+PLAIN = {
+    name: tomllib.loads(subprocess.check_output(["git", "show", f"{EARLIER}:envs/{name.lower()}/prompt.toml"]).decode())
+    for name in TARGETS
+}
+OUTLINE = {"swap": []} | tomllib.loads(TextWorld.prompt.read_text(encoding="utf-8"))
 # The goal's kinds become symbols. The scenario still names them in the plural, which the symbols do not replace.
 GOAL_KINDS = {
     "symbols": """{{ symbol(state.goal.thing, "goal", "") }}
@@ -67,7 +74,12 @@ IDEAS = {
         "state": {"symbols": GOAL_MARKS},
         "mistakes": {"symbols": GOAL_MARKS},
     },
-    "TextWorld": {"plain": {}, "symbols": NAMES_AND_TEXTS},
+    "TextWorld": {
+        "plain": {},
+        "symbols": NAMES_AND_TEXTS,
+        "outline": OUTLINE | {"scratchpad": False},
+        "scratchpad": OUTLINE,
+    },
 }
 STATE_END = " | "
 BATCH = 128
@@ -106,7 +118,10 @@ def with_state(episode: Episode) -> Episode:
 def train(target: str, idea: str, files: Sequence[Path], folder: Path, steps: int) -> None:
     """Train the model of one idea into `folder`."""
     TARGETS[target].prompt = prompt = folder.with_suffix(".toml")
-    lines = (f"{key} = {json.dumps(value)}\n" for key, value in (PLAIN[target] | IDEAS[target][idea]).items())
+    lines = (
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+        for key, value in (PLAIN[target] | IDEAS[target][idea]).items()
+    )
     prompt.write_text("".join(lines), encoding="utf-8")
     if idea == "state":
         episodes = (with_state(episode) for file in files for episode in wmgym.read_episodes(file))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from random import Random
 
 from wmgym.core.errors import DataError, reraise_as
 from wmgym.core.records import Json, Outcome, Scenario
@@ -10,6 +11,7 @@ from wmgym.core.worker.process import DEFAULT_DEADLINE
 from wmgym.envs.textworld.outline import list_facts
 from wmgym.envs.textworld.rules.admissible import admissible_actions
 from wmgym.envs.textworld.rules.game import PLAYER
+from wmgym.envs.textworld.rules.sampling import draw_action
 from wmgym.envs.textworld.rules.state import State
 from wmgym.envs.textworld.rules.turns import open_game, play_turn
 from wmgym.envs.textworld.tasks import GameCache
@@ -53,6 +55,9 @@ class TextWorldRules(Rules[State]):
     def is_exact(self, scenario: Scenario) -> bool:
         """Return whether the game has only the logic and the kinds of text that TextWorld's own generators write."""
         return self.start(scenario).game.standard
+
+    def draw_action(self, state: State, rng: Random) -> str | None:
+        return draw_action(state, rng) if rng.random() < 0.7 else None
 
     def facts(self, state: State) -> Sequence[str]:
         return list_facts(state)

@@ -48,12 +48,14 @@ def test_transformers_loads_the_folder_and_writes_the_same(queries, uncached):
         messages = [{"role": "system", "content": model.episode_tokenizer.template.render(query.scenario)}]
         for turn in query.history:
             messages += [{"role": "user", "content": turn.action}, {"role": "assistant", "content": reply_text(turn)}]
-        prompt = tokenizer.apply_chat_template(
-            [*messages, {"role": "user", "content": query.action}], return_tensors="pt"
-        )
+        symbols = model.episode_tokenizer.context_config.symbols_of(query.scenario)
+        messages.append({"role": "user", "content": query.action})
+        encoded = [message | {"content": symbols.encode(message["content"])} for message in messages]
+        prompt = tokenizer.apply_chat_template(encoded, return_tensors="pt")
         assert prompt["input_ids"][0].tolist() == model.prompt(query)
         written = network.generate(**prompt)[0, len(model.prompt(query)) :]
-        assert tokenizer.decode(written, skip_special_tokens=True) == reply_text(answer.as_turn(query.action))
+        text = symbols.decode(tokenizer.decode(written, skip_special_tokens=True))
+        assert text == reply_text(answer.as_turn(query.action))
 
 
 def test_batches_caches_forks_and_threads_give_identical_predictions(queries, uncached):
@@ -92,8 +94,8 @@ def test_a_step_costs_only_its_new_tokens_however_long_the_episode(anchor):
         before = model.decoder.stats.tokens
         envs.step(["inventory"] * 2)
         costs.append(model.decoder.stats.tokens - before)
-    # The end of the last answer, the action, the reply marker and the answer.
-    assert set(costs[2:]) == {2 * 4} and costs[0] > 20
+    # The end of the last answer, the action, the reply marker and the answer, which has one or two tokens.
+    assert costs[2] == 2 * 4 and max(costs[2:]) <= 2 * 5 and costs[0] > 20
 
 
 def test_a_group_on_one_task_reads_its_scenario_once():

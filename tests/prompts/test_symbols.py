@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wmgym
-from tests.gate import Gate, play
+from tests.gate import SIM, Gate, play
 from wmgym import Pin, Query, Scenario, Turn
-from wmgym.evaluation.accuracy import predict_steps
 from wmgym.prompts.symbols import Symbols, symbols_of
 from wmgym.training.config import FineTuneConfig, TrainConfig
 from wmgym.training.setup import prepare_training
@@ -67,15 +66,13 @@ def test_a_model_treats_unseen_names_like_seen_ones_and_a_typed_symbol_names_not
     assert replies(play(f"hf:{folder}")) == replies(truth)
 
 
-def test_a_model_keeps_what_it_knows_when_it_gets_a_new_tokenizer(tmp_path):
-    sim = gym.make("wmgym/ALFWorld-Sim-v0", model="rules")
-    wmgym.write_episodes(tmp_path / "e.jsonl", episodes := list(wmgym.rollout(sim, "scripted", 60)))
-    fine_tune = FineTuneConfig(base="bundled", retokenize=True)
+def test_a_model_keeps_what_it_knows_when_it_gets_a_new_tokenizer(folder, tmp_path):
+    extra = wmgym.rollout(gym.make(SIM, model="rules"), lambda _: "abracadabra", 20)
+    wmgym.write_episodes(tmp_path / "e.jsonl", [*play("rules", "training"), *extra])
+    fine_tune = FineTuneConfig(base=str(folder), retokenize=True)
     list(prepare_training([tmp_path / "e.jsonl"], tmp_path / "new", TrainConfig(steps=1), fine_tune)[1])
-    old, new = (wmgym.load_model(name, target="ALFWorld") for name in ("bundled", f"hf:{tmp_path / 'new'}"))
-    assert new.config.vocab_size < old.config.vocab_size / 2
-    steps = predict_steps(new, sim.unwrapped.target, episodes[:10])
-    assert sum(step.right for step in steps) > 0.8 * len(steps)
+    assert (folder / "tokenizer.json").read_bytes() != (tmp_path / "new/tokenizer.json").read_bytes()
+    assert replies(play(f"hf:{tmp_path / 'new'}")) == replies(play("rules"))
 
 
 def test_the_chat_path_applies_the_symbols_too(folder):

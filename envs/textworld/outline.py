@@ -106,8 +106,8 @@ def outline_game(state: State) -> Outline:
                     flags.append("remark")
                 elif remark:
                     flags.append(f"remark·{remark}")
-            words, _, remark = "_".join(flags).partition("·")
-            lines.append(f"·{words.upper()} {thing.name}{remark and '·'}{remark}")
+            lead, _, remark = "_".join(flags).partition("·")
+            lines.append(f"·{lead.upper()} {thing.name}{remark and '·'}{remark}")
     for key, thing in things.items():
         for look, assumed in _looks(thing, state.facts[key], in_room=False).items():
             text = _tidy(render(thing.text, assumed, key, thing.name)).strip()
@@ -156,7 +156,7 @@ def _tag_entities(state: State) -> dict[str, str]:
 
 def _list_goals(game: Game) -> Iterator[str]:
     """Yield the conditions of the quests. A recipe's conditions are among the facts."""
-    names = {key: entity.name for key, entity in (*game.rooms.items(), *game.things.items())}
+    names = {key: name for name, key in game.ids.items()}
     for quest in () if game.recipe else game.quests:
         for side, events in (("WIN", quest.win), ("LOSE", quest.lose)):
             for predicate, *keys in (fact for event in events for fact in event):

@@ -42,9 +42,9 @@ class Layout(NamedTuple):
         """Compute attention in plain torch, for tensors of shape `[rows, length, heads, head_size]`."""
         indices = torch.arange(queries.shape[1], device=queries.device)[:, None]
         first, end = self.spans[:, None, None].unbind(-1)
-        parts = (part.transpose(1, 2) for part in (queries, keys, values))
+        queries, keys, values = (part.transpose(1, 2) for part in (queries, keys, values))
         mask = (first <= indices) & (indices < end)
-        return functional.scaled_dot_product_attention(*parts, attn_mask=mask, enable_gqa=True).transpose(1, 2)
+        return functional.scaled_dot_product_attention(queries, keys, values, mask, enable_gqa=True).transpose(1, 2)
 
 
 def run_network(network: Network, vectors: Tensor, layout: Layout, *, plain: bool = False) -> Tensor:
@@ -52,13 +52,13 @@ def run_network(network: Network, vectors: Tensor, layout: Layout, *, plain: boo
     config = network.config
     sizes = (vectors.shape[1], config.hidden_size, config.intermediate_size, config.head_dim)
     if plain or not vectors.is_cpu or torch.is_autocast_enabled("cpu") or any(size % PAD_MULTIPLE for size in sizes):
-        return network(vectors, layout.positions, layout.attend)  # type: ignore[no-any-return]
+        return network(vectors, layout.positions, layout.attend)
     angles = layout.positions.reshape(-1, 1) * network.frequencies
     attention = _Attention(config, layout.spans.contiguous().numpy(), angles.cos().numpy(), angles.sin().numpy())
     hidden = vectors.flatten(0, 1).contiguous()
     for block in network.blocks:
         hidden = _Block.apply(hidden, attention, *block.parameters())  # type: ignore[no-untyped-call]
-    return network.norm(hidden).view_as(vectors)  # type: ignore[no-any-return]
+    return network.norm(hidden).view_as(vectors)
 
 
 class _Attention(NamedTuple):
@@ -115,7 +115,7 @@ class _Block(torch.autograd.Function):
         return torch.from_numpy(gated @ down_weight.T + middle)
 
     @staticmethod
-    def backward(ctx: Any, outputs_grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, outputs_grad: Tensor) -> tuple[Tensor | None, ...]:
         hidden, attention_inputs, qkv, attended, softmax, middle, mlp_inputs, gate_up, gated = ctx.activations
         del ctx.activations
         attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = ctx.weights

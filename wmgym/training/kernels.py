@@ -6,7 +6,7 @@ Attention takes `WIDTH` queries at a time, one in each lane, and reads only the 
 from typing import Any
 
 import numpy as np
-from numba import njit  # type: ignore[attr-defined]
+from numba import njit
 
 from wmgym.inference.compiled import Floats, Ints
 from wmgym.inference.simd import (

@@ -39,8 +39,8 @@ def transfer_vocabulary(
     """
     before, after = (next(iter(each.values())) for each in (old.tokenizers, tokenizers))
     table, roles, known = old.weights[EMBEDDINGS], dict[str, NDArray[Any]](), dict[int, NDArray[Any]]()
-    for token in range(len(parts)):
-        text, same = after.tokenizer.decode([token]), before.tokenizer.token_to_id(after.tokenizer.id_to_token(token))
+    for piece, token in sorted(after.tokenizer.get_vocab().items(), key=lambda pair: pair[1]):
+        text, same = after.tokenizer.decode([token]), before.tokenizer.token_to_id(piece)
         old_tokens = before.encode(_SYMBOL_SIGNS.sub("", text)) if same is None else [same]
         if len(old_tokens) == 1:
             known[token] = table[old_tokens[0]]
@@ -89,7 +89,7 @@ def _align_factors(model: TrainableModel, factors: Factors, groups: NDArray[Any]
         loss = cross_entropy(lead_logits[picked] - shifts[:, lead_groups], lead[picked])
         loss = loss + cross_entropy(name_logits[picked] + shifts[:, name_groups], name[picked])
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
     moved = moved.detach()
     return Factors((leads - moved[lead_groups]).numpy(), (names + moved[name_groups]).numpy(), factors.ids)

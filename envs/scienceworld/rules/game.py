@@ -9,7 +9,6 @@ from wmgym.core.errors import EngineError, short_repr
 from wmgym.core.records import Outcome, Scenario
 from wmgym.core.rules import Check, Rules
 from wmgym.envs.scienceworld import messages
-from wmgym.envs.scienceworld.outline import list_facts
 from wmgym.envs.scienceworld.rules.commands import (
     Command,
     format_menu,
@@ -18,6 +17,7 @@ from wmgym.envs.scienceworld.rules.commands import (
     list_things,
     parse,
 )
+from wmgym.envs.scienceworld.rules.facts import list_facts
 from wmgym.envs.scienceworld.rules.goals import Progress
 from wmgym.envs.scienceworld.rules.physics import pass_time
 from wmgym.envs.scienceworld.rules.sampling import draw_action

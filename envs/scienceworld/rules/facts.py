@@ -1,0 +1,115 @@
+"""The state as a list of facts, which a small model is taught to write in its scratchpad.
+
+A fact starts with "§", which no command may contain. The newest fact about a thing is the true one.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from wmgym.envs.scienceworld.rules.descriptions import describe
+from wmgym.envs.scienceworld.rules.names import title
+from wmgym.envs.scienceworld.rules.state import State
+from wmgym.envs.scienceworld.rules.variations import Goal
+from wmgym.envs.scienceworld.rules.world import World, terminals
+
+_PROMPT = tomllib.loads((Path(__file__).parents[1] / "prompt.toml").read_text(encoding="utf-8"))
+_KNOWN_NAME = re.compile(_PROMPT["names"])
+"""A name that the prompt file lists has tokens of its own, so it needs no symbol."""
+_CLOCK_READING = re.compile(r"(?<=approximately )\d+|(?<=The time reads )\d+")
+SPACES = re.compile(" +")
+
+
+def list_facts(state: State, first: State) -> list[str]:
+    """Return how the agent's room differs from the start, and its inventory, the doors, the wiring and the goal."""
+    world, progress = state.world, state.progress
+    before, now = first_listings(first)[world.room], _lines(world, world.room)
+    changed = "".join(line for thing, line in now.items() if line != before.get(thing))
+    gone = "".join(f"·GONE {title(first.world[thing])}" for thing in before if thing not in now)
+    held = "".join(_lines(world, world.inventory, detailed=True).values())
+    facts = [f"§{'CHANGED' if changed or gone else 'AS_FIRST'} {state.room}{gone}{changed}", f"§HELD{held}"]
+    for place in sorted(first_listings(first), key=lambda place: place != world.room):
+        for door in world[place].portals:
+            side = f"{world[place].name}_{'open' if world[door].is_open else 'closed'}".upper().replace(" ", "_")
+            facts.append(f"§{side} {world[world.beyond(door, place)].name}")
+    facts += _list_links(world)
+    limits = [goal.asks["tempThreshold"] for goal in progress.task.ordered if "tempThreshold" in goal.asks]
+    for thing in dict.fromkeys((*watched_things(first), progress.focus)):
+        if thing is not None and world[thing].kind.material:
+            degrees = world.temperatures[thing]
+            side = "".join("_ABOVE" if degrees >= limit else "_BELOW" for limit in limits)
+            facts.append(f"§DEGREES{side} {world[thing].name} {round(degrees)}")
+    if progress.focus is not None:
+        facts.append(f"§FOCUS {title(world[progress.focus])}")
+    for number, goal in list(enumerate(progress.task.ordered))[progress.reached :][:1]:
+        facts.append(describe_goal(number, goal))
+    return facts
+
+
+def _lines(world: World, container: int, *, detailed: bool = False) -> dict[int, str]:
+    """Return the printed line of each thing in a listing, without the numbers that change at every tick."""
+    things = sorted(world.shown(container), key=lambda thing: world[thing].name)
+    return {
+        thing: "\n\t" + _CLOCK_READING.sub("", SPACES.sub(" ", describe(world, thing, detailed=detailed)))
+        for thing in things
+        if world[thing].name not in ("agent", "air")
+    }
+
+
+@lru_cache(maxsize=128)
+def first_listings(first: State) -> dict[int, dict[int, str]]:
+    """Return the line of each thing in each room, at the start."""
+    return {room: _lines(first.world, room) for room in first.world.rooms.values() if first.world[room].portals}
+
+
+@lru_cache(maxsize=128)
+def watched_things(first: State) -> list[int]:
+    """Return the things outside the house's usual stock that a goal names."""
+    world, wanted = first.world, goal_names(first)
+    named = (thing for _, thing in list_things(world) if world[thing].name.lower() in wanted)
+    return [thing for thing in named if not is_known(world[thing].name) and not world[thing].is_a("AnswerBox")]
+
+
+def _list_links(world: World) -> Iterator[str]:
+    ends = {end for thing in world.named for end in ((thing,) if world[thing].is_a("Terminal") else terminals(thing))}
+    for end in sorted(ends):
+        terminal = world[end]
+        if terminal.link is not None:
+            other = world[terminal.link]
+            mark = "LIVE" if terminal.voltage else "LINK"
+            yield f"§{mark} {world[terminal.owner].name} {terminal.name}·{world[other.owner].name} {other.name}"
+        elif end in world.named:
+            yield f"§LOOSE {world[terminal.owner].name} {terminal.name}"
+
+
+def describe_goal(number: int, goal: Goal) -> str:
+    """Return the fact that states an ordered goal."""
+    names = [value for value in goal.asks.values() if isinstance(value, str) and value]
+    wrong = "".join(f"·NOT {name}" for name in goal.asks.get("failureContainers", ()))
+    return f"§GOAL{number}_{goal.kind.removeprefix('Goal').upper()}" + "".join(f"·{name}" for name in names) + wrong
+
+
+def list_things(world: World) -> Iterator[tuple[int, int]]:
+    """Yield each thing in the house with its room, in the order of the listings."""
+
+    def within(container: int) -> Iterator[int]:
+        for thing in sorted(world.shown(container), key=lambda thing: world[thing].name):
+            if not world[thing].is_a("Terminal"):
+                yield thing
+                yield from within(thing)
+
+    return ((room, thing) for room in world.rooms.values() if world[room].portals for thing in within(room))
+
+
+def is_known(name: str) -> bool:
+    """Return whether all variations share this name."""
+    return _KNOWN_NAME.fullmatch(name) is not None
+
+
+def goal_names(first: State) -> list[str]:
+    """Return the names that the goals ask for, and then those that they forbid, in lower case."""
+    asks = [goal.asks for goal in first.progress.task.ordered]
+    names = [value for each in asks for value in each.values() if isinstance(value, str)]
+    return [name.lower() for name in (*names, *(name for each in asks for name in each.get("failureContainers", ())))]

@@ -51,12 +51,13 @@ class Symbols:
 
     def encode(self, text: str) -> str:
         """Return the text with symbols in it."""
-        if not self._texts:
+        lengths = self._lengths_by_first_word
+        if not any(word in text for word in lengths):
             return text
         pieces, done, position = list[str](), 0, 0
-        while word := _WORD_OR_SIGN.search(text, position):
-            start, position = word.span()
-            for length in self._lengths_by_first_word.get(word[0], ()):
+        while found := next((word for word in _WORD_OR_SIGN.finditer(text, position) if word[0] in lengths), None):
+            start, position = found.span()
+            for length in lengths[found[0]]:
                 end = start + length
                 if end <= len(text) and text[start:end] in self._symbols and not _INSIDE_WORD.match(text, end):
                     pieces += text[done:start], self._symbols[text[start:end]]
@@ -66,7 +67,7 @@ class Symbols:
 
     def decode(self, text: str) -> str:
         """Undo `encode`. A symbol that this scenario does not have stays as it is."""
-        return _SYMBOL.sub(lambda symbol: self._texts.get(symbol[0], symbol[0]), text) if self._texts else text
+        return _SYMBOL.sub(lambda symbol: self._texts.get(symbol[0], symbol[0]), text) if _OPEN in text else text
 
     def encode_turn(self, turn: Turn) -> Turn:
         """Return the turn with symbols in its action, notes and reply. The reply includes any patch."""

@@ -151,3 +151,9 @@ def test_a_scratchpad_needs_rules_that_list_facts():
     [episode] = play_rules("ALFWorld", "scripted", 1)
     with pytest.raises(wmgym.ConfigError, match="lists no facts"):
         PlayBuilder().build([episode], ContextConfig(scratchpad=True))
+
+
+def test_branches_are_refused_for_a_model_without_history():
+    builder, [episode] = PlayBuilder(add_branches=Brancher(4, 0).add_branches), play_rules("Dial", "scripted", 1)
+    with pytest.raises(wmgym.ConfigError, match="need a model with history"):
+        builder.build([episode], ContextConfig(history=False), branch=True)

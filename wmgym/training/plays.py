@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from wmgym.core.episode import Episode
+from wmgym.core.errors import ConfigError
 from wmgym.core.play_tree import Node, PlayTree
 from wmgym.core.records import Outcome, Scenario, Turn, model_turns
 from wmgym.core.registry import make_target
@@ -48,6 +49,8 @@ class PlayBuilder:
         first, add_branches = episodes[0], self.add_branches if branch else None
         scenario = first.scenario
         if not config.history:
+            if add_branches:
+                raise ConfigError(f"branches (--branches) need a model with history, and {first.target}'s has none")
             return Play(scenario, [Step(turn, 0) for episode in episodes for [turn] in config.examples(episode)])
         tree = PlayTree(self.target_of(first.target), scenario) if config.scratchpad or add_branches else None
         root = tree.root if tree else Node()

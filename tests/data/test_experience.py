@@ -104,7 +104,7 @@ def test_training_from_the_bundled_model_starts_as_it_and_learns_what_it_got_wro
     assert all(np.allclose(same[name], weight, rtol=2e-3, atol=4e-3) for name, weight in bundled.items())
     (tmp_path / "manual.TXT").write_text("A mug can be heated.")
     output = command(
-        "train --base bundled --steps 25 --learning-rate 0.003", file, tmp_path / "manual.TXT", "--out", tmp_path / "m"
+        "train --base bundled --steps 60 --learning-rate 0.003", file, tmp_path / "manual.TXT", "--out", tmp_path / "m"
     )
     assert "2 episodes and passages" in output
     assert (answer("bundled"), answer(f"hf:{tmp_path}/m")) == ("Nothing happens.", "You are not carrying anything.")

@@ -92,14 +92,14 @@ def test_training_on_mistakes_teaches_a_model_to_say_no_when_its_files_have_only
     wmgym.write_episodes(tmp_path / "wins.jsonl", wins)
     train = f"train {tmp_path}/wins.jsonl --target tests.gate:Gate --steps 300 --width 64 --layers 2 --batch-tokens 256"
 
-    def false_wins(folder):
+    def refusals(folder):
         with gym.make(gate.SIM, model=f"hf:{folder}") as sim:
             episodes = list(wmgym.rollout(sim, lambda _: "say please", tasks=sim.unwrapped.tasks))
-        return sum(episode.success for episode in episodes)
+        return sum(not episode.success and episode.turns[0].observation == "Nothing happens." for episode in episodes)
 
     assert run(f"{train} --out {tmp_path}/plain", ROOT).returncode == 0
     done = run(f"{train} --out {tmp_path}/probed --mistake-rounds 3 --probes 200", ROOT)
     assert "Round 3: training on" in done.stdout, done.stderr
-    assert (false_wins(tmp_path / "plain"), false_wins(tmp_path / "probed")) == (20, 0)
+    assert (refusals(tmp_path / "plain"), refusals(tmp_path / "probed")) == (0, 20)
     resumed = run(f"{train} --out {tmp_path}/probed --mistake-rounds 3 --resume --steps 310", ROOT)
     assert resumed.returncode == 0 and "Round" not in resumed.stdout

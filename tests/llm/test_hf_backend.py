@@ -28,7 +28,7 @@ def test_the_chat_path_gives_the_bundled_models_answers_and_computes_each_token_
 
     model = wmgym.load_model(f"hf:{ALFWorld.bundled}", batch=3)
     for expected, actual in zip(play("bundled"), play(model), strict=True):
-        assert expected.matches(actual) and expected.confidence == pytest.approx(actual.confidence, abs=0.02)
+        assert expected.matches(actual) and expected.confidence == pytest.approx(actual.confidence, abs=0.004)
     assert model._chat._backend.decoder.stats.tokens < model.usage.prompt_tokens / 5
 
 

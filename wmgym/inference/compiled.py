@@ -39,6 +39,8 @@ MAX_THREADS = 4
 """More threads would only wait for the GIL."""
 _NONE_BANNED = np.empty((0, 2), np.int64)
 _LOGIT_ROWS = 16
+_CERTAIN = 0.9995
+"""Above this probability of the best pair of a lead and a name, the pairs that are not tokens do not matter."""
 _kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
@@ -183,6 +185,18 @@ def _argmax(numerators: Floats, row: int, size: int) -> int:
 
 
 @_kernel
+def _pick_among_tokens(ids: Ints, leads: Floats, names: Floats, banned: Ints) -> tuple[int, float]:
+    """Return the best token that is not banned, and its probability among the pairs that are tokens."""
+    best, highest, total = 0, -1.0, 0.0
+    for token in range(len(ids)):
+        weight = float(np.float64(leads[np.uintp(ids[token, 0])]) * names[np.uintp(ids[token, 1])])
+        total += weight
+        if weight > highest and not (banned[:, 1] == token).any():
+            best, highest = token, weight
+    return best, highest / total
+
+
+@_kernel
 def _pick_tokens(model: Weights, hidden: Floats, banned: Ints, tokens: Ints, probs: Floats) -> None:
     """Write each row's most likely token and its probability. `banned` holds the (row, token) pairs to skip."""
     (lead_count, name_count), most_rows = model.tokens.shape, min(len(tokens), _LOGIT_ROWS)
@@ -195,15 +209,11 @@ def _pick_tokens(model: Weights, hidden: Floats, banned: Ints, tokens: Ints, pro
         for row in range(rows):
             divisor = _softmax_numerators(leads, row, lead_count, lead_count)
             divisor *= _softmax_numerators(names, row, name_count, name_count)
-            token = model.tokens[_argmax(leads, row, lead_count), _argmax(names, row, name_count)]
-            if token < 0 or len(banned):  # The best pair is not a token, or it may be banned.
-                weights = leads[row][model.ids[:, 0]].astype(np.float64) * names[row][model.ids[:, 1]]
-                for i in range(len(banned)):
-                    if banned[i, 0] == start + row:
-                        weights[banned[i, 1]] = -1
-                token = weights.argmax()
-            tokens[start + row] = token
-            probs[start + row] = leads[row, model.ids[token, 0]] * names[row, model.ids[token, 1]] / divisor
+            lead, name = _argmax(leads, row, lead_count), _argmax(names, row, name_count)
+            token, prob = model.tokens[lead, name], leads[row, lead] * names[row, name] / divisor
+            if token < 0 or len(banned) or (name_count > 1 and prob < _CERTAIN):
+                token, prob = _pick_among_tokens(model.ids, leads[row], names[row], banned[banned[:, 0] == start + row])
+            tokens[start + row], probs[start + row] = token, prob
 
 
 @_kernel

@@ -4,19 +4,17 @@ import re
 from collections.abc import Callable, Generator, Sequence
 from random import Random
 
-from wmgym.core.records import Json, Outcome, Scenario, Transcript
+from wmgym.core.records import Json, Scenario, Transcript
 from wmgym.envs.common.agents import (
     ActionGenerator,
     GeneratorAgent,
     play_actions,
     sample_action,
-    sample_noise_action,
     with_action_noise,
 )
-from wmgym.envs.scienceworld import scripted
 from wmgym.envs.scienceworld.messages import parse_menu
-from wmgym.envs.scienceworld.rules import RULES
 from wmgym.envs.scienceworld.tasks import NEIGHBOURS, find_route
+from wmgym.envs.scienceworld.tinkerer import tinker
 
 _CONTAINER = re.compile("pot|cup|box|bowl|jar|jug|table|sink|stove|oven|fr|pit")
 _ARRIVED = re.compile(r"You (?:move|teleport) to the ([a-z ]+)\.")
@@ -132,34 +130,11 @@ def make_agents(
             for _ in range(player.rng.randint(0, 9)):
                 yield from player.go_off_path()
 
-    def tinkerer(transcript: Transcript) -> ActionGenerator:
-        """Follow the scripted agent, with other plausible actions in between. This needs no engine."""
-        rng, state = Random(f"{transcript.task} {transcript.seed}"), RULES.start(scenario(transcript.task))
-        off_path_chance, plan = rng.choice((0, 0.1, 0.2, 0.35, 0.5)), scripted.play(transcript)
-        teleports = "teleportAction" in state.world.simplifications and rng.random() < 0.8
-        planned = next(plan, None)
-        while True:
-            on_path = planned is not None and (bool(state.menu) or rng.random() >= off_path_chance)
-            action = planned if planned and on_path else RULES.draw_action(state, rng)
-            if not on_path and rng.random() < 0.05:
-                action = sample_noise_action(action, transcript.first_observation, rng)
-            after, observation = RULES.step(state, action)
-            if on_path:
-                planned = _send(plan, observation)
-                if teleports and action.startswith("open door to"):
-                    continue
-                if teleports and action.startswith("go to "):
-                    action = f"teleport to {action.removeprefix('go to ')}"
-            elif planned and (after.room != state.room or after.menu or RULES.outcome(after) != Outcome.ONGOING):
-                continue  # Such an action would derail the plan. Training can still reach it in a branch.
-            state = after
-            yield action
-
     strategies: dict[str, Callable[[Transcript], ActionGenerator]] = {
         "expert": lambda transcript: play_actions(gold_path(transcript.task)),
         "explorer": lambda transcript: noisy(transcript, (0.1, 0.25, 0.4, 0.55)),
         "wanderer": wanderer,
-        "tinkerer": tinkerer,
+        "tinkerer": lambda transcript: tinker(scenario(transcript.task), transcript),
         "babbler": lambda transcript: with_action_noise(noisy(transcript), Random(transcript.seed)),
         "noisy": noisy,
     }
@@ -167,13 +142,6 @@ def make_agents(
         name: GeneratorAgent(name, play, idle="look around", reads_observations=False)
         for name, play in strategies.items()
     }
-
-
-def _send(plan: ActionGenerator, observation: str) -> str | None:
-    try:
-        return plan.send(observation)
-    except StopIteration:
-        return None
 
 
 # Off-path actions

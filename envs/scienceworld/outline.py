@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from wmgym.core.hooks import Outline
 from wmgym.envs.scienceworld.rules.descriptions import describe
 from wmgym.envs.scienceworld.rules.facts import (
+    ORDINALS,
     SPACES,
     describe_goal,
     first_listings,
@@ -52,6 +53,11 @@ def outline_task(first: State) -> Outline:
             traits = {"movable": kind.movable, "holds": kind.holds, "edible": thing.edible, thing.phase: thing.phase}
             traits["conducts"] = kind.material and kind.material.conducts
             lines.append(f"§{'_'.join(['is', *(trait for trait in traits if traits[trait])]).upper()} {thing.name}")
+        # Listings are sorted by name, and a symbol hides the name.
+        if number in tags and kind.movable and (line := f"§SORTS_{thing.name[0].upper()} {thing.name}") not in lines:
+            lines.append(line)
+        if kind.slope:
+            lines.append(f"§SLOPE {title(thing)} {round(kind.slope.angle)} {round(100 * kind.slope.friction)}")
         if number in watched_things(first) and kind.material and not kind.species:
             lines.append(f"§MELTS {round(kind.material.melts)}§BOILS {min(round(kind.material.boils), 9999)}")
     lines += [describe_goal(number, goal) for number, goal in enumerate(task.ordered) if number]
@@ -97,7 +103,8 @@ def _texts_of(world: World, number: int, tag: str | None, room: str) -> Iterator
         return
     if kind.species:
         yield kind.species, tag
-        yield from ((stage.title, f"{stage.name} {tag}") for stage in kind.stages if kind.species not in stage.title)
+        for stage, ordinal in enumerate(ORDINALS[: len(kind.stages)] if thing.is_a("Animal") else ()):
+            yield title(thing._replace(stage=stage)), f"{ordinal} {tag}"
         return
     if kind.slope:
         yield title(thing), tag

@@ -23,6 +23,11 @@ _CONDITION = re.compile(r"\[if [^]]*?\b([a-z]+_\d+)\b.*?\[end if]", re.DOTALL)
 _SENTENCE_END = re.compile(r"[^.!?]*[.!?]")
 _SPACE = re.compile(r"\s*")
 _LIST = "\0"
+_LIST_ENDING = re.compile(
+    r"(?P<on> on the [^,.!]*)?(?P<so>, so there's that)?[^.!]*(?:\.|(?P<exclaims>!))"
+    r"(?:(?P<paragraph>\n\n(?=\S))|(?P<remark> (?=\S))|\s*)"
+)
+"""How a sentence goes on after its list of things, and how it is joined to a remark after it."""
 
 
 def list_facts(state: State) -> list[str]:
@@ -49,7 +54,9 @@ def list_facts(state: State) -> list[str]:
         if thing.kind == "food":
             marks = sorted(state.facts[key] & _FOOD_FACTS) if key in state.holders else ["gone"]
             facts.append(f"§{'_'.join(['is', *marks]).upper()} {thing.name}")
-    return [*facts, *_list_needs(state), f"§SCORE {state.score}"]
+    if game.recipe:
+        facts.append(f"§NEEDS{''.join(_list_needs(state))}")
+    return [*facts, f"§SCORE {state.score}"]
 
 
 def _lock_state(state: State, thing: str) -> str:
@@ -57,15 +64,18 @@ def _lock_state(state: State, thing: str) -> str:
 
 
 def _list_needs(state: State) -> Iterator[str]:
-    """Yield what each ingredient still lacks. "TAKE" is for an ingredient whose taking still earns a point."""
+    """Yield what the recipe still lacks, in the order in which `prepare meal` checks it.
+
+    "TAKE" is for an ingredient whose taking still earns a point, and "FETCH" for one that was put down again.
+    """
     game = state.game
     for food, cooking, cutting in game.recipe.ingredients if game.recipe else ():
-        needs = ["needs"]
+        needs = []
         if state.holders.get(food, PLAYER) != PLAYER:
             quests = (number for number, quest in enumerate(game.quests) if (("in", food, "I"),) in quest.win)
             needs.append("fetch" if state.completed.issuperset(quests) else "take")
         needs += [cooking] * (state.cooking_of(food) != cooking) + [cutting] * (state.cutting_of(food) != cutting)
-        yield f"§{'_'.join(needs).upper()} {game.things[food].name}"
+        yield from (f"·{need.upper()} {game.things[food].name}" for need in needs)
 
 
 def outline_game(state: State) -> Outline:
@@ -94,20 +104,17 @@ def outline_game(state: State) -> Outline:
         add(headings[key], f"heading {tags[key]}")
         lines.append(f"§ROOM {room.name}")
         for owner, source in segments:
-            thing, flags = things[owner], ["shows"]
             side = "".join(f" {direction}" for direction, door in room.doors.items() if door == owner)
+            thing, flags, shared_remark = things[owner], ["shows", *side.split()], ""
             for look, assumed in _looks(thing, state.facts[owner], in_room=True).items():
                 text, _, rest = _tidy(render(source, assumed)).partition(_LIST)
                 if not add(text, f"sight {tags[owner]} {look}{side}") and look == "locked":
                     same_when_locked[owner].append("sight")
-                if rest.startswith(" on the "):
-                    flags.append("on")
-                if (remark := rest.partition(".")[2].lstrip()) and add(remark, f"remark {tags[owner]}"):
-                    flags.append("remark")
-                elif remark:
-                    flags.append(f"remark·{remark}")
-            lead, _, remark = "_".join(flags).partition("·")
-            lines.append(f"·{lead.upper()} {thing.name}{remark and '·'}{remark}")
+                if ending := _LIST_ENDING.match(rest):
+                    flags += [flag for flag, found in ending.groupdict().items() if found]
+                    if (remark := rest[ending.end() :]) and not add(remark, f"remark {tags[owner]}"):
+                        shared_remark = f"·{remark}"
+            lines.append(f"·{'_'.join(flags).upper()} {thing.name}{shared_remark}")
     for key, thing in things.items():
         for look, assumed in _looks(thing, state.facts[key], in_room=False).items():
             text = _tidy(render(thing.text, assumed, key, thing.name)).strip()

@@ -8,8 +8,8 @@ from wmgym.prompts.symbols import Symbols
 
 GAMES = {"TextWorld": "noisy", "ScienceWorld": "tinkerer", "WebShop": "explorer"}
 DIGESTS = {
-    "TextWorld": "2d6dc5b38a1d3d7cb611b43d31e49427",
-    "ScienceWorld": "28a871502d55b96b90f3eda06d0373ec",
+    "TextWorld": "168dafacdae6b7a849a387bdbc66ac04",
+    "ScienceWorld": "2af30224361104a57fdc0c791e3696ad",
     "WebShop": "598fe8d9d24ed3804380f7fab06239bf",
 }
 

@@ -131,4 +131,4 @@ class EpisodeTokenizer:
 
     def _encode_uncached(self, text: str) -> tuple[int, ...]:
         # The tokenizer cannot take lone surrogates.
-        return tuple(self.tokenizer.encode(text.encode(errors="replace").decode()).ids)
+        return tuple(self.tokenizer.encode_batch_fast([text.encode(errors="replace").decode()])[0].ids)

@@ -51,13 +51,14 @@ def run_network(network: Network, vectors: Tensor, layout: Layout, *, plain: boo
     """Return the final hidden states of embeddings in shape `[rows, length, width]`. `plain` avoids the kernels."""
     config = network.config
     sizes = (vectors.shape[1], config.hidden_size, config.intermediate_size, config.head_dim)
-    if plain or not vectors.is_cpu or torch.is_autocast_enabled("cpu") or any(size % PAD_MULTIPLE for size in sizes):
+    if plain or not vectors.is_cpu or any(size % PAD_MULTIPLE for size in sizes):
         return network(vectors, layout.positions, layout.attend)
     angles = layout.positions.reshape(-1, 1) * network.frequencies
     attention = _Attention(config, layout.spans.contiguous().numpy(), angles.cos().numpy(), angles.sin().numpy())
     hidden = vectors.flatten(0, 1).contiguous()
+    prepare = _to_bf16 if torch.is_autocast_enabled("cpu") else np.asarray
     for block in network.blocks:
-        hidden = _Block.apply(hidden, attention, *block.parameters())  # type: ignore[no-untyped-call]
+        hidden = _Block.apply(hidden, attention, prepare, *block.parameters())  # type: ignore[no-untyped-call]
     return network.norm(hidden).view_as(vectors)
 
 
@@ -95,39 +96,58 @@ class _Attention(NamedTuple):
             list((pool.map if torch.get_num_threads() > 1 else map)(run, jobs))
 
 
+Operand = Floats | Tensor
+"""A matrix that is ready for `_multiply`."""
+
+
+def _to_bf16(matrix: Floats) -> Operand:
+    return torch.from_numpy(matrix).bfloat16()
+
+
+def _multiply(left: Any, right: Any) -> Floats:
+    """In 32 bits, NumPy's products beat torch's on AMD CPUs. Only torch has products in 16 bits."""
+    return (left @ right).float().numpy() if isinstance(left, Tensor) else left @ right
+
+
 class _Block(torch.autograd.Function):
-    """Computes the same as `Block`, in shape `[tokens, width]`. NumPy's products beat torch's on AMD CPUs."""
+    """Computes the same as `Block`, in shape `[tokens, width]`. `prepare` sets the precision of the products."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, attention: _Attention, *parameters: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, inputs: Tensor, attention: _Attention, prepare: Callable[[Floats], Operand], *parameters: Tensor
+    ) -> Tensor:
         hidden, *weights = (tensor.numpy(force=True) for tensor in (inputs, *parameters))
+        weights = [weight[None] if weight.ndim == 1 else prepare(weight) for weight in weights]
         attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = weights
         epsilon = attention.config.rms_norm_eps
-        attention_inputs = kernels.rms_norm(hidden, attention_scale[None], epsilon)
-        qkv = attention_inputs @ qkv_weight.T
+        qkv_inputs = prepare(kernels.rms_norm(hidden, attention_scale, epsilon))
+        qkv = _multiply(qkv_inputs, qkv_weight.T)
         attended, softmax = attention.forward(qkv)
-        middle = attended @ out_weight.T + hidden
-        mlp_inputs = kernels.rms_norm(middle, mlp_scale[None], epsilon)
-        gate_up = mlp_inputs @ gate_up_weight.T
-        gated = kernels.swiglu(gate_up)
-        ctx.attention, ctx.weights = attention, weights
-        ctx.activations = hidden, attention_inputs, qkv, attended, softmax, middle, mlp_inputs, gate_up, gated
-        return torch.from_numpy(gated @ down_weight.T + middle)
+        out_inputs = prepare(attended)
+        middle = _multiply(out_inputs, out_weight.T) + hidden
+        mlp_inputs = prepare(kernels.rms_norm(middle, mlp_scale, epsilon))
+        gate_up = _multiply(mlp_inputs, gate_up_weight.T)
+        gated = prepare(kernels.swiglu(gate_up))
+        ctx.attention, ctx.prepare, ctx.weights = attention, prepare, weights
+        ctx.activations = hidden, qkv_inputs, qkv, attended, softmax, out_inputs, middle, mlp_inputs, gate_up, gated
+        return torch.from_numpy(_multiply(gated, down_weight.T) + middle)
 
     @staticmethod
     def backward(ctx: Any, outputs_grad: Tensor) -> tuple[Tensor | None, ...]:
-        hidden, attention_inputs, qkv, attended, softmax, middle, mlp_inputs, gate_up, gated = ctx.activations
+        hidden, qkv_inputs, qkv, attended, softmax, out_inputs, middle, mlp_inputs, gate_up, gated = ctx.activations
         del ctx.activations
         attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = ctx.weights
-        grad, epsilon = outputs_grad.contiguous().numpy(), ctx.attention.config.rms_norm_eps
-        gate_up_grad = kernels.swiglu_backward(gate_up, grad @ down_weight)
-        middle_grad = gate_up_grad @ gate_up_weight
-        mlp_scale_grad = kernels.rms_norm_backward(middle, mlp_scale[None], epsilon, middle_grad)
+        grad, prepare, epsilon = outputs_grad.contiguous().numpy(), ctx.prepare, ctx.attention.config.rms_norm_eps
+        down_grad = prepare(grad)
+        gate_up_grad = prepare(kernels.swiglu_backward(gate_up, _multiply(down_grad, down_weight)))
+        middle_grad = _multiply(gate_up_grad, gate_up_weight)
+        mlp_scale_grad = kernels.rms_norm_backward(middle, mlp_scale, epsilon, middle_grad)
         middle_grad += grad
-        qkv_grad = ctx.attention.backward(qkv, attended, softmax, middle_grad @ out_weight)
-        hidden_grad = qkv_grad @ qkv_weight
-        attention_scale_grad = kernels.rms_norm_backward(hidden, attention_scale[None], epsilon, hidden_grad)
+        out_grad = prepare(middle_grad)
+        qkv_grad = prepare(ctx.attention.backward(qkv, attended, softmax, _multiply(out_grad, out_weight)))
+        hidden_grad = _multiply(qkv_grad, qkv_weight)
+        attention_scale_grad = kernels.rms_norm_backward(hidden, attention_scale, epsilon, hidden_grad)
         hidden_grad += middle_grad
-        attention_grads = attention_scale_grad[0], qkv_grad.T @ attention_inputs, middle_grad.T @ attended
-        mlp_grads = mlp_scale_grad[0], gate_up_grad.T @ mlp_inputs, grad.T @ gated
-        return torch.from_numpy(hidden_grad), None, *map(torch.from_numpy, attention_grads + mlp_grads)
+        attention_grads = attention_scale_grad[0], _multiply(qkv_grad.T, qkv_inputs), _multiply(out_grad.T, out_inputs)
+        mlp_grads = mlp_scale_grad[0], _multiply(gate_up_grad.T, mlp_inputs), _multiply(down_grad.T, gated)
+        return torch.from_numpy(hidden_grad), None, None, *map(torch.from_numpy, attention_grads + mlp_grads)

@@ -10,37 +10,37 @@ from functools import lru_cache
 from pathlib import Path
 
 from wmgym.envs.scienceworld.rules.descriptions import describe
+from wmgym.envs.scienceworld.rules.jvm import whole_number
 from wmgym.envs.scienceworld.rules.names import title
+from wmgym.envs.scienceworld.rules.physics import sliding_speed
 from wmgym.envs.scienceworld.rules.state import State
 from wmgym.envs.scienceworld.rules.variations import Goal
-from wmgym.envs.scienceworld.rules.world import World, terminals
+from wmgym.envs.scienceworld.rules.world import UNIVERSE, World, terminals
 
 _PROMPT = tomllib.loads((Path(__file__).parents[1] / "prompt.toml").read_text(encoding="utf-8"))
 _KNOWN_NAME = re.compile(_PROMPT["names"])
 """A name that the prompt file lists has tokens of its own, so it needs no symbol."""
 _CLOCK_READING = re.compile(r"(?<=approximately )\d+|(?<=The time reads )\d+")
 SPACES = re.compile(" +")
+ORDINALS = ("first", "second", "third", "fourth", "fifth")
+"""The names of an animal's stages of life. They are words, because the tokenizer cuts a text at each digit."""
 
 
 def list_facts(state: State, first: State) -> list[str]:
-    """Return how the agent's room differs from the start, and its inventory, the doors, the wiring and the goal."""
+    """Return the quantities that change with time, and then what they and the agent's actions have done.
+
+    That is how the agent's room differs from the start, and its inventory, the doors, the wiring and the goal.
+    """
     world, progress = state.world, state.progress
     before, now = first_listings(first)[world.room], _lines(world, world.room)
     changed = "".join(line for thing, line in now.items() if line != before.get(thing))
     gone = "".join(f"·GONE {title(first.world[thing])}" for thing in before if thing not in now)
     held = "".join(_lines(world, world.inventory, detailed=True).values())
-    facts = [f"§{'CHANGED' if changed or gone else 'AS_FIRST'} {state.room}{gone}{changed}", f"§HELD{held}"]
-    for place in sorted(first_listings(first), key=lambda place: place != world.room):
-        for door in world[place].portals:
-            side = f"{world[place].name}_{'open' if world[door].is_open else 'closed'}".upper().replace(" ", "_")
-            facts.append(f"§{side} {world[world.beyond(door, place)].name}")
+    facts = [*sorted(set(_list_clocks(world))), *_list_temperatures(state, first)]
+    facts += f"§{'CHANGED' if changed or gone else 'AS_FIRST'} {state.room}{gone}{changed}", f"§HELD{held}"
+    for door, when_closed, when_open in _door_facts(first, world.room):
+        facts.append(when_open if world[door].is_open else when_closed)
     facts += _list_links(world)
-    limits = [goal.asks["tempThreshold"] for goal in progress.task.ordered if "tempThreshold" in goal.asks]
-    for thing in dict.fromkeys((*watched_things(first), progress.focus)):
-        if thing is not None and world[thing].kind.material:
-            degrees = world.temperatures[thing]
-            side = "".join("_ABOVE" if degrees >= limit else "_BELOW" for limit in limits)
-            facts.append(f"§DEGREES{side} {world[thing].name} {round(degrees)}")
     if progress.focus is not None:
         facts.append(f"§FOCUS {title(world[progress.focus])}")
     for number, goal in list(enumerate(progress.task.ordered))[progress.reached :][:1]:
@@ -48,14 +48,78 @@ def list_facts(state: State, first: State) -> list[str]:
     return facts
 
 
+def _list_clocks(world: World) -> Iterator[str]:
+    """Yield the age of each growing thing, how far each block has slid, and the stopwatch's reading."""
+    for number in world.memo(UNIVERSE, _find_clocks):
+        thing = world[number]
+        if thing.is_a("Animal"):
+            yield f"§ANIMAL_{ORDINALS[thing.stage].upper()} {thing.timer}"
+        elif thing.is_a("Plant") and thing.timer:
+            yield f"§PLANT_{thing.stage_name.upper()} {thing.timer}"
+        elif thing.reading:
+            yield f"§TIME {thing.reading}"
+        elif thing.kind.slope:
+            speed = round(1000 * sliding_speed(thing.kind.slope))
+            for rider in world.shown(number):
+                yield f"§SLID {title(thing)} {speed} {whole_number(100 - 100 * world[rider].height)}"
+
+
+def _find_clocks(world: World, container: int) -> list[int]:
+    found = list[int]()
+    for number in world.shown(container):
+        thing = world[number]
+        if (thing.kind.stages and not thing.is_a("Bee")) or thing.kind.slope or thing.is_a("StopWatch"):
+            found.append(number)
+        found += world.memo(number, _find_clocks)
+    return found
+
+
+def _list_temperatures(state: State, first: State) -> Iterator[str]:
+    world, progress = state.world, state.progress
+    limits = [goal.asks["tempThreshold"] for goal in progress.task.ordered if "tempThreshold" in goal.asks]
+    for thing in dict.fromkeys((*watched_things(first), progress.focus)):
+        if thing is not None and world[thing].kind.material and not world[thing].kind.species:
+            degrees = world.temperatures[thing]
+            side = "".join("_ABOVE" if degrees >= limit else "_BELOW" for limit in limits)
+            yield f"§DEGREES{side} {world[thing].name} {whole_number(degrees)}"
+
+
+@lru_cache(maxsize=1024)
+def _door_facts(first: State, room: int) -> list[tuple[int, str, str]]:
+    """Return each side of each door with its two possible facts. The doors of this room come first."""
+    world, found = first.world, []
+    for place in sorted(first_listings(first), key=lambda place: place != room):
+        side = world[place].name.upper().replace(" ", "_")
+        for door in world[place].portals:
+            beyond = world[world.beyond(door, place)].name
+            found.append((door, f"§{side}_CLOSED {beyond}", f"§{side}_OPEN {beyond}"))
+    return found
+
+
 def _lines(world: World, container: int, *, detailed: bool = False) -> dict[int, str]:
-    """Return the printed line of each thing in a listing, without the numbers that change at every tick."""
-    things = sorted(world.shown(container), key=lambda thing: world[thing].name)
+    """Return the printed line of each thing in a listing, without the numbers that `_list_clocks` gives."""
     return {
-        thing: "\n\t" + _CLOCK_READING.sub("", SPACES.sub(" ", describe(world, thing, detailed=detailed)))
-        for thing in things
-        if world[thing].name not in ("agent", "air")
+        thing: _line(world, thing, detailed=detailed)
+        if detailed or world.memo(thing, _changes_with_time)
+        else world.memo(thing, _line)
+        for thing in world.memo(container, _listed_things)
     }
+
+
+def _listed_things(world: World, container: int) -> list[int]:
+    things = (thing for thing in world.shown(container) if world[thing].name not in ("agent", "air"))
+    return sorted(things, key=lambda thing: world[thing].name)
+
+
+def _line(world: World, thing: int, *, detailed: bool = False) -> str:
+    return "\n\t" + _CLOCK_READING.sub("", SPACES.sub(" ", describe(world, thing, detailed=detailed)))
+
+
+def _changes_with_time(world: World, thing: int) -> bool:
+    """Return whether a thing's line depends on something that `World.memo` does not watch."""
+    if any(map(world[thing].is_a, ("Thermometer", "InclinedPlane", "Plant"))):
+        return True
+    return any(world.memo(content, _changes_with_time) for content in world.shown(thing))
 
 
 @lru_cache(maxsize=128)

@@ -80,7 +80,12 @@ class Progress:
         """Mark the goals that the world now meets."""
         while self._advance(world):
             pass
-        while met := [goal for goal in self.pending if goal.after <= self.keys and self._earn_bonus(world, goal)]:
+        unmet = world.memo(world.room, _unmet_room_goals)
+        while met := [
+            goal
+            for goal in self.pending
+            if goal not in unmet and goal.after <= self.keys and self._earn_bonus(world, goal, unmet)
+        ]:
             self.pending = tuple(goal for goal in self.pending if goal not in met)
 
     def _advance(self, world: World) -> bool:
@@ -98,8 +103,10 @@ class Progress:
                 break
         return False
 
-    def _earn_bonus(self, world: World, goal: Goal) -> bool:
+    def _earn_bonus(self, world: World, goal: Goal, unmet: set[Goal]) -> bool:
         if self._judge_goal(world, goal) is not Outcome.SUCCESS:
+            if goal.kind in _ROOM_GOALS and goal.kind not in _BEYOND_THE_ROOM:
+                unmet.add(goal)
             return False
         self.keys |= {goal.key}
         return True
@@ -115,6 +122,11 @@ class Progress:
         if same_thing and self.subject not in (None, self.focus):
             return Outcome.ONGOING
         return _FOCUS_GOALS[goal.kind](Focus(world, self.focus, self.notes), goal)
+
+
+def _unmet_room_goals(world: World, room: int) -> set[Goal]:
+    """Return a set for the goals that were found unmet since the room last changed."""
+    return set()
 
 
 def _met_if(condition: object) -> Outcome:
@@ -373,6 +385,8 @@ _ROOM_GOALS: dict[str, Callable[[World, Asks], object]] = {
         world, ("Generator", ""), ("LightBulb", "")
     ),
 }
+_BEYOND_THE_ROOM = frozenset(("GoalInRoomWithOpenDoor", *(kind for kind in _ROOM_GOALS if "Wire" in kind)))
+"""These goals look at doors, or at the far end of a wire. Those can change although nothing in the room does."""
 
 
 # Goals about what has happened since they were first judged

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from wmgym.envs.scienceworld.rules import circuits, life
 from wmgym.envs.scienceworld.rules.variations import product
-from wmgym.envs.scienceworld.rules.world import UNIVERSE, ByClass, Fire, Material, World
+from wmgym.envs.scienceworld.rules.world import UNIVERSE, ByClass, Fire, Material, Slope, World
 
 MAX_IN_SEWER = 64
 """Time stops in a sewer with more things than this, because a running tap would make each tick slower than the last."""
@@ -30,8 +30,7 @@ def pass_time(world: World) -> None:
 
 
 def _tick(world: World, thing: int, bees_moved: set[int]) -> None:
-    if (rest := world.memo(thing, _find_rest)) and _stays_at_rest(world, rest):
-        _exchange_heat(world.temperatures, rest.contacts)
+    if (rest := world.memo(thing, _find_rest)) and _pass_at_rest(world.temperatures, rest):
         return
     kind = world.things[thing].kind
     if "Bee" in kind.classes:
@@ -42,7 +41,8 @@ def _tick(world: World, thing: int, bees_moved: set[int]) -> None:
         behaviour.act(world, thing)
     if kind.material:
         _burn(world, thing, kind.material)
-    _exchange_heat(world.temperatures, world.memo(thing, _find_contacts))
+    if contacts := world.memo(thing, _find_contacts):
+        _exchange_heat(world.temperatures, contacts)
     if kind.material:
         _change_state(world, thing, kind.material)
         if kind.material.conducts and world.is_wired(thing):
@@ -145,12 +145,17 @@ def _find_rest(world: World, thing: int) -> Rest | None:
     return Rest(contacts, parts, coldest, hottest)
 
 
-def _stays_at_rest(world: World, rest: Rest) -> bool:
-    """Exchanging heat only brings temperatures closer together, so it is enough to check them before the tick."""
-    temperatures, (_, parts, coldest, hottest) = world.temperatures, rest
-    for part in parts:  # noqa: SIM110  # A loop is twice as fast as `all` here, and this is the hottest code.
-        if not coldest < temperatures[part] < hottest:
-            return False
+def _pass_at_rest(temperatures: list[float], rest: Rest) -> bool:
+    """Exchange heat, unless the thing might not stay at rest. Return whether it stayed.
+
+    An exchange only brings temperatures closer together, so it is enough to check them before the tick.
+    """
+    contacts, parts, coldest, hottest = rest
+    found = {temperatures[part] for part in parts}
+    if found and not coldest < min(found) <= max(found) < hottest:
+        return False
+    if len(found) > 1:
+        _exchange_heat(temperatures, contacts)
     return True
 
 
@@ -243,9 +248,13 @@ def _keep_time(world: World, watch: int) -> None:
         world.change(watch, timer=0)
 
 
+def sliding_speed(slope: Slope | None) -> float:
+    """Return the share of a plane's length that a solid slides in one tick."""
+    return _GRAVITY * math.sin(math.radians(slope.angle)) * (1 - slope.friction) if slope else 0.0
+
+
 def _slide(world: World, plane: int) -> None:
-    slope = world[plane].kind.slope
-    speed = _GRAVITY * math.sin(math.radians(slope.angle)) * (1 - slope.friction) if slope else 0.0
+    speed = sliding_speed(world[plane].kind.slope)
     for thing in world.shown(plane):
         fixed_heights = {"liquid": 0.0, "gas": 1.0}
         world.count(thing, height=fixed_heights.get(world[thing].phase, max(world[thing].height - speed, 0.0)))

@@ -1,11 +1,14 @@
-"""Drawing a plausible action for a state. The list of valid actions is too long to draw from quickly."""
+"""Drawing a plausible action for a state, and other words for an action.
+
+The list of valid actions is too long to draw from quickly.
+"""
 
 from random import Random
 
 from wmgym.envs.scienceworld.rules.commands import parse
 from wmgym.envs.scienceworld.rules.names import in_sight, own_names, title
 from wmgym.envs.scienceworld.rules.state import State
-from wmgym.envs.scienceworld.rules.world import terminals
+from wmgym.envs.scienceworld.rules.world import World, terminals
 
 _AMBIGUOUS_SHARE = 0.2
 """The share of ambiguous actions that are kept. Their menus are long."""
@@ -59,12 +62,7 @@ def draw_action(state: State, rng: Random) -> str:
         if slot == "anywhere":
             return rng.choice(list(world.rooms))
         number = rng.choice(list(filter(tests[slot], seen)))
-        thing, roll = world[number], rng.random()
-        if slot == "end":
-            end = world[rng.choice(terminals(number))].name
-            return f"{thing.name} {end}" if roll < 0.7 else f"{end} {rng.choice(('in', 'on'))} {thing.name}"
-        name = title(thing) if roll < 0.75 else rng.choice(sorted(own_names(world, number)))
-        return f"{name} in {world[thing.parent].name}" if thing.parent and rng.random() < 0.15 else name
+        return _draw_name(world, rng.choice(terminals(number)) if slot == "end" else number, rng)
 
     while True:
         pattern = rng.choice(rng.choices(list(_ACTION_WEIGHTS), list(_ACTION_WEIGHTS.values()))[0].split("|"))
@@ -74,3 +72,25 @@ def draw_action(state: State, rng: Random) -> str:
             continue
         if rng.random() < _AMBIGUOUS_SHARE or len(parse(world, action)) < 2:
             return action
+
+
+def reword(world: World, action: str, rng: Random) -> str:
+    """Return the same command with other names for its things, or perhaps another verb. Keep it if that fails."""
+    commands = parse(world, action)
+    if len(commands) != 1 or not commands[0].things:
+        return action
+    known = commands[0].action
+    typed = max((verb for verb in known.verbs if action.lower().startswith(verb)), key=len, default=known.name)
+    verb = rng.choice(known.verbs) if rng.random() < 0.2 else typed
+    preposition = f" {rng.choice(known.prepositions[:1] * 3 + known.prepositions or ('',))} "
+    reworded = f"{verb} {preposition.join(_draw_name(world, thing, rng) for thing in commands[0].things)}"
+    return reworded if parse(world, reworded) == commands else action
+
+
+def _draw_name(world: World, number: int, rng: Random) -> str:
+    thing, roll = world[number], rng.random()
+    if thing.is_a("Terminal"):
+        owner = world[thing.owner].name
+        return f"{owner} {thing.name}" if roll < 0.7 else f"{thing.name} {rng.choice(('in', 'on'))} {owner}"
+    name = title(thing) if roll < 0.65 and not thing.kind.ends else rng.choice(sorted(own_names(world, number)))
+    return f"{name} in {world[thing.parent].name}" if thing.parent and rng.random() < 0.2 else name

@@ -9,15 +9,15 @@ from tempfile import mkdtemp
 from wmgym.core.errors import EngineError
 from wmgym.core.jsondata import make_patch, to_json
 from wmgym.core.records import History, Json, Turn
+from wmgym.core.worker.json_lines import JsonLinesProcess, NoReply
 from wmgym.envs.appworld.installation import GUEST, environment
 from wmgym.envs.appworld.scenario import COMPLETE, ENDINGS, AppWorldTask
 from wmgym.envs.appworld.shell import CellRunner
 from wmgym.envs.appworld.tasks import TaskLibrary, find_task
-from wmgym.envs.common.json_lines import JsonLinesProcess, NoReply
 from wmgym.envs.common.tools.call import Call, is_error
 from wmgym.envs.common.tools.scenario import final_turn
 from wmgym.envs.common.tools.target import ToolEngine
-from wmgym.envs.common.tools.world import NO_OTHER_CHANGES
+from wmgym.envs.common.tools.world import NO_OTHER_CHANGES, Evidence
 
 MEMORY_BYTES = 4 * 2**30
 MAX_REPLY_CHARACTERS = 1_000_000
@@ -136,7 +136,7 @@ def _task_files(tool_task: AppWorldTask) -> Json:
         for key in check.keys() & {"added", "path", "absent"}:
             check[key] = _with_model_name(tool_task, check[key])
     may_change = [_with_model_name(tool_task, path) for path in task.may_change]
-    idle_verdicts, _ = task.judge(records, records, None, ())
+    idle_verdicts, _ = task.judge(records, records, Evidence())
     metadata = {"mode": "minimal", "difficulty": 1, "num_apps": 1, "num_apis": 1, "num_solution_code_lines": 1}
     return {
         "specs": tool_task.specs,

@@ -14,6 +14,7 @@ from wmgym.envs.appworld.records import RecordView, is_row_id
 from wmgym.envs.common.tools.call import Call
 from wmgym.envs.common.tools.scenario import RECORDS_SHOWN, RULES, ToolTask, final_turn, format_notes
 from wmgym.envs.common.tools.tool import FINAL_ANSWER
+from wmgym.envs.common.tools.world import Evidence
 
 SESSIONS = "sessions"
 """The collection of valid tokens, each with its `app` and `user`. wmgym adds it; AppWorld has no such table."""
@@ -85,8 +86,14 @@ class AppWorldTask(ToolTask):
             return _local_turn(command, {"error": error, "status": 422 if api else 404})
         if call.name not in ENDINGS:
             return None
-        verdicts, credit = self.task.judge(self.world.state, records, call.arguments.get("answer"), [SESSIONS])
+        verdicts, credit = self.task.judge(
+            self.world.state, records, Evidence(call.arguments.get("answer"), ignored=[SESSIONS])
+        )
         return final_turn(command, verdicts if self.task.checks else {"judged by the real twin alone": False}, credit)
+
+    def end_if_last(self, history: History, turn: Turn, records: Json) -> Turn:
+        """Return the turn unchanged, because `answer_without_tool` answers the calls that end an episode."""
+        return turn
 
     def local_answer(self, history: History, command: str, records: Json) -> Turn | None:
         """Also answer `api_docs`, logins, logouts and calls with a bad token. No model could know these replies."""

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from wmgym.core.errors import EngineError
 from wmgym.core.jsondata import json_items, try_parse_json
 from wmgym.core.records import History, Outcome, Turn, digest_of
+from wmgym.core.worker.json_lines import JsonLinesProcess, NoReply, ReplyTimeout
+from wmgym.core.worker.sandbox import start_in_sandbox
 from wmgym.envs.appworld.installation import GUEST, Installation
 from wmgym.envs.appworld.scenario import AppWorldTask
-from wmgym.envs.common.json_lines import JsonLinesProcess, NoReply, ReplyTimeout
-from wmgym.envs.common.sandbox import start_in_sandbox
 from wmgym.envs.common.tools.call import Call, error_reply
 
 MEMORY_BYTES = 2**30

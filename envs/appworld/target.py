@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from random import Random
 
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
@@ -14,6 +15,7 @@ from wmgym.core.records import History, Json, Prediction, Query, Scenario, Trans
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
+from wmgym.core.worker.sandbox import find_bubblewrap
 from wmgym.envs.appworld import scripted
 from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.explorer import explore
@@ -22,7 +24,6 @@ from wmgym.envs.appworld.scenario import ENDINGS, SESSIONS, AppWorldTask
 from wmgym.envs.appworld.shell import FAILED, CellRunner
 from wmgym.envs.appworld.tasks import GENERATED_SPLITS, OFFICIAL_SPLITS, TaskLibrary, find_task
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
-from wmgym.envs.common.sandbox import find_bubblewrap
 from wmgym.envs.common.tools.aliases import translate_code
 from wmgym.envs.common.tools.call import MAX_CALL_CHARACTERS, Call
 from wmgym.envs.common.tools.target import STEP_PROMPT, ToolTarget
@@ -62,11 +63,13 @@ class AppWorld(ToolTarget):
         deadline: float = DEFAULT_DEADLINE,
         cell_seconds: float = 10,
         engines: int | None = None,
+        notes: str = "lean",
     ) -> None:
         super().__init__(data=data or os.environ.get("APPWORLD_ROOT") or None)
         if actions not in tuple(_MANUALS):
             raise ConfigError(f"actions must be 'calls' or 'code', got {short_repr(actions)}")
         self.manual = _MANUALS[actions]
+        self.set_notes(notes, default="lean")
         self._library = TaskLibrary(Installation.in_cache(), self.data and self.data.absolute(), actions)
         with reraise_as(ConfigError, f"apps must be a list of names, got {short_repr(apps)}"):
             self._apps = apps and {app.strip().lower() for app in (apps.split(",") if isinstance(apps, str) else apps)}
@@ -81,6 +84,24 @@ class AppWorld(ToolTarget):
     def install(self, report: Callable[[str], object]) -> None:
         """Install AppWorld in a separate Python environment."""
         self._library.installation.install(report)
+
+    def wants_programs(self) -> Path:
+        """Return a file in the cache. AppWorld's licence does not allow publishing what is learned from it."""
+        return self._library.installation.folder / "programs.json"
+
+    @property
+    def bundled_programs(self) -> Path | None:  # type: ignore[override]
+        """The programs that `wmgym setup appworld` has learned."""
+        return self.wants_programs() if self.wants_programs().exists() else None
+
+    def check_probing(self) -> None:
+        """Refuse cells of code, because a program answers single calls."""
+        if self._cell_runner:
+            raise ConfigError("learn AppWorld with actions='calls'; the programs then serve actions='code' too")
+
+    def readable_records(self, scenario: Scenario, history: History) -> Json:
+        """Return the records with the sessions, which say who a token belongs to."""
+        return self.tool_task(scenario.task).records(history)
 
     def tasks(self, split: str) -> Sequence[str]:
         return self._library.task_ids(split)

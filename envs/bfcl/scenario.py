@@ -122,12 +122,9 @@ class BFCLTask(ToolTask):
                 for turn in so_far:
                     _remove_reply(unseen, turn.observation)
                 records = _without_cwd(records_after(self.scenario, so_far))
-                acted = any(turn.notes for turn in so_far.since(start + 1))  # Only a call that ran has notes.
+                acted = any(turn.notes or turn.source == "model" for turn in so_far.since(start + 1))
                 verdicts[number] = acted and not unseen and json_equal(records, _without_cwd(request.records))
         return verdicts
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return BFCLTask, (self.world, self.task, None, self.requests)
 
 
 def with_verdicts(last_turn: Turn, verdicts: Mapping[int, bool]) -> Turn:

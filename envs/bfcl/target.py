@@ -31,6 +31,7 @@ class BFCL(ToolTarget):
         data: Not used, because the tasks come with BFCL's package.
         deadline: The time limit of one call in the real twin, in seconds.
         engines: The maximum number of processes for the real envs.
+        notes: "full" keeps the notes of earlier steps in a language model's prompt.
     """
 
     twin = "the official backends"
@@ -40,14 +41,21 @@ class BFCL(ToolTarget):
     splits = ("test", "train", "all", *SETS)
     training_split = "train"
     bundled = Path(__file__).with_name("model")
+    bundled_programs = Path(__file__).with_name("programs") / "programs.json.xz"
     fidelity = fidelity_summary(bundled)
     prompt = STEP_PROMPT
     manual = f"{ToolTarget.manual} The user may then ask for more."
 
     def __init__(
-        self, *, data: str | os.PathLike[str] | None = None, deadline: float = 10, engines: int | None = None
+        self,
+        *,
+        data: str | os.PathLike[str] | None = None,
+        deadline: float = 10,
+        engines: int | None = None,
+        notes: str = "lean",
     ) -> None:
         super().__init__(data=data)
+        self.set_notes(notes, default="lean")
         self._pool = EnginePool(BFCLEngine, check_timeout(deadline), engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
@@ -66,6 +74,9 @@ class BFCL(ToolTarget):
             "scripted": GeneratorAgent("scripted", _solve, idle=scripted.GIVE_UP),
             "explorer": GeneratorAgent("explorer", _explore, idle=scripted.GIVE_UP, reads_observations=False),
         }
+
+    def check_probing(self) -> None:
+        """Do nothing, because each episode has new backends."""
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the reply is an error, or a backend's exception."""

@@ -1,4 +1,4 @@
-"""The real twin of a tool world. Its backend is a Python class, Python functions or an MCP server."""
+"""The backends of the real twin: a Python class, Python functions or an MCP server."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 import pkgutil
 import runpy
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from copy import deepcopy
@@ -16,88 +16,19 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from wmgym.core.errors import ConfigError, EngineError, require_extra, reraise_as, short_repr
-from wmgym.core.jsondata import make_patch, to_json
-from wmgym.core.records import History, Json, Turn
+from wmgym.core.jsondata import to_json
+from wmgym.core.records import Json
+from wmgym.envs.common.tools.backend import Backend
 from wmgym.envs.common.tools.call import Call, error_reply
-from wmgym.envs.common.tools.scenario import ToolTask
-from wmgym.envs.common.tools.target import ToolEngine
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER
-from wmgym.envs.common.tools.world import World, copy_as_json
+from wmgym.envs.common.tools.world import World
 
 Function = Callable[..., object]
-_CURRENT_ENGINE = WeakValueDictionary[Hashable, Any]()
-"""For each backend, the engine whose episode it holds. Unrelated envs may share the user's tools."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Backend:
-    """Whatever runs the calls.
-
-    Attributes:
-        identity: Equal for backends that share their state.
-        reset: Sets the state to the given records.
-        read: Returns the current records.
-    """
-
-    identity: Hashable
-    run: Callable[[Call], str]
-    reset: Callable[[Json], object] | None
-    read: Callable[[], Json] | None
-
-
-class BackendEngine(ToolEngine):
-    """Calls the real tools. A turn's patch is the change that its call made to the backend's records."""
-
-    version = "tools"
-
-    def __init__(self, backend: Backend, find_task: Callable[[str], ToolTask]) -> None:
-        self._backend, self._find_task = backend, find_task
-        self._calls: list[Call] = []
-
-    def reset(self, task: str) -> str:
-        self._task = self._find_task(task)
-        self._history, self._calls = History(), []
-        self._take_over_backend()
-        self._records = self._read_records()
-        if self._backend.read and next(make_patch(self._task.scenario.state, self._records), None):
-            remedy = "its reset must restore them" if self._backend.reset else "pass reset="
-            raise EngineError(f"the real records differ from the initial records of task {task}; {remedy}")
-        return self._task.scenario.observation
-
-    def step(self, action: str) -> Turn:
-        turn = self._task.answer_without_tool(self._history, action, self._records)
-        if turn is None and self._backend.read:  # Without `read`, only the tools know who is logged in.
-            turn = self._task.refuse_without_login(action, self._records)
-        turn = turn or self._run(action)
-        self._history = self._history.append(turn)
-        return turn
-
-    def _run(self, action: str) -> Turn:
-        call, before = Call.parse(action), self._records
-        if _CURRENT_ENGINE.get(self._backend.identity) is not self and self._backend.reset:
-            self._take_over_backend()
-        observation = self._backend.run(call)
-        self._calls.append(call)
-        self._records = self._read_records()
-        notes = self._task.notes(self._history, call, before)
-        return Turn(action=action, observation=observation, patch=tuple(make_patch(before, self._records)), notes=notes)
-
-    def _take_over_backend(self) -> None:
-        """Reset the backend and replay this episode's calls, because another env may have used it."""
-        _CURRENT_ENGINE[self._backend.identity] = self
-        if self._backend.reset:
-            self._backend.reset(deepcopy(self._task.scenario.state))
-            for call in self._calls:
-                self._backend.run(call)
-
-    def _read_records(self) -> Json:
-        return copy_as_json(self._backend.read()) if self._backend.read else self._task.scenario.state
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +53,7 @@ class BackendConfig:
         if missing and not self.server:
             raise ConfigError(f"functions must have a function for every tool, but {missing[0]} is missing")
         checks = (check for task in world.tasks for check in task.checks)
-        if not self.read_state and any("answer" not in check.model_fields_set for check in checks):
+        if not self.read_state and any(check.model_fields_set.isdisjoint(("answer", "said")) for check in checks):
             raise ConfigError("checks on the real records need a function that returns them; pass read_state=")
         return Backend(
             identity=str(self.server.address) if self.server else frozenset(self.functions.values()),
@@ -150,7 +81,7 @@ def _class_backend(world: World, folder: Path) -> Backend:
     def run(call: Call) -> str:
         return _call_function(getattr(instance, call.name), call, convert_arguments=False)
 
-    return Backend(identity=object(), run=run, reset=reset, read=lambda: instance.state)
+    return Backend(identity=object(), run=run, reset=reset, read=lambda: instance.state, works_in_place=True)
 
 
 def functions_by_name(functions: object) -> dict[str, Function]:

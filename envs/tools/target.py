@@ -3,24 +3,29 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
-from wmgym.core.records import Json, digest_of
+from wmgym.core.jsondata import apply_patch, json_items
+from wmgym.core.records import Json, Scenario, digest_of
 from wmgym.core.registry import load_user
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
 from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.tools import scripted
+from wmgym.envs.common.tools.backend import BackendEngine
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.scenario import ToolTask, User
+from wmgym.envs.common.tools.scenario import RECORDS_SHOWN, NotesStyle, ToolTask, User
 from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.world import World, read_document
-from wmgym.envs.tools.engine import BackendConfig, BackendEngine, McpClient, describe_function, functions_by_name
+from wmgym.envs.tools.engine import BackendConfig, McpClient, describe_function, functions_by_name
 
 EXAMPLE = Path(__file__).with_name("shop") / "world.yaml"
+_SHOP_PROGRAMS = Path(__file__).with_name("programs") / "shop.json"
 _DEFAULT_TASK: dict[str, Any] = {"id": "task", "task": "Use the tools."}
 
 
@@ -37,7 +42,7 @@ class Tools(ToolTarget):
     def __init__(
         self,
         *,
-        world: str | os.PathLike[str] | None = None,
+        world: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         tools: Any = None,
         state: Mapping[str, Json] | None = None,
         task: str | None = None,
@@ -52,8 +57,10 @@ class Tools(ToolTarget):
         deadline: float = DEFAULT_DEADLINE,
         mask: str | None = None,
         data: str | os.PathLike[str] | None = None,
+        tasks: Sequence[Mapping[str, Any]] | None = None,
+        notes: str | None = None,
     ) -> None:
-        super().__init__(data=data if world is None else world)
+        super().__init__(data=data if world is None or isinstance(world, Mapping) else world)
         if mask is not None:
             with reraise_as(ConfigError, f"mask must be a regular expression, got {short_repr(mask)}"):
                 self.mask_patterns = (*self.mask_patterns, re.compile(mask).pattern)
@@ -64,15 +71,21 @@ class Tools(ToolTarget):
             functions=functions_by_name(functions or ()), server=client, reset=reset, read_state=read_state
         )
         self._user = load_user(user) if isinstance(user, str) else user
-        options = {"tools": tools, "state": state, "rules": rules}
-        fields = {key: value for key, value in options.items() if value is not None}
+        options = {"tools": tools, "state": state, "rules": rules, "tasks": tasks}
+        fields = dict(world) if isinstance(world, Mapping) else {}
+        fields |= {key: value for key, value in options.items() if value is not None}
+        if tasks is not None and (task is not None or checks is not None):
+            raise ConfigError("pass either tasks=, or task= and checks=")
         if task is not None or checks is not None:
             fields["tasks"] = [_DEFAULT_TASK | {"task": task or _DEFAULT_TASK["task"], "checks": checks or ()}]
         if self.data is None and not (fields or client or functions):
             self.data = EXAMPLE
         self._world = self._world_from_file(self.data, fields) if self.data else self._world_from_options(fields)
+        self._has_tools_of_file = "tools" not in fields
         self._read_only = self._read_only_tools(read_only)
         self._tool_tasks: dict[str, ToolTask] = {}
+        self.set_notes(notes, default="lean" if _has_many_records(self._world) else "full")
+        self._notes_style: NotesStyle = "lean" if self._is_lean else "full"
         self.splits = tuple(dict.fromkeys(task.split for task in self._world.tasks)) or ("all",)
         self.training_split = "train" if "train" in self.splits else None
         # This lets a resumed run notice that the file has been edited.
@@ -87,8 +100,44 @@ class Tools(ToolTarget):
             tasks = self._world.task_by_id
             if task not in tasks:
                 raise ConfigError(f"unknown task {short_repr(task)}; choose from {short_repr(list(tasks))}")
-            self._tool_tasks[task] = ToolTask(self._world, tasks[task], self._user)
+            tool_task = ToolTask(self._world, tasks[task], self._user, notes_style=self._notes_style)
+            for expected in [check.like_solution for check in tasks[task].checks if check.like_solution is not None][
+                :1
+            ]:
+                with reraise_as(ConfigError, f"cannot work out the check like_solution of task {task}"):
+                    solved = (
+                        self.engine().solve(tool_task)
+                        if expected is True
+                        else apply_patch(tool_task.scenario.state, expected)
+                    )
+                tool_task = replace(tool_task, solved=solved)
+            self._tool_tasks[task] = tool_task
         return self._tool_tasks[task]
+
+    @property
+    def bundled_programs(self) -> Path | None:  # type: ignore[override]
+        """The example shop's programs. They serve any records and tasks, but only its own tools."""
+        is_example = self.data is not None and self.data.resolve() == EXAMPLE.resolve() and self._has_tools_of_file
+        return _SHOP_PROGRAMS if is_example else None
+
+    def check_probing(self) -> None:
+        """Raise unless the tools can be reset and their records can be read."""
+        config = self._backend_config
+        if (config.server or config.functions) and not (config.reset and config.read_state):
+            remedy = "pass reset= and read_state=, or learn from recorded episodes with --file"
+            raise ConfigError(
+                f"learning makes thousands of calls, writes too, so it needs tools that it can reset; {remedy}"
+            )
+        self.engine()
+
+    def with_records(self, make_records: Callable[[], Json]) -> Self:
+        clone = copy(self)
+        clone._world, clone._tool_tasks, clone._notes_style = self._world.with_records(make_records()), {}, "none"
+        clone.splits, clone.training_split = ("all",), None
+        return clone
+
+    def error_observation(self, scenario: Scenario, message: str) -> str:
+        return f"Error: {message}" if self._world.errors == "text" else super().error_observation(scenario, message)
 
     def engine(self) -> BackendEngine:
         folder = self.data.parent if self.data else Path()
@@ -130,10 +179,17 @@ class Tools(ToolTarget):
         fields = read_document(path)
         if not isinstance(fields, dict):
             raise DataError(f"{path} is not a world file; it must be an object with the keys tools and tasks")
-        return World.from_fields(fields | overrides, str(path), Path() if "tools" in overrides else path.parent)
+        return World.from_fields(
+            {"tasks": [_DEFAULT_TASK]} | fields | overrides, str(path), Path() if "tools" in overrides else path.parent
+        )
 
     def _read_only_tools(self, option: str | Sequence[str]) -> set[str]:
         names = {name.strip() for name in (option.split(",") if isinstance(option, str) else option)}
         if unknown := names - {tool.name for tool in self._world.tools}:
             raise ConfigError(f"read_only names {short_repr(min(unknown))}, which is not a tool")
         return names | {tool.name for tool in self._world.tools if tool.read_only}
+
+
+def _has_many_records(world: World) -> bool:
+    states = (world.state, *(task.state for task in world.tasks))
+    return any(len(json_items(collection)) > RECORDS_SHOWN for state in states for collection in state.values())

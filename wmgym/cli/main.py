@@ -13,6 +13,7 @@ from wmgym.cli.collect import collect
 from wmgym.cli.evaluate import evaluate
 from wmgym.cli.exporting import export
 from wmgym.cli.importing import import_logs
+from wmgym.cli.learn import learn
 from wmgym.cli.play import play
 from wmgym.cli.prompt import prompt
 from wmgym.cli.serve import serve
@@ -41,6 +42,7 @@ app.command()(branch)
 app.command("import")(import_logs)
 app.command()(export)
 app.command()(train)
+app.command()(learn)
 
 
 def main() -> None:

@@ -17,7 +17,8 @@ TargetName = Annotated[
     Argument(metavar="TARGET", help="A name from `wmgym list`, a world file, or module:Name if a module registers it."),
 ]
 MODELS = (
-    "bundled, bundled-diffusion, rules, hf:ID_OR_FOLDER, diffusion:ID_OR_FOLDER, openai:MODEL@URL or python:module:name"
+    "bundled, bundled-network, bundled-diffusion, rules, program:FILE, hf:ID_OR_FOLDER, diffusion:ID_OR_FOLDER,"
+    " openai:MODEL@URL or python:module:name"
 )
 Model = Annotated[str, Option(help=f"The world model: {MODELS}.")]
 Split = Annotated[str | None, Option(help="A split from `wmgym list`. The default is the first.")]

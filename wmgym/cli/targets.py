@@ -1,13 +1,15 @@
 """`wmgym list` and `wmgym setup`."""
 
+from contextlib import closing
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
+from wmgym.cli.learn import DEFAULT_MINUTES, run_learner
 from wmgym.cli.options import Data, build_target
 from wmgym.cli.terminal import escape_control
 from wmgym.core.errors import WmgymError
-from wmgym.core.registry import make_target, target_names
+from wmgym.core.registry import target_names
 from wmgym.core.target import Target
 from wmgym.models.loading import builtin_models
 
@@ -32,7 +34,7 @@ def _describe(target: Target) -> list[str]:
         "needs": target.needs,
         "engine": _engine_version(target),
         "models": ", ".join(builtin_models(target)) or "none",
-        "fidelity": target.fidelity if target.bundled else Target.fidelity,
+        "fidelity": target.fidelity if target.bundled or target.bundled_programs else Target.fidelity,
         "agents": ", ".join(target.agents()) or "none",
         "splits": f"\n{'':12}".join(f"{split}: {_split_size(target, split)}" for split in target.splits),
     }
@@ -55,8 +57,19 @@ def _split_size(target: Target, split: str) -> str:
         return str(error)
 
 
-def setup(target: Annotated[str, Argument(help="A target whose engine is not a pip extra: AppWorld.")]) -> None:
-    """Install an engine into a separate Python environment, in wmgym's cache folder."""
-    installable = make_target(target)
-    installable.install(lambda step: print(f"{step} ...", flush=True))
+def setup(
+    target: Annotated[
+        str, Argument(help="A target whose engine is not a pip extra: AppWorld, TauRetail or TauAirline.")
+    ],
+    data: Data = None,
+    minutes: Annotated[
+        float, Option(help="How long to learn AppWorld's programs. 0 leaves them out.")
+    ] = DEFAULT_MINUTES,
+) -> None:
+    """Install an engine into wmgym's cache folder, or remember where it is."""
+    with closing(build_target(target, data)) as installable:
+        installable.install(lambda step: print(f"{step} ...", flush=True))
+        if minutes and (path := installable.wants_programs()) and not path.exists():
+            print(f"Learning its tools as programs; to learn them again, delete {path}", flush=True)
+            run_learner(installable, minutes).file.write(path)
     print(f"{installable.name} is ready")

@@ -4,8 +4,8 @@ import json
 import mmap
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +14,11 @@ from pydantic import TypeAdapter, ValidationError
 from wmgym.core.errors import DataError, short_repr
 from wmgym.core.files import atomic_write
 from wmgym.core.records import History, Json, Outcome, Scenario, Transcript, Turn
+from wmgym.core.shared_records import StoredCollections, restore_shared
 
 VERSION = 1
+SHARING_VERSION = 2
+"""The version of a line that stores a large collection for later lines, or that refers to one."""
 MAX_LINE_BYTES = 64 * 2**20
 
 
@@ -78,11 +81,17 @@ def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *,
     """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with (
+        closing(StoredCollections(Path(path), append=append)) as stored,
         nullcontext(Path(path)) if append else atomic_write(path, keep_partial=True) as destination,
         destination.open("a" if append else "w", encoding="utf-8", newline="\n") as file,
     ):
         for episode in episodes:
-            record = {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)
+            state, shared = stored.share(episode.scenario)
+            episode = replace(episode, scenario=replace(episode.scenario, state=state)) if shared else episode
+            record = {"version": SHARING_VERSION if shared else VERSION} | _SCHEMA.dump_python(
+                episode, exclude_defaults=True
+            )
+            record |= {"shared": shared} if shared else {}
             file.write(json.dumps(record, separators=(",", ":")) + "\n")
             file.flush()
 
@@ -93,13 +102,14 @@ def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
         file = Path(path).open("rb")  # noqa: SIM115
     except OSError as error:
         raise DataError(f"cannot read episode file {path}: {error.strerror}") from error
+    collections: dict[str, Json] = {}
     with file:
         for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), start=1):
             try:
                 if len(line) > MAX_LINE_BYTES:
                     raise ValueError(f"it is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
                 if (text := line.decode("utf-8-sig")).strip():
-                    yield _validate(json.loads(text))
+                    yield _validate(json.loads(text), collections)
             except (ValueError, RecursionError) as error:
                 raise DataError(f"{path}, line {number} is not an episode: {_describe_error(error)}") from error
 
@@ -121,19 +131,23 @@ def repair_last_line(path: Path) -> None:
             file.write(b"\n")
 
 
-def parse_episode(record: Json, place: str) -> Episode:
-    """Return the episode in a line's JSON data. `place` names the line in the error."""
+def parse_episode(record: Json, place: str, collections: dict[str, Json]) -> Episode:
+    """Return the episode in a line's JSON data. `place` names the line, and all lines of a file get one `collections`."""
     try:
-        return _validate(record)
+        return _validate(record, collections)
     except ValueError as error:
         raise DataError(f"{place} is not an episode: {_describe_error(error)}") from error
 
 
-def _validate(record: Json) -> Episode:
+def _validate(record: Json, collections: dict[str, Json]) -> Episode:
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
-    if (version := record.pop("version")) != VERSION:
-        raise ValueError(f"its format version is {short_repr(version)} and this wmgym reads {VERSION}")
+    if (version := record.pop("version")) not in (VERSION, SHARING_VERSION):
+        raise ValueError(
+            f"its format version is {short_repr(version)} and this wmgym reads {VERSION} and {SHARING_VERSION}"
+        )
+    if version == SHARING_VERSION:
+        restore_shared(record, collections)
     return _SCHEMA.validate_python(record, extra="forbid")
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from wmgym.core.errors import ConfigError
 from wmgym.core.jsondata import records_after, to_json
@@ -117,7 +118,10 @@ class ModelHooks:
     Attributes:
         manual: The commands in words, for language models that play or simulate the target.
         prompt: The prompt file, which says how `wmgym train` shows a scenario to a small model.
-        bundled: The folder of the learned model that ships with the target.
+        bundled: The folder of the network that ships with the target.
+        bundled_programs: The program file that ships with a tool world. If it is set, it is the model "bundled".
+        keeps_notes: Whether a language model goes on seeing the notes of earlier steps.
+        reply_tokens: The default `max_tokens` of a language model, if the target's replies are longer than usual.
         bundled_diffusion: The folder of the masked-diffusion model that ships with the target.
         training_split: The default split of `wmgym collect`. `None` means the first split.
         decides_outcome: Whether the target's checks end a simulated episode, whatever outcome the model predicts.
@@ -127,7 +131,10 @@ class ModelHooks:
     manual: str = ""
     prompt: Path | None = None
     bundled: Path | None = None
+    bundled_programs: Path | None = None
     bundled_diffusion: Path | None = None
+    keeps_notes: bool = True
+    reply_tokens: int | None = None
     training_split: str | None = None
     decides_outcome: bool = False
     pays_sub_goals: bool | None = None
@@ -158,6 +165,20 @@ class ModelHooks:
     def records(self, scenario: Scenario, history: History) -> Json:
         """Return a tool world's records after these turns. They are used to compare the state of the two twins."""
         return records_after(scenario, history)
+
+    def readable_records(self, scenario: Scenario, history: History) -> Json:
+        """Return the records that a learned program reads and writes."""
+        return self.records(scenario, history)
+
+    def check_probing(self) -> None:
+        """Raise `ConfigError` unless `wmgym learn` may make any call in the real twin, and can see what it changes."""
+        raise ConfigError(
+            "only a tool world with a real twin can be probed; to learn from recorded episodes, pass --file"
+        )
+
+    def with_records(self, make_records: Callable[[], Json]) -> Self | None:
+        """Return the same tools on other records, for `wmgym learn`. Return `None` if the records are fixed."""
+        return None
 
     def sub_goals(self) -> Sequence[Check]:
         """Return checks that give partial credit on the way to any task's goal."""
@@ -206,6 +227,10 @@ class CliHooks:
     def install(self, report: Callable[[str], object]) -> None:
         """Install an engine that cannot be a pip extra, for `wmgym setup`. Call `report` with each step."""
         raise ConfigError(f"{self.name} has nothing to set up; `wmgym list {self.name}` says what it lacks")
+
+    def wants_programs(self) -> Path | None:
+        """Return the file in which `wmgym setup` should store learned programs, if they may not ship with wmgym."""
+        return None
 
     def other_engines(self) -> Mapping[str, Callable[[], Engine]]:
         """Return other ways to run the engine, by name, for `wmgym bench` to time."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from copy import copy, deepcopy
 
 import jsonpatch
-from jsonpointer import JsonPointer, JsonPointerException
+from jsonpointer import JsonPointer, JsonPointerException, escape
 
 from wmgym.core.records import History, Json, Scenario, Turn
 
@@ -39,10 +39,10 @@ def try_parse_json(text: str) -> Json:
         return NOT_JSON
 
 
-def check_json_size(data: object) -> None:
+def check_json_size(data: object, depth: int = MAX_DEPTH) -> None:
     """Raise `ValueError` for data over the limits, or for NaN or infinity. Cyclic data from YAML is safe to check."""
     level, count = [data], 0
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(depth + 1):
         if any(isinstance(value, float) and not math.isfinite(value) for value in level):
             raise ValueError("it has a number that is not finite")
         containers = [value for value in level if isinstance(value, dict | list | tuple)]
@@ -102,14 +102,15 @@ def records_after(scenario: Scenario, history: History, start: Json = None) -> J
     Args:
         start: The initial records, if they are too large to be the scenario's state.
     """
-    return history.fold(
-        (records_after, scenario.digest), lambda: scenario.state if start is None else start, _apply_turn
-    )
+    initial = scenario.state if start is None else start
+    # The fold keeps `initial` alive, so its `id` is not reused. A digest would have to read all the records.
+    return history.fold((records_after, id(initial)), lambda: initial, _apply_turn)
 
 
 def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
     """Return patched records, which share their unchanged parts with the input. A bad patch raises `ValueError`."""
     touched_collections(patch)
+    copies: dict[int, Json] = {}
     for operation in patch:
         path = parse_pointer(operation["path"])
         if operation["op"] == "move":
@@ -118,11 +119,15 @@ def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
                 name: deepcopy(records[name]) for name in touched_collections([operation]) & records.keys()
             }
         try:
-            records = jsonpatch.apply_patch(_copy_along(records, path[:-1]), [deepcopy(operation)], in_place=True)
+            records = jsonpatch.apply_patch(
+                _copy_along(records, path[:-1], copies), [deepcopy(operation)], in_place=True
+            )
         except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
             raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
-        collection = json_items(records.get(path[0]))
-        check_json_size([[collection.get(path[1])]] if path[1:] else [collection])
+        if operation["op"] == "move":
+            check_json_size([records.get(path[0])])
+        else:
+            check_json_size(operation.get("value"), MAX_DEPTH - len(path))
     return records
 
 
@@ -136,6 +141,8 @@ def touched_collections(patch: Sequence[Json]) -> set[str]:
 
 def parse_pointer(pointer: object) -> JsonPath:
     """Split a JSON Pointer into its parts. The empty pointer is refused."""
+    if isinstance(pointer, str) and pointer.startswith("/") and "~" not in pointer:
+        return tuple(pointer[1:].split("/"))
     with suppress(JsonPointerException):
         if isinstance(pointer, str) and pointer:
             return tuple(JsonPointer(pointer).parts)
@@ -148,26 +155,26 @@ def make_patch(before: Json, after: Json, path: JsonPath = ()) -> Iterator[Json]
     >>> list(make_patch({"a": [1], "b": 2}, {"a": [1, 5]}))
     [{'op': 'remove', 'path': '/b'}, {'op': 'add', 'path': '/a/1', 'value': 5}]
     """
-    if isinstance(before, list) and isinstance(after, list) and (removed := _removed_indices(before, after)):
-        yield from ({"op": "remove", "path": _format_pointer((*path, str(i)))} for i in reversed(removed))
+    if isinstance(before, list) and isinstance(after, list) and (removed := removed_indices(before, after)):
+        yield from ({"op": "remove", "path": format_pointer((*path, str(i)))} for i in reversed(removed))
         return
     if isinstance(before, list) and isinstance(after, list) and len(before) <= len(after):
         before, after = ({str(i): item for i, item in enumerate(items)} for items in (before, after))
     elif not (isinstance(before, dict) and isinstance(after, dict)):
         if not json_equal(before, after):
-            yield {"op": "replace", "path": _format_pointer(path), "value": after}
+            yield {"op": "replace", "path": format_pointer(path), "value": after}
         return
     for key in before:
         if key not in after:
-            yield {"op": "remove", "path": _format_pointer((*path, key))}
+            yield {"op": "remove", "path": format_pointer((*path, key))}
     for key, value in after.items():
         if key not in before:
-            yield {"op": "add", "path": _format_pointer((*path, key)), "value": value}
+            yield {"op": "add", "path": format_pointer((*path, key)), "value": value}
         elif before[key] is not value:
             yield from make_patch(before[key], value, (*path, key))
 
 
-def _removed_indices(before: list[Json], after: list[Json]) -> list[int]:
+def removed_indices(before: list[Json], after: list[Json]) -> list[int]:
     """Return the indices of the removed items, or nothing if the list also changed in another way."""
     removed: list[int] = []
     for i, item in enumerate(before if len(before) > len(after) else ()):
@@ -176,17 +183,20 @@ def _removed_indices(before: list[Json], after: list[Json]) -> list[int]:
     return removed if len(before) - len(removed) == len(after) else []
 
 
-def _copy_along(value: Json, path: JsonPath) -> Json:
-    """Copy each container along a path, and share everything else."""
-    copied = copy(value)
-    if path and path[0] in json_items(copied):
-        key = path[0] if isinstance(copied, dict) else int(path[0])
-        copied[key] = _copy_along(copied[key], path[1:])
+def _copy_along(value: Json, path: JsonPath, copies: dict[int, Json]) -> Json:
+    """Copy each container along a path, unless it is one of the `copies` already. Share everything else."""
+    copied = value if id(value) in copies else copy(value)
+    copies[id(copied)] = copied
+    if path and isinstance(copied, dict) and path[0] in copied:
+        copied[path[0]] = _copy_along(copied[path[0]], path[1:], copies)
+    elif path and isinstance(copied, list) and path[0].isdecimal() and len(path[0]) < 19 and int(path[0]) < len(copied):
+        copied[int(path[0])] = _copy_along(copied[int(path[0])], path[1:], copies)
     return copied
 
 
-def _format_pointer(path: JsonPath) -> str:
-    return JsonPointer.from_parts(path).path
+def format_pointer(path: JsonPath) -> str:
+    """Join the parts of a JSON Pointer."""
+    return "".join([f"/{escape(part)}" for part in path])
 
 
 def _apply_turn(records: Json, turn: Turn) -> Json:

@@ -19,6 +19,8 @@ HELD_BACK_PREFIX = "That action was held back and not run, because a world model
 NO_HIDDEN_STATE = "untold"
 """The value of `Scenario.state` when the model may know only what the agent has seen."""
 _INTERCEPTED = ("fault", "held")
+STEERED = "steered"
+"""The source of a call that steering or a pin made fail. The model remembers it, but a replay does not run it."""
 
 
 def digest_of(*parts: Json) -> str:
@@ -125,6 +127,11 @@ class Turn:
     def intercepted(self) -> bool:
         """Whether a wrapper made the action fail, or held it back."""
         return self.original.source in _INTERCEPTED
+
+    @property
+    def ran(self) -> bool:
+        """Whether the action took place, so that a replay must run it."""
+        return not self.screened and self.original.source != STEERED
 
     def matches(self, other: Turn) -> bool:
         """Return whether the observation and the outcome are the same, ignoring whitespace."""
@@ -250,7 +257,7 @@ def _hash_turn(before: str, turn: Turn) -> str:
 
 
 def _hash_action(before: str, turn: Turn) -> str:
-    return digest_of(before, turn.action, turn.screened)
+    return digest_of(before, turn.action, not turn.ran)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,6 +268,7 @@ class Query:
         seed: For models that sample. It derives from the episode's seed and the step number.
         pin: A `Pin`, or a dict of its arguments. It is set only if the model's `pinnable` has each of its parts.
         notes: Extra input that the target computed from the action, such as the records that a call reads.
+        needs_notes: False if the model does not read `notes`, so that the target need not compute them.
     """
 
     scenario: Scenario
@@ -269,6 +277,7 @@ class Query:
     seed: int = 0
     pin: Json = None
     notes: str = ""
+    needs_notes: bool = True
 
 
 def with_notes(action: str, notes: str) -> str:
@@ -278,7 +287,11 @@ def with_notes(action: str, notes: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """A world model's answer. The fields mean what they do in a `Turn`."""
+    """A world model's answer. The fields mean what they do in a `Turn`.
+
+    Attributes:
+        verbatim: In a tool world, whether to use the observation and the patch without parsing or validating them.
+    """
 
     observation: str
     outcome: Outcome = Outcome.ONGOING
@@ -287,6 +300,7 @@ class Prediction:
     patch: tuple[Json, ...] = ()
     dropped: int = 0
     score: float | None = None
+    verbatim: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.observation, str):

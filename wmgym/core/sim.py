@@ -65,7 +65,10 @@ class SimEnv(TwinEnv):
         state = self.snapshot()
         seed = step_seed(state.seed, len(state.history))
         pin = self.pin_for(len(state.history) + 1, command) if self.pins else None
-        return Query(scenario=state.scenario, history=state.history, action=command, seed=seed, pin=pin)
+        needs_notes = ModelTraits(self.model).needs_notes
+        return Query(
+            scenario=state.scenario, history=state.history, action=command, seed=seed, pin=pin, needs_notes=needs_notes
+        )
 
     def _answer(self, command: str) -> Turn:
         turn = self._take_prefetched(command)

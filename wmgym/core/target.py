@@ -13,7 +13,7 @@ from wmgym.core.records import History, Scenario, Transcript, Turn
 from wmgym.core.rules import Rules
 
 AgentLike = Agent | Callable[[Transcript], str]
-BUNDLED_MODELS = ("bundled", "bundled-diffusion")
+BUNDLED_MODELS = ("bundled", "bundled-network", "bundled-diffusion")
 
 
 class Target(TextHooks, ReplayHooks, ModelHooks, CliHooks, ABC):
@@ -80,7 +80,7 @@ def is_replay_of(target: Target, scenario: Scenario, played: Iterable[Turn], rea
     """Return whether `real` has the actions that a replay of `played` would run, up to the end of the shorter list."""
     played_history, real_history = History(), History()
     for played_turn, real_turn in zip(played, real, strict=False):
-        if played_turn.screened != real_turn.screened:
+        if played_turn.ran != real_turn.ran:
             return False
         if target.equivalent(scenario, played_turn.action, played_history, real_history) != real_turn.action:
             return False
@@ -89,6 +89,6 @@ def is_replay_of(target: Target, scenario: Scenario, played: Iterable[Turn], rea
 
 
 def bundled_folders(target: Target) -> dict[str, Path]:
-    """Return the folders of the learned models that ship with a target, by model string."""
-    folders = zip(BUNDLED_MODELS, (target.bundled, target.bundled_diffusion), strict=True)
+    """Return the folders of the networks that ship with a target, by the model strings that can name them."""
+    folders = zip(BUNDLED_MODELS, (target.bundled, target.bundled, target.bundled_diffusion), strict=True)
     return {name: folder for name, folder in folders if folder}

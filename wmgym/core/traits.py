@@ -70,6 +70,8 @@ class ModelTraits(Traits):
     """The parts of a `Pin` that it honours: "outcome", "prefix", "suffix" or "fields"."""
     needs_hidden_state = _Optional(False)
     """Whether it cannot predict without `Scenario.state`."""
+    needs_notes = _Optional(True)
+    """Whether it reads `Query.notes`. If not, a tool world saves the time to compute them."""
     fingerprint = _Optional[str | None](None)
     """A hash of its weights or code. A run is resumed only with the same fingerprint."""
     needed_flops = _Optional[Callable[[], float] | None](None)

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 from wmgym.core.errors import ConfigError, ReplayError, check_int, short_repr
-from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
+from wmgym.core.records import STEERED, History, Outcome, Scenario, Snapshot, Turn
 from wmgym.core.space import UnicodeText
 from wmgym.core.target import Target
 
@@ -146,16 +146,18 @@ class TwinEnv(gym.Env[str, str], ABC):
             self._restore(snapshot)
 
     def replay_turn(self, turn: Turn, played: History, env: gym.Env[str, str] | None = None) -> None:
-        """Replay another env's turn in this env. An intercepted action is intercepted again.
+        """Replay another env's turn in this env. An action that was intercepted, or steered to fail, is not run.
 
         Args:
             played: The other env's history before the turn.
             env: This env with its wrappers, if the step should pass through them.
         """
         command = self.target.equivalent(self.scenario, turn.action, played, self.history)
-        if not turn.screened:
+        if turn.ran:
             self._check_replayable(command)
-        with self.intercepted(lambda _: turn.observation if turn.intercepted else None, turn.original.source):
+        was_steered = turn.original.source == STEERED
+        reply = turn.observation if turn.intercepted or was_steered else None
+        with self.intercepted(lambda _: reply, "fault" if was_steered else turn.original.source):
             (env or self).step(command)
 
     @contextmanager

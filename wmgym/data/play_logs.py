@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from wmgym.core.episode import Episode, parse_episode, read_episodes
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
@@ -53,12 +54,12 @@ class PlayLog:
     @classmethod
     def read(cls, path: Path, limit: int | None = None) -> PlayLog:
         """Read an episode file, or rows of `task` and `actions` as JSON Lines, JSON or CSV."""
-        log = cls(path.name)
+        log, collections = cls(path.name), dict[str, Any]()
         for place, record in _read_records(path):
             if len(log.plays) == limit:
                 break
             if isinstance(record, dict) and {"version", "scenario"} <= record.keys():
-                record = parse_episode(record, place)
+                record = parse_episode(record, place, collections)
             if isinstance(record, Episode):
                 log.plays.append(LoggedPlay(place=place, task=record.task, actions=(*record.actions,), episode=record))
                 continue

@@ -191,6 +191,8 @@ def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
     if not isinstance(stored_key, dict) or not isinstance(current_key, dict):
         return stored_key
     upgraded = dict(stored_key)
+    if target.edition and stored_key.get("edition") == target.edition and "data" in current_key:
+        upgraded["data"] = current_key["data"]  # The same file may have moved.
     for name, value in vars(target).items():
         if isinstance(value, int | float) and isinstance(stored_key.get(name), str):
             with suppress(ValidationError):

@@ -11,9 +11,10 @@ from wmgym.core.registry import make_target, resolve_python
 from wmgym.core.target import BUNDLED_MODELS, Target, bundled_folders
 from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.settings import HFSettings
+from wmgym.models.program import ProgramModel
 from wmgym.models.prompted import PROMPT_OPTIONS, PromptedModel
 
-MODEL_FORMS = ("hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
+MODEL_FORMS = ("program:FILE", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
 _BUILTIN_MODELS = (*BUNDLED_MODELS, "rules")
 _SMALL_OPTIONS = ("device", "memory_gib", "threads")
 _TRANSFORMERS_OPTIONS = (*PROMPT_OPTIONS, *HFSettings.model_fields)
@@ -26,22 +27,22 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
     'rules'
 
     Args:
-        model: "bundled", "bundled-diffusion", "rules", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL"
-            or "python:module:name".
-        target: The target to simulate. "bundled", "bundled-diffusion" and "rules" need it. A language model can also
+        model: "bundled", "bundled-network", "bundled-diffusion", "rules", "program:FILE", "hf:ID_OR_FOLDER",
+            "diffusion:ID_OR_FOLDER", "openai:MODEL@URL" or "python:module:name".
+        target: The target to simulate. The bundled models and "rules" need it. A program or a language model can also
             get its target from `gym.make`.
         **options: The model's options, such as `device` or `prompt`. A "python:" class or function is called with them.
     """
     if not isinstance(model, str):
         if options:
             raise ConfigError(f"a model that is already loaded takes no options, got {', '.join(options)}")
-        if isinstance(model, PromptedModel) and target is not None:
+        if isinstance(model, PromptedModel | ProgramModel) and target is not None:
             return model.for_target(make_target(target))
         return _check_model(model, short_repr(model))
     target = None if target is None else make_target(target)
     scheme, colon, _ = model.partition(":")
     load = _LOADERS.get(scheme + colon)
-    if load is None or model in ("python:", "diffusion:"):
+    if load is None or model in ("python:", "diffusion:", "program:"):
         raise _no_such_model(model, target)
     with reraise_as(ConfigError, f"cannot load model {short_repr(model)}"):
         return load(model, target, options)
@@ -50,16 +51,39 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
 def builtin_models(target: Target) -> list[str]:
     """Return the strings of the models that come with a target."""
     bundled = list(bundled_folders(target))
+    if target.bundled_programs:
+        bundled = list(dict.fromkeys(["bundled", *bundled]))
+    elif "bundled-network" in bundled:
+        bundled.remove("bundled-network")
     return [*bundled, "rules"] if target.rules else bundled
 
 
 def _load_bundled(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    wants_network = model == "bundled-network" or (target and target.bundled and options.keys() & _SMALL_OPTIONS)
+    if target and target.bundled_programs and not wants_network:
+        return _load_programs(target.bundled_programs, model, target, options)
     if not (target and target.bundled):
         raise _no_such_model(model, target)
     if unknown := ", ".join(sorted(options.keys() - _SMALL_OPTIONS)):
         accepted = ", ".join(_SMALL_OPTIONS)
-        raise ConfigError(f"model 'bundled' takes only {accepted}, got {unknown}; pass an agent's options with -a")
+        raise ConfigError(f"model {model!r} takes only {accepted}, got {unknown}; pass an agent's options with -a")
     return _load_small_once(target.bundled, model, None, **options)
+
+
+def _load_program_file(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    return _load_programs(Path(model.removeprefix("program:")).expanduser(), model, target, options)
+
+
+def _load_programs(path: Path, name: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
+    """The options besides `fallback` and `fallback_below` belong to the fallback."""
+    others = dict(options)
+    fallback, threshold = (
+        others.pop("fallback", None),
+        {key: others.pop(key) for key in others.keys() & {"fallback_below"}},
+    )
+    if others and fallback is None:
+        raise ConfigError(f"model {name!r} takes only fallback and fallback_below, got {', '.join(sorted(others))}")
+    return ProgramModel(path, name, target, fallback and load_model(fallback, target=target, **others), **threshold)
 
 
 def _load_rules(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
@@ -102,6 +126,8 @@ def _load_python(model: str, target: Target | None, options: dict[str, Any]) -> 
 
 _LOADERS: dict[str, Callable[[str, Target | None, dict[str, Any]], WorldModel]] = {
     "bundled": _load_bundled,
+    "bundled-network": _load_bundled,
+    "program:": _load_program_file,
     "bundled-diffusion": _load_diffusion,
     "rules": _load_rules,
     "hf:": _load_hf,
@@ -131,4 +157,5 @@ def _no_such_model(model: str, target: Target | None) -> ConfigError:
         return ConfigError(f"model {model!r} belongs to a target; pass target=")
     builtin = builtin_models(target) if target else _BUILTIN_MODELS
     problem = f"{target.name} has no model" if target and model in _BUILTIN_MODELS else "unknown model"
-    return ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*builtin, *MODEL_FORMS])}")
+    hint = "; `wmgym learn` makes a program file" if target and target.decides_outcome and model == "bundled" else ""
+    return ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*builtin, *MODEL_FORMS])}{hint}")

@@ -38,6 +38,7 @@ class Prompter:
             raise ConfigError(f"prompt format {prompt_format.name} has no place for shots; choose another with prompt=")
         self.format, self._target, self._shots = prompt_format, target, shots
         self._state_template = PromptFile.read(target.prompt).scenario if target and target.prompt else None
+        self._keeps_notes = not target or target.keeps_notes
         self._scenario_cache: dict[str, dict[str, Any]] = {}
         self._turn_messages = lru_cache(maxsize=2**16)(self._render_turn)
 
@@ -55,7 +56,8 @@ class Prompter:
             chat = [Message(role="system", content=render(self.format.system, variables))]
             if not self.format.single_turn:
                 for i in kept:
-                    chat += self._turn_messages(i + 1, turns[i].action, turns[i].notes, turns[i].reply)
+                    notes = turns[i].notes if self._keeps_notes else ""
+                    chat += self._turn_messages(i + 1, turns[i].action, notes, turns[i].reply)
             action = with_notes(render(self.format.user, variables), escape_tags(query.notes))
             chat.append(Message(role="user", content=action))
             if not (self.format.symbols or self.format.outline):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from wmgym.core.batching import yield_during_io
 from wmgym.core.errors import ConfigError, EngineError
 from wmgym.core.records import Json, Outcome, Turn
-from wmgym.envs.common.json_lines import JsonLinesProcess, NoReply
-from wmgym.envs.common.sandbox import find_bubblewrap, start_as_sandbox_init
+from wmgym.core.worker.json_lines import JsonLinesProcess, NoReply
+from wmgym.core.worker.sandbox import find_bubblewrap, start_as_sandbox_init
 
 SUBMIT = "submit"
 PASSED, FAILED, NO_OUTPUT = "The check passed.", "The check failed.", "(no output)"

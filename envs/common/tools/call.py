@@ -1,12 +1,14 @@
 """An action in a tool world: `{"name": ..., "arguments": {...}}`."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
-from wmgym.core.jsondata import json_items, parse_json, to_json
+from wmgym.core.jsondata import json_items, parse_json, to_json, try_parse_json
 from wmgym.core.records import Json
 
 MAX_CALL_CHARACTERS = 200_000
+_ERROR_TEXT = re.compile(r"(?:Error|ERROR|error)\b[^\n]*:")
 _FORM = 'a call is {"name": ..., "arguments": {...}}'
 
 
@@ -51,3 +53,10 @@ def error_reply(message: str) -> str:
 def is_error(reply: Json) -> bool:
     """Return whether a parsed reply says that its call failed."""
     return isinstance(reply, dict) and bool(reply.get("error"))
+
+
+def is_failure(observation: str) -> bool:
+    """Return whether a reply is an error, as JSON or as a text that starts with "Error"."""
+    return _ERROR_TEXT.match(observation) is not None or (
+        '"error"' in observation and is_error(try_parse_json(observation))
+    )

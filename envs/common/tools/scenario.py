@@ -1,16 +1,26 @@
 """One task of a tool world: its scenario, the notes for the model, and the replies that need no model or tool."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from difflib import get_close_matches
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
+from typing import Literal
 
 from wmgym.core.errors import ModelError, reraise_as
-from wmgym.core.jsondata import flatten_json, json_items, parse_json, records_after, to_json
+from wmgym.core.jsondata import (
+    apply_patch,
+    flatten_json,
+    json_items,
+    parse_json,
+    records_after,
+    to_json,
+    try_parse_json,
+)
 from wmgym.core.records import PATCH_LABEL, History, Json, Outcome, Scenario, Turn
-from wmgym.envs.common.tools.call import Call, error_reply
+from wmgym.envs.common.tools.call import Call, error_reply, is_failure
+from wmgym.envs.common.tools.notes import touched_records
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, Tool
-from wmgym.envs.common.tools.world import Task, World, copy_as_json
+from wmgym.envs.common.tools.world import Evidence, Task, World, copy_as_json
 
 RECORDS_SHOWN = 20
 RULES = (
@@ -19,6 +29,15 @@ RULES = (
     f"If a call changes records, add a last line of {PATCH_LABEL.strip()} and a JSON Patch, such as "
     f'{PATCH_LABEL.strip()} [{{"op": "add", "path": "/notes/7", "value": {{"id": 7}}}}].',
 )
+_TEXT_ERRORS = 'Each action is a tool call, and its answer is the tool\'s result. A call that fails gets "Error: ...".'
+_LEAN_RULES = (
+    "EXAMPLES are real calls of the tool on other records. Keep to their form and their wording.",
+    'RECORDS has the records that the call touches. NOT SHOWN counts the others. For an empty result, write "".',
+)
+STOP = "###STOP###"
+"""A simulated user ends the talk by saying this, as in tau-bench (Yao et al., 2024)."""
+NotesStyle = Literal["full", "lean", "none"]
+_EXAMPLES_SHOWN = 3
 
 User = Callable[[str, Sequence[str]], str]
 """A simulated user. It gets the task with the persona, and the messages so far. The agent's are first and last."""
@@ -31,6 +50,12 @@ class ToolTask:
     world: World
     task: Task
     user: User | None = None
+    _: KW_ONLY
+    notes_style: NotesStyle = "full"
+    solved: Json = None
+    """The records as the task's solution leaves them, if a check needs them."""
+    user_knows_task: bool = True
+    """Whether the simulated user is told the agent's first observation, besides the persona."""
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:
@@ -48,7 +73,12 @@ class ToolTask:
             goal=self.task.task,
             state=self.world.state | copy_as_json(self.task.state),
             tools=tuple(tool.for_openai() for tool in self.tools.values()),
-            rules=(*RULES, *self.world.rules),
+            rules=(
+                _TEXT_ERRORS if self.world.errors == "text" else RULES[0],
+                *RULES[1:],
+                *(_LEAN_RULES if self.notes_style == "lean" else ()),
+                *self.world.rules,
+            ),
         )
 
     def records(self, history: History) -> Json:
@@ -59,12 +89,24 @@ class ToolTask:
         """Return what the model is told with a call: the reply's schema, the most relevant records, and any page."""
         tool = self.tools[call.name]
         is_declared = tool.reads is not None or tool.writes or tool.lists
-        shown, not_shown = {}, {}
-        for name in dict.fromkeys((*(tool.reads or ()), *(tool.writes or ())) if is_declared else records):
-            shown[name], left_out = select_records(records.get(name), call)
-            if left_out:
-                not_shown[name] = left_out
-        notes: dict[str, Json] = {"RETURNS": tool.returns, "MAY WRITE": list(tool.writes or ()), "RECORDS": shown}
+        names = dict.fromkeys((*(tool.reads or ()), *(tool.writes or ())) if is_declared else records)
+        if self.notes_style == "none":
+            return ""
+        if self.notes_style == "lean":
+            shown, not_shown = touched_records(names, records, self.scenario.state, history, call.arguments)
+        else:
+            selected = {name: select_records(records.get(name), call) for name in names}
+            shown = {name: part for name, (part, _) in selected.items()}
+            not_shown = {name: left_out for name, (_, left_out) in selected.items() if left_out}
+        examples = [
+            {"arguments": each.arguments, "reply": _as_data(each.reply)} for each in tool.examples[:_EXAMPLES_SHOWN]
+        ]
+        notes: dict[str, Json] = {
+            "RETURNS": tool.returns,
+            "EXAMPLES": examples,
+            "MAY WRITE": list(tool.writes or ()),
+            "RECORDS": shown,
+        }
         notes |= {"NOT SHOWN": not_shown, "PAGE": tool.lists and tool.lists.compute_page(records, call.arguments)}
         return format_notes({label: value for label, value in notes.items() if value})
 
@@ -76,15 +118,30 @@ class ToolTask:
         """Return the turn of an invalid call, a message to the user or the final answer. Otherwise return `None`."""
         call = Call.parse(command)
         if error := self.call_error(call):
-            return _refuse(command, error)
+            return self._refuse(command, error)
         tool = self.tools[call.name]
         if tool is MESSAGE_USER:
-            return Turn(action=command, observation=to_json({"reply": self._user_reply(history, call)}), source="user")
+            reply = self._ask_user_cached(*self._messages(history), call.arguments.get("text", ""))
+            turn = Turn(action=command, observation=to_json({"reply": reply}), source="user")
+            return self._with_ending(history.append(turn), records) if STOP in reply else turn
         if tool is FINAL_ANSWER:
-            ignored = [self.world.login.sessions] if self.world.login else []
-            verdicts, credit = self.task.judge(self.scenario.state, records, call.arguments.get("answer"), ignored)
-            return final_turn(command, verdicts, credit)
+            return final_turn(command, *self._judge(history, records, call.arguments.get("answer")))
         return None
+
+    def end_if_last(self, history: History, turn: Turn, records: Json) -> Turn:
+        """Return the turn of a tool's call, with the verdict if that tool ends the episode. `records` are from before it."""
+        if not self.tools[Call.parse(turn.action).name].ends or is_failure(turn.observation):
+            return turn
+        return self._with_ending(history.append(turn), apply_patch(records, turn.patch))
+
+    def _with_ending(self, history: History, records: Json) -> Turn:
+        ending = final_turn("", *self._judge(history, records, None))
+        return replace(history.last, outcome=ending.outcome, checks=ending.checks, score=ending.score)
+
+    def _judge(self, history: History, records: Json, answer: Json) -> tuple[dict[str, bool], float]:
+        ignored = [self.world.login.sessions] if self.world.login else []
+        evidence = Evidence(answer, self._messages(history)[::2], self.solved, ignored)
+        return self.task.judge(self.scenario.state, records, evidence)
 
     def call_error(self, call: Call) -> str | None:
         """Return what is wrong with a call's name or arguments, or `None`. The agent sees this text."""
@@ -101,16 +158,21 @@ class ToolTask:
         if not (login and self.tools[call.name].login):
             return None
         has_session = str(call.arguments.get(login.argument)) in json_items(records.get(login.sessions))
-        return None if has_session else _refuse(command, "not logged in")
+        return None if has_session else self._refuse(command, "not logged in")
 
-    def _user_reply(self, history: History, call: Call) -> str:
+    def _refuse(self, command: str, message: str) -> Turn:
+        reply = f"Error: {message}" if self.world.errors == "text" else error_reply(message)
+        return Turn(action=command, observation=reply, source="rules")
+
+    def _messages(self, history: History) -> list[str]:
+        """Return the agent's and the user's messages so far, in turn."""
         messages = []
         for turn in history:
             if not turn.screened and turn.observation.startswith('{"reply"'):
                 earlier = Call.parse(turn.action)
-                if earlier.name == call.name:
+                if earlier.name == MESSAGE_USER.name:
                     messages += [earlier.arguments.get("text", ""), parse_json(turn.observation)["reply"]]
-        return self._ask_user_cached(*messages, call.arguments.get("text", ""))
+        return messages
 
     @cached_property
     def _ask_user_cached(self) -> Callable[..., str]:
@@ -120,10 +182,11 @@ class ToolTask:
     def _ask_user(self, *messages: str) -> str:
         assert self.user
         with reraise_as(ModelError, "the simulated user failed"):
-            return str(self.user(f"{self.task.task}\n{self.task.persona}".strip(), messages))
+            task = self.task.task if self.user_knows_task else ""
+            return str(self.user(f"{task}\n{self.task.persona}".strip(), messages))
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ToolTask, (self.world, self.task, self.user)
+        return partial(type(self), **{each.name: getattr(self, each.name) for each in fields(self)}), ()
 
 
 def final_turn(command: str, verdicts: Mapping[str, bool], credit: float) -> Turn:
@@ -154,9 +217,10 @@ def select_records(collection: Json, call: Call) -> tuple[Json, int]:
     return {key: record for key, record in records.items() if key in kept}, len(records) - RECORDS_SHOWN
 
 
+def _as_data(reply: Json) -> Json:
+    parsed = try_parse_json(reply) if isinstance(reply, str) else reply
+    return parsed if isinstance(parsed, dict | list) else reply
+
+
 def _scalars(data: Json) -> set[str]:
     return {text.strip('"').casefold() for _, text in flatten_json(data)}
-
-
-def _refuse(command: str, message: str) -> Turn:
-    return Turn(action=command, observation=error_reply(message), source="rules")

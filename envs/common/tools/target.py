@@ -10,17 +10,21 @@ from pathlib import Path
 from wmgym.core import jsondata
 from wmgym.core.errors import ConfigError, ModelError, short_repr
 from wmgym.core.hooks import Briefing
-from wmgym.core.records import History, Json, Outcome, Prediction, Query, Scenario, Turn
+from wmgym.core.records import STEERED, History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Target
 from wmgym.envs.common.tools.aliases import Alias, find_aliases, translate_arguments
-from wmgym.envs.common.tools.call import Call, error_reply, is_error
+from wmgym.envs.common.tools.call import Call, error_reply, is_error, is_failure
 from wmgym.envs.common.tools.scenario import ToolTask
 from wmgym.envs.common.tools.tool import Tool
 
 MAX_REPAIRS = 2
+LEAN_REPLY_TOKENS = 2048
 STEP_PROMPT = Path(__file__).with_name("step.toml")
 """The prompt file for a target whose notes hold everything that a call needs, so that the history can be left out."""
 _PATCH_START = re.compile(r"(?:^|\s)PATCH:?\s*(?:```\w*\s*)?(?=[\[{])")
+_OUTAGE = re.compile(
+    r"timed? ?out|unavailable|rate.?limit|too many requests|try again|failed|\b50[0234]\b\W+[a-z]+ [a-z]", re.IGNORECASE
+)
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 
 
@@ -40,6 +44,7 @@ class ToolTarget(Target):
 
     prompt = Path(__file__).with_name("prompt.toml")
     decides_outcome = True
+    _is_lean = False
     mask_patterns: Sequence[str] = (r'(?<=[tT]oken": ")[^"]+', r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
     """Login tokens and UUIDs."""
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
@@ -76,7 +81,7 @@ class ToolTarget(Target):
 
     def is_refusal(self, observation: str) -> bool:
         """Return whether the reply is an error."""
-        return is_error(jsondata.try_parse_json(observation))
+        return is_failure(observation)
 
     def is_irreversible(self, scenario: Scenario, command: str) -> bool:
         """Return whether the call may write. `final_answer` does not count, since trying it would reveal the checks."""
@@ -90,20 +95,46 @@ class ToolTarget(Target):
         if turn := tool_task.local_answer(query.history, query.action, records):
             return turn
         call = Call.parse(query.action)
-        notes = self.notes(query, call, records)
+        notes = self.notes(query, call, records) if query.needs_notes else ""
         validation_error = ""
         for repairs in range(MAX_REPAIRS + 1):
             complaint = f"\nREFUSED {jsondata.to_json(validation_error)}" if validation_error else ""
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
-                observation, patch = _parse_prediction(tool_task.tools[call.name], prediction, records)
+                observation, patch = _parse_prediction(tool_task, tool_task.tools[call.name], prediction, records)
             except ValueError as error:
                 validation_error = str(error)
             else:
                 valid = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
-                return replace(valid.as_turn(query.action), notes=notes, repairs=repairs)
+                turn = replace(valid.as_turn(query.action), notes=notes, repairs=repairs)
+                if (query.scenario.steering or query.pin) and self._tells_of_failure(turn):
+                    return replace(turn, source=STEERED)
+                return tool_task.end_if_last(query.history, turn, records)
         cause = f"{validation_error}; its last reply was {short_repr(prediction.observation)}"
         raise ModelError(f"the model gave no valid reply to {call.name} in {MAX_REPAIRS + 1} tries: {cause}")
+
+    def _tells_of_failure(self, turn: Turn) -> bool:
+        """Steering can ask for any wording, so this looks for more than the world's own style of error."""
+        return not turn.patch and (
+            self.is_refusal(turn.observation)
+            or (len(turn.observation) < 300 and _OUTAGE.search(turn.observation) is not None)
+        )
+
+    def set_notes(self, notes: object, *, default: str) -> None:
+        """Apply the option `notes`. Lean notes leave the history, and allow a language model longer replies."""
+        if (notes or default) not in ("lean", "full"):
+            raise ConfigError(f"notes must be 'lean' or 'full', got {short_repr(notes)}")
+        self._is_lean = (notes or default) == "lean"
+
+    @property
+    def keeps_notes(self) -> bool:  # type: ignore[override]
+        """Whether a language model goes on seeing the notes of earlier steps."""
+        return not self._is_lean
+
+    @property
+    def reply_tokens(self) -> int | None:  # type: ignore[override]
+        """The default `max_tokens` of a language model."""
+        return LEAN_REPLY_TOKENS if self._is_lean else None
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
         """Return what the sim's model is told with a call."""
@@ -133,9 +164,15 @@ class ToolTarget(Target):
         return str(Call(call.name, translate_arguments(call.arguments, aliases)))
 
 
-def _parse_prediction(tool: Tool, prediction: Prediction, records: Json) -> tuple[str, tuple[Json, ...]]:
+def _parse_prediction(
+    task: ToolTask, tool: Tool, prediction: Prediction, records: Json
+) -> tuple[str, tuple[Json, ...]]:
     """Return the observation and the patch, or raise `ValueError`. The model sees the error in its next attempt."""
     text = prediction.observation
+    if prediction.verbatim:
+        return text, prediction.patch
+    if task.notes_style == "lean" and text.strip() == '""' and not prediction.patch:
+        return "", ()
     patch_texts: list[str] = []
     if jsondata.try_parse_json(text) is jsondata.NOT_JSON:
         text, *patch_texts = _PATCH_START.split(text, maxsplit=1)
@@ -152,13 +189,14 @@ def _parse_prediction(tool: Tool, prediction: Prediction, records: Json) -> tupl
     if not isinstance(patch, list):
         raise ValueError("the patch is not a list")
     reply = jsondata.try_parse_json(text)
-    if tool.reply and not is_error(reply):
+    failed = is_error(reply) or (task.world.errors == "text" and is_failure(text.strip()))
+    if tool.reply and not failed:
         validation_error = "it is not valid JSON" if reply is jsondata.NOT_JSON else tool.reply.validation_error(reply)
         if validation_error and tool.reply.validation_error(
             text.strip()
         ):  # A tool that returns a string does not quote it.
             raise ValueError(f"the result does not fit RETURNS: {validation_error}")
-    if patch and (is_error(reply) or tool.read_only):
+    if patch and (failed or tool.read_only):
         raise ValueError("a call that fails or only reads has no patch")
     if tool.writes is not None and (undeclared := jsondata.touched_collections(patch) - set(tool.writes)):
         raise ValueError(f"the patch changes {min(undeclared)[:80]}, which this tool does not write")

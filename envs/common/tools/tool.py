@@ -92,6 +92,13 @@ def _sort_key(value: Json) -> tuple[int, Json]:
     return (1, value) if isinstance(value, str) else (2, 0)
 
 
+class Example(StrictModel):
+    """A real call of a tool, which shows a language model the form of the replies."""
+
+    arguments: dict[str, Any] = {}
+    reply: Any
+
+
 class Tool(StrictModel):
     """A tool's schemas, and the collections that it reads and writes. `None` means that they are not declared."""
 
@@ -103,6 +110,8 @@ class Tool(StrictModel):
     writes: tuple[str, ...] | None = None
     lists: Listing | None = None
     login: bool = False
+    ends: bool = False
+    examples: tuple[Example, ...] = ()
 
     @model_validator(mode="before")
     @classmethod

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import yaml
 from jsonpointer import resolve_pointer
-from pydantic import ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from wmgym.core import jsondata
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
@@ -22,9 +22,33 @@ from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, StrictModel
 MAX_FILE_BYTES = 64 * 2**20
 NO_OTHER_CHANGES = "nothing else changed"
 """The name of the check that every task has."""
-_CHECK_FORMS = ({"path", "equals"}, {"absent"}, {"added"}, {"added", "matching"}, {"answer"}, {"holds"})
+_CHECK_FORMS = (
+    {"path", "equals"},
+    {"absent"},
+    {"added"},
+    {"added", "matching"},
+    {"answer"},
+    {"holds"},
+    {"said"},
+    {"like_solution"},
+)
 _MISSING = object()
 _BOOLEANS = {"yes": "true", "true": "true", "no": "false", "false": "false"}
+
+
+class Evidence(NamedTuple):
+    """What the checks of a task look at besides the records.
+
+    Attributes:
+        said: The agent's messages to the user.
+        solved: The records as the task's solution leaves them.
+        ignored: The collections that may always change.
+    """
+
+    answer: Json = None
+    said: Sequence[str] = ()
+    solved: Json = None
+    ignored: Sequence[str] = ()
 
 
 class Assertion(StrictModel):
@@ -38,6 +62,8 @@ class Assertion(StrictModel):
     matching: dict[str, Any] = {}
     answer: Any = None
     holds: Callable[[Json], bool] | None = None
+    said: str | None = Field(default=None, min_length=1)
+    like_solution: Literal[True] | tuple[dict[str, Any], ...] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -47,18 +73,32 @@ class Assertion(StrictModel):
         if not isinstance(check, dict):
             return check
         if check.keys() - {"name"} not in _CHECK_FORMS:
-            raise ValueError("a check must have `path` and `equals`, `absent`, `added` (with `matching`), or `answer`")
+            forms = "`path` and `equals`, `absent`, `added` (with `matching`), `answer`, `said` or `like_solution`"
+            raise ValueError(f"a check must have {forms}")
+        if "like_solution" in check:
+            return {"name": "like the solution"} | check
         for key in check.keys() & {"path", "absent"}:
             jsondata.parse_pointer(check[key])
         return {"name": " ".join(f"{key} {value}" for key, value in check.items())} | check
 
     def evaluate(
-        self, before: Json, after: Json, answer: Json, claimed: Container[jsondata.JsonPath] = ()
+        self, before: Json, after: Json, evidence: Evidence, claimed: Container[jsondata.JsonPath] = ()
     ) -> tuple[bool, list[jsondata.JsonPath]]:
         """Return whether it passes, and the paths that it allows to change. Other checks have matched `claimed`."""
         if self.holds:
             with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]
+        if self.like_solution is not None:
+            differences = (jsondata.parse_pointer(step["path"]) for step in jsondata.make_patch(evidence.solved, after))
+            return all(path[0] in evidence.ignored for path in differences), [()]
+        if self.said:
+            texts = (
+                *evidence.said,
+                evidence.answer
+                if isinstance(evidence.answer, str)
+                else jsondata.to_json(evidence.answer) * (evidence.answer is not None),
+            )
+            return any(self.said.lower().replace(",", "") in text.lower().replace(",", "") for text in texts), []
         if self.added:
             old_records = jsondata.json_items(before.get(self.added))
             for key, record in jsondata.json_items(after.get(self.added)).items():
@@ -69,7 +109,7 @@ class Assertion(StrictModel):
             value = resolve_pointer(after, pointer, _MISSING)
             passed = value is _MISSING if self.absent else jsondata.json_equal(value, self.equals)
             return passed, [jsondata.parse_pointer(pointer)]
-        return _is_same_answer(answer, self.answer), []
+        return _is_same_answer(evidence.answer, self.answer), []
 
     @property
     def collection(self) -> str:
@@ -108,6 +148,7 @@ class Task(StrictModel):
     checks: tuple[Assertion, ...] = ()
     may_change: tuple[str, ...] = ()
     solution: tuple[dict[str, Any], ...] = ()
+    partial_credit: bool = True
 
     @field_validator("may_change")
     @classmethod
@@ -125,17 +166,17 @@ class Task(StrictModel):
             for number, check in enumerate(checks, start=1)
         )
 
-    def judge(self, before: Json, after: Json, answer: Json, ignored: Iterable[str]) -> tuple[dict[str, bool], float]:
-        """Return each check's result by name, and the credit. The `ignored` collections may always change.
+    def judge(self, before: Json, after: Json, evidence: Evidence) -> tuple[dict[str, bool], float]:
+        """Return each check's result by name, and the credit.
 
         The credit is `max(0, 1 - failed / n)`, where `n` is the number of checks that an idle agent fails.
         """
         verdicts = dict.fromkeys((check.name for check in self.checks), False)
-        allowed = [*map(jsondata.parse_pointer, self.may_change), *((name,) for name in ignored)]
+        allowed = [*map(jsondata.parse_pointer, self.may_change), *((name,) for name in evidence.ignored)]
         claimed: set[jsondata.JsonPath] = set()
         # Each `added` check needs a separate new record, so the most specific check chooses first.
         for check in sorted(self.checks, key=lambda check: -len(check.matching)):
-            verdicts[check.name], paths = check.evaluate(before, after, answer, claimed)
+            verdicts[check.name], paths = check.evaluate(before, after, evidence, claimed)
             allowed += paths
             if check.added:
                 claimed.update(paths)
@@ -146,8 +187,9 @@ class Task(StrictModel):
         failed = len(verdicts) - sum(verdicts.values())
         if not failed:
             return verdicts, 1.0
-        failed_when_idle = sum(not check.evaluate(before, before, None)[0] for check in self.checks)
-        return verdicts, max(0.0, 1 - failed / max(failed_when_idle, 1))
+        idle = evidence._replace(answer=None, said=())
+        failed_when_idle = sum(not check.evaluate(before, before, idle)[0] for check in self.checks)
+        return verdicts, max(0.0, 1 - failed / max(failed_when_idle, 1)) if self.partial_credit else 0.0
 
 
 class Login(StrictModel):
@@ -166,6 +208,7 @@ class World(StrictModel):
     rules: tuple[str, ...] = ()
     login: Login | None = None
     real: str | None = None
+    errors: Literal["json", "text"] = "json"
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any], source: str, folder: Path = Path()) -> Self:
@@ -211,6 +254,11 @@ class World(StrictModel):
                     cause = f"check {check.name!r} names {check.collection!r}, which is not in `state`"
                     raise ValueError(f"task {task.id}: {cause}")
         return self
+
+    def with_records(self, records: Json, task_id: str = "task") -> Self:
+        """Return the same tools on other records, with one task that has no checks."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return self.model_construct(**fields | {"state": records, "tasks": (Task(id=task_id, task=""),)})
 
     @cached_property
     def task_by_id(self) -> dict[str, Task]:

@@ -12,7 +12,7 @@ from tests.doubles import Scripted
 from tests.envs.tools.shop import REAL, SIM, call
 from wmgym.core.jsondata import apply_patch, json_equal, make_patch
 from wmgym.envs.common.tools.aliases import find_aliases, translate_arguments
-from wmgym.envs.common.tools.world import Task
+from wmgym.envs.common.tools.world import Evidence, Task
 from wmgym.envs.tools.target import EXAMPLE
 from wmgym.wrappers import StateCheckReward
 
@@ -215,5 +215,6 @@ def test_the_real_twin_requires_a_login_even_if_its_tools_do_not():
 )
 def test_partial_credit(checks, tags, answer, credit):
     assert (
-        Task(id="t", task="", checks=checks).judge({"tags": ["x", "y"]}, {"tags": list(tags)}, answer, ())[1] == credit
+        Task(id="t", task="", checks=checks).judge({"tags": ["x", "y"]}, {"tags": list(tags)}, Evidence(answer))[1]
+        == credit
     )

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from wmgym.core.jsondata import NOT_JSON, try_parse_json
-from wmgym.envs.common.json_lines import JsonLinesProcess, NoReply, ReplyTimeout
+from wmgym.core.worker.json_lines import JsonLinesProcess, NoReply, ReplyTimeout
 
 
 def start(code):

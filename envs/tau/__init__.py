@@ -1,0 +1,1 @@
+"""The two domains of tau-bench (sierra-research/tau-bench, MIT; Yao et al., 2024)."""

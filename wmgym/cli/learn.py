@@ -1,0 +1,105 @@
+"""`wmgym learn`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from wmgym.cli import options
+from wmgym.cli.loaders import ModelOptions, parse_options, show_usage
+from wmgym.cli.terminal import console, metric_table, print_line, progress_bars
+from wmgym.core.episode import read_episodes
+from wmgym.core.errors import ConfigError, check_int
+from wmgym.core.target import Target
+from wmgym.programs.program import ProgramFile
+from wmgym.programs.pseudocode import format_program
+
+if TYPE_CHECKING:
+    from wmgym.learning.learner import Learned
+
+DEFAULT_MINUTES = 5.0
+MAX_MINUTES = 24 * 60
+
+
+def learn(
+    target: options.TargetName,
+    out: Annotated[Path, Option(help="The program file to write. Use it with --model program:FILE.")],
+    file: Annotated[
+        list[Path] | None, Option(help="Learn from these real episodes, and make no calls. Repeatable.")
+    ] = None,
+    minutes: Annotated[
+        float, Option(help="The time limit of the search. It stops earlier if every tool is exact.")
+    ] = DEFAULT_MINUTES,
+    writer: Annotated[
+        str | None, Option(help="A language model that writes the tools which the search cannot explain.")
+    ] = None,
+    seed: Annotated[int, Option(help="The seed of the probing calls.")] = 0,
+    data: options.Data = None,
+    settings: options.TargetOptions = None,
+    model_options: ModelOptions = None,
+    force: options.Force = False,
+) -> None:
+    """Learn each tool of a tool world as a small program, by calling its real twin or from recorded episodes."""
+    from wmgym.learning.writer import Writer  # It is slow to import.
+
+    if model_options and not writer:
+        raise ConfigError("--model-option is for the model of --writer; pass --writer, or leave it out")
+    options.check_overwrite(out, [*(file or ()), Path(target)], force=force)
+    with closing(options.build_target(target, data, settings)) as world:
+        author = Writer(writer, parse_options("--model-option", model_options)) if writer else None
+        learned = run_learner(world, minutes, check_int("--seed", seed, least=0), file or ())
+        programs = learned.file
+        programs.write(out)  # The search's work must survive a writer that fails.
+        if author:
+            programs = author.improve(learned, learned.definitions, print_line)
+            programs.write(out)
+    for name, program in programs.tools.items():
+        print_line(f"{format_program(name, program)}\n")
+    print_scores(programs, [tool["function"]["name"] for tool in learned.definitions])
+    show_usage([author])
+    print_line(f"Wrote {out}, from {learned.calls:,} real calls; use it with --model program:{out}")
+
+
+def run_learner(target: Target, minutes: float, seed: int = 0, files: Sequence[Path] = ()) -> "Learned":
+    """Learn with a progress bar."""
+    from wmgym.learning.learner import Progress, learn_by_probing, learn_from_episodes
+
+    if not 0 < minutes <= MAX_MINUTES:
+        raise ConfigError(f"--minutes must be above 0 and at most {MAX_MINUTES:,}, got {minutes}")
+    if not files:
+        target.check_probing()
+    with progress_bars() as bars:
+        bar = bars.add_task("Learning", total=60 * minutes, detail="")
+
+        def report(progress: Progress) -> None:
+            detail = f"{progress.calls:,} calls; {progress.exact} of {progress.tools} tools fit"
+            bars.update(bar, completed=progress.seconds, detail=detail)
+
+        if files:
+            return learn_from_episodes(
+                target, chain.from_iterable(map(read_episodes, files)), 60 * minutes, seed, report
+            )
+        return learn_by_probing(target, 60 * minutes, seed, report)
+
+
+def print_scores(programs: ProgramFile, offered: Sequence[str]) -> None:
+    """Print each tool's score on the held-out calls, and name the tools that have no program."""
+    rows = [["Tool", "Held-out calls", "Reply and change right", ""]]
+    for name, program in programs.tools.items():
+        remark = "Python" if program.python else "" if program.cases[-1].learned else "refuses what it has not learned"
+        rows.append(
+            [
+                name,
+                f"{program.held_out:,}",
+                f"{program.right / program.held_out:.1%}" if program.held_out else "-",
+                remark,
+            ]
+        )
+    console().print(metric_table(rows))
+    if missing := [name for name in offered if name not in programs.tools]:
+        print_line(
+            f"No program, because no call reached the tool: {', '.join(missing[:20])}{' and more' if missing[20:] else ''}"
+        )

@@ -1,0 +1,226 @@
+"""Every simple test that a program could make, with its result in each row."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wmgym.learning.features import add_totals, likely_loops
+from wmgym.learning.scope import Feature, Mask, Scope
+from wmgym.learning.shapes import are_related, is_scalar, names_an_id
+from wmgym.programs.functions import FUNCTIONS, MOMENT, TEXT_FORMS, apply
+from wmgym.programs.language import Expr, const
+
+_COMPARED_NUMBERS, _COMPARED_TEXTS, _SEARCHED_CONTAINERS = 48, 110, 50
+_SHARED_TESTS = 300
+"""How many of the cheapest tests pass from a scope into a loop, and from a loop out as "any"."""
+Test = tuple[Expr, float, Mask | None]
+"""A test, its cost, and its results if they are already known."""
+
+
+class Tests:
+    """The distinct tests of a scope. Each also counts with "not" before it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.exprs: list[Expr] = []
+        self.is_outer: list[bool] = []
+        self.features_done = 0
+        self.is_wide = False
+        self._scope, self._costs, self._results = scope, list[float](), list[Mask]()
+        self._places: dict[bytes, int] = {}
+        self._matrix = np.zeros((len(scope.rows), 0), bool)
+
+    @property
+    def costs(self) -> NDArray[np.float64]:
+        """The cost of each test."""
+        return np.array(self._costs)
+
+    @property
+    def matrix(self) -> Mask:
+        """The results, in shape `[rows, tests]`."""
+        if new := self._results[self._matrix.shape[1] :]:
+            self._matrix = np.concatenate((self._matrix, np.array(new).T), axis=1)
+        return self._matrix
+
+    def add(self, expr: Expr, cost: float, results: Mask | None = None, *, is_outer: bool = False) -> None:
+        """Add a test and its negation. Of two tests with the same results, only the cheaper is kept."""
+        results = np.array(list(map(bool, self._scope.evaluate(expr))), bool) if results is None else results
+        if not 0 < np.count_nonzero(results) < len(results):
+            return
+        for test, price, mask in ((expr, cost, results), (negate(expr), cost + 0.1, ~results)):
+            place = self._places.setdefault(np.packbits(mask).tobytes(), len(self.exprs))
+            if place == len(self.exprs):
+                self.exprs.append(test)
+                self._costs.append(price)
+                self._results.append(mask)
+                self.is_outer.append(is_outer)
+            elif price < self._costs[place]:
+                self.exprs[place], self._costs[place] = test, price
+
+    def cheapest(self, count: int, *, only_inner: bool = False) -> list[int]:
+        """Return the indices of the cheapest tests. `only_inner` leaves out those that came from the outer scope."""
+        order = np.argsort(self._costs, kind="stable").tolist()
+        return [index for index in order if not (only_inner and self.is_outer[index])][:count]
+
+
+def negate(test: Expr) -> Expr:
+    """Return the opposite of a test."""
+    return test[1] if test[0] == "not" else ("not", test)
+
+
+def join_tests(operator: str, tests: Sequence[Expr]) -> Expr:
+    """Join tests with "and" or "or"."""
+    if not tests:
+        return const(operator == "and")
+    parts = [part for test in tests for part in (test[1:] if test[0] == operator else [test])]
+    return (operator, *parts) if len(parts) > 1 else parts[0]
+
+
+def tests_of(scope: Scope) -> Tests:
+    """Return the tests on all of a scope's features so far."""
+    if (tests := scope.caches.get(Tests)) is None:
+        tests = scope.caches[Tests] = Tests(scope)
+        if scope.parent:
+            outer = tests_of(scope.parent)
+            for index in outer.cheapest(_SHARED_TESTS):
+                tests.add(
+                    outer.exprs[index], outer.costs[index] + 1, outer.matrix[scope.parent_rows, index], is_outer=True
+                )
+    if new := scope.features[tests.features_done :]:
+        tests.features_done = len(scope.features)
+        for feature in new:
+            for test in () if feature.inherited else _single_tests(feature):
+                tests.add(*test)
+        for test in _comparisons(scope, set(new)):
+            tests.add(*test)
+    return tests
+
+
+def widen(scope: Scope) -> bool:
+    """Add the slow tests: on sums and products, and on the members of collections. Return whether they are new."""
+    if tests_of(scope).is_wide or scope.is_late or (scope.depth and len(scope.rows) > 1500) or scope.depth > 1:
+        return False
+    add_totals(scope)
+    tests = tests_of(scope)
+    numbers = _quantities(scope)[:14]
+    for amount in [feature for feature in numbers if feature.is_argument][:3]:
+        for first, second in permutations((feature for feature in numbers if feature is not amount), 2):
+            for operator, values in (
+                ("add", first.numbers + amount.numbers),
+                ("multiply", first.numbers * amount.numbers),
+            ):
+                cost = first.cost + second.cost + amount.cost + 2
+                tests.add(("less", second.expr, (operator, first.expr, amount.expr)), cost, second.numbers < values)
+    for loop in likely_loops(scope):
+        inner, source_cost = tests_of(loop), min(each.cost for each in scope.features if each.expr == loop.source)
+        chosen = inner.cheapest(_SHARED_TESTS, only_inner=True)
+        holds = any_by_parent(inner.matrix[:, chosen], loop.parent_rows, len(scope.rows))
+        for index, cost, results in zip(chosen, inner.costs[chosen], holds.T, strict=True):
+            tests.add(("any", loop.item, loop.source, inner.exprs[index]), source_cost + cost + 0.5, results)
+    tests.is_wide = True
+    return True
+
+
+def any_by_parent(matrix: Mask, parent_rows: NDArray[np.intp], parents: int) -> Mask:
+    """Return, for each outer row and each column, whether any of its inner rows is true."""
+    holds = np.zeros((parents, *matrix.shape[1:]), bool)
+    places = np.arange(len(parent_rows)) - np.searchsorted(parent_rows, parent_rows)
+    for place in range(places.max(initial=-1) + 1):
+        rows = np.flatnonzero(places == place)
+        holds[parent_rows[rows]] |= matrix[rows]
+    return holds
+
+
+def _single_tests(feature: Feature) -> Iterator[Test]:
+    expr, cost, values = feature.expr, feature.cost, feature.values
+    yield ("exists", expr), cost, feature.defined
+    if feature.kind != "number":
+        yield ("is_set", expr), cost + 0.3, np.array(list(map(bool, values)), bool)
+    if feature.is_mixed:
+        yield ("is_object", expr), cost + 1, None
+    if feature.is_scalar and not (feature.is_key and feature.kind == "number"):
+        counts = Counter(value for value in values if is_scalar(value))
+        is_id = names_an_id(feature.name)
+        for value, rows in counts.most_common(12) if len(counts) <= 60 or feature.is_argument else ():
+            if rows > 1 and (feature.kind == "text" or len(counts) <= 12):
+                same = feature.codes == feature.scope.encode([value])[0]
+                price = cost + 1.5 + 6 * is_id + 2 * (feature.kind == "number" and value != 0)
+                yield ("equal", expr, const(value)), price, same
+                yield ("unequal", expr, const(value)), price + 0.2, ~same & (feature.codes != -1)
+    if feature.kind == "text" and (feature.is_argument or feature.is_key) and expr[0] in ("get", "var"):
+        yield from ((("has_form", expr, const(form)), cost + 4, None) for form in TEXT_FORMS)
+        texts = [value for value in values if type(value) is str]
+        for sign in "@/. -,":
+            if any(sign in text for text in texts):
+                yield ("contains", expr, const(sign)), cost + 4, None
+        for size in (1, 2):
+            for start, rows in Counter(text[:size] for text in texts).most_common(40):
+                if rows > 2 and not start.isalnum() if size == 1 else rows > len(texts) / 5:
+                    yield ("starts_with", expr, const(start)), cost + 5, None
+    if feature.kind == "list" and expr[0] == "get":
+        items = Counter(item for value in feature.examples for item in value if type(item) is str)
+        for item, _ in items.most_common(6) if len(items) <= 12 else ():
+            yield ("contains", expr, const(item)), cost + 3, None
+
+
+def _quantities(scope: Scope) -> list[Feature]:
+    """Return the numbers that can be larger or smaller, cheapest first."""
+    numbers = (each for each in scope.features if each.kind == "number" and not (each.is_key or names_an_id(each.name)))
+    return sorted(numbers, key=lambda feature: feature.cost)
+
+
+def _comparisons(scope: Scope, new: set[Feature]) -> Iterator[Test]:
+    """Yield the tests on two features, of which at least one is new and at least one is not inherited."""
+
+    def pairs(
+        left: Sequence[Feature], right: Sequence[Feature] | None = None
+    ) -> Iterator[tuple[Feature, Feature, float]]:
+        for place, first in enumerate(left):
+            for second in left[place + 1 :] if right is None else right:
+                if (
+                    (first in new or second in new)
+                    and not (first.inherited and second.inherited)
+                    and first is not second
+                ):
+                    yield first, second, first.cost + second.cost + 1 - 0.7 * are_related(first.name, second.name)
+
+    ranked = sorted(scope.features, key=lambda feature: feature.cost)
+    scalars = [each for each in ranked if each.kind in ("text", "number", "bool")][:_COMPARED_TEXTS]
+    for first, second, cost in pairs(scalars):
+        if first.kind == second.kind and (same := (first.codes == second.codes) & (first.codes >= 0)).any():
+            yield ("equal", first.expr, second.expr), cost, same
+            yield ("unequal", first.expr, second.expr), cost + 0.1, ~same & (first.codes != -1) & (second.codes != -1)
+    for first, second, cost in pairs(_quantities(scope)[:_COMPARED_NUMBERS]):
+        for low, high in ((first, second), (second, first)):
+            yield ("less", low.expr, high.expr), cost, low.numbers < high.numbers
+            yield ("at_most", low.expr, high.expr), cost + 0.3, low.numbers <= high.numbers
+    texts = [each for each in scalars if each.kind == "text"]
+    for first, second, cost in pairs([each for each in texts if any(map(MOMENT.fullmatch, each.examples))][:10]):
+        for low, high in ((first, second), (second, first)):
+            yield from (((operator, low.expr, high.expr), cost + 0.5, None) for operator in ("less", "at_most"))
+    containers = [each for each in ranked if each.kind in ("list", "text") and each.expr[0] in ("get", "var", "values")]
+    for container, item, cost in pairs(containers[:_SEARCHED_CONTAINERS], scalars[:40]):
+        if container.kind == "text" and not (item.is_argument and item.kind == "text" and item.expr[0] == "get"):
+            continue
+        for test, opposite in (("contains", "lacks"), ("contains_any_case", "lacks_any_case"))[: 1 + item.is_argument]:
+            found = map(partial(apply, FUNCTIONS[test]), container.sample, item.sample)
+            if any(
+                hit is True and part not in (whole, "")
+                for hit, whole, part in zip(found, container.sample, item.sample, strict=True)
+            ):
+                yield from (((operator, container.expr, item.expr), cost + 0.5, None) for operator in (test, opposite))
+    for first, second, cost in pairs([each for each in containers if each.kind == "list"][:12]):
+        if first.is_argument != second.is_argument:
+            yield ("overlaps", first.expr, second.expr), cost + 1, None
+    for first, second, cost in pairs(texts[:24]):
+        if first.is_argument != second.is_argument and are_related(first.name, second.name):
+            lowered = ("lower", first.expr), ("lower", second.expr)
+            yield from (((operator, *lowered), cost + 1, None) for operator in ("equal", "unequal"))
+            yield (
+                ("starts_with", *((second.expr, first.expr) if first.is_argument else (first.expr, second.expr))),
+                cost + 2,
+                None,
+            )

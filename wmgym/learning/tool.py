@@ -1,0 +1,118 @@
+"""Fitting the program of one tool: first what an accepted call does, then the guards that refuse the other calls."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wmgym.learning.edits import explain_change
+from wmgym.learning.examples import Example
+from wmgym.learning.features import add_first_features, add_memory_features, expand
+from wmgym.learning.goal import Goal
+from wmgym.learning.rules import find_cases, find_suspects
+from wmgym.learning.scope import Mask, Proposal, Scope
+from wmgym.learning.values import solve
+from wmgym.programs.language import RECORDS, Expr, Run, const, free_variables, walk
+from wmgym.programs.program import Case, ToolProgram
+from wmgym.programs.writes import Writes
+
+_ACCEPTED = "accepted"
+_MAX_REFUSALS = 24
+_FEATURES_AFTER = 80
+
+
+def fit_tool(examples: Sequence[Example], deadline: float) -> ToolProgram:
+    """Return a program for these examples of one tool. After `deadline`, by `time.monotonic`, it takes shortcuts."""
+    labels = label_examples(examples)
+    runs = (Run(situation=example.situation, writes=Writes(example.after)) for example in examples)
+    scope = Scope([run.variables for run in runs], list(labels), examples[0].situation.tool, deadline)
+    add_first_features(scope)
+    program = _fit(scope, examples, labels)
+    right = sum(example.agrees_with(example.answer_of(program)) for example in examples)
+    if right < 0.99 * len(examples) and not scope.is_late:
+        # The second attempt can use all that the first has computed, and the episode's earlier calls.
+        add_memory_features(scope)
+        second = _fit(scope, examples, labels)
+        if sum(example.agrees_with(example.answer_of(second)) for example in examples) > right:
+            return second
+    return program
+
+
+def label_examples(examples: Sequence[Example]) -> list[str]:
+    """Return the kind of each refusal, and one label for all accepted calls.
+
+    A tool that writes may refuse without an error. So a kind of reply that never comes with a write counts as a refusal.
+    """
+    same_text: dict[str, str] = {}
+    counts = Counter(example.kind for example in examples)
+    for example in sorted(examples, key=lambda example: -counts[example.kind]):
+        same_text.setdefault(example.observation, example.kind)
+    kinds = [same_text[example.observation] for example in examples]
+    writing = {kind for kind, example in zip(kinds, examples, strict=True) if example.wrote}
+    labels = [
+        kind if example.refused or (writing and kind not in writing) else _ACCEPTED
+        for kind, example in zip(kinds, examples, strict=True)
+    ]
+    usual = _ACCEPTED if _ACCEPTED in labels else Counter(labels).most_common(1)[0][0]
+    return [_ACCEPTED if label == usual else label for label in labels]
+
+
+def _fit(scope: Scope, examples: Sequence[Example], labels: Sequence[str]) -> ToolProgram:
+    everything = Goal(
+        scope=scope, rows=list(range(len(examples))), values=[each.reply for each in examples], solver=solve
+    )
+    accepted = np.array([label == _ACCEPTED for label in labels])
+    records = everything.part(each.after if each.wrote else each.situation.records for each in examples)
+    statements = explain_change(records.where(accepted), RECORDS)
+    replies = everything.where(accepted)
+    if statements:
+        replies = replace(replies, scope=scope.fork())
+        expand(replies.scope, _written_places(statements), _FEATURES_AFTER)
+    main = Case(effect=("do", *statements), reply=replies.solve())
+    alone = ToolProgram(cases=(main,))
+    needs_no_guard = accepted | [
+        not flag and each.agrees_with(each.answer_of(alone)) for flag, each in zip(accepted, examples, strict=True)
+    ]
+    return ToolProgram(cases=(*_fit_guards(everything, labels, needs_no_guard, writes=bool(statements)), main))
+
+
+def _written_places(statements: Sequence[Expr]) -> Iterator[Proposal]:
+    """Yield the new value of each place that is written, and of the records around it."""
+    places = (part[1] for each in statements for part in walk(each) if part[0] in ("set", "append", "delete"))
+    for place in dict.fromkeys(places):
+        while place != RECORDS:
+            if free_variables(place) <= {"arguments", "records", "earlier"}:
+                yield Proposal(0.9, ("after", place))
+            place = place[1]
+
+
+def _fit_guards(goal: Goal, labels: Sequence[str], passes: Mask, *, writes: bool) -> Iterator[Case]:
+    scope, left = goal.scope, np.ones(len(goal), bool)
+    kinds = Counter(label for label, flag in zip(labels, passes, strict=True) if not flag).most_common(_MAX_REFUSALS)
+    masks = [np.array([label == kind for label in labels]) for kind, _ in kinds]
+    for rule, option in find_cases(scope, goal.rows, [passes, *masks], guards=True):
+        refusals = goal.where(left & rule.holds & masks[option - 1])
+        _add_culprits(scope, rule.expr)
+        yield Case(when=rule.expr, reply=refusals.solve())
+        left &= ~rule.holds
+    # A refusal that no guard explains must not pass for a successful write.
+    while (
+        writes and (missed := left & ~passes).any() and (rule := find_suspects(scope, goal.rows, missed, left & passes))
+    ):
+        reply = Counter(const(value) for value in goal.where(missed & rule.holds).values).most_common(1)[0][0]
+        yield Case(when=rule.expr, reply=reply)
+        left &= ~rule.holds
+
+
+def _add_culprits(scope: Scope, test: Expr) -> None:
+    """Add the first member that fails a guard's test, because the error may name it."""
+    for _, item, source, failing in (part for part in walk(test) if part[0] == "any" and part[1] == ("var", "item1")):
+        failed = ("filter", item, source, failing)
+        seeds = [Proposal(1.5, ("first", failed)), Proposal(2, ("first_key", failed), is_key=True)]
+        arguments = (
+            each for each in scope.features if each.kind == "list" and each.is_argument and each.expr[0] == "get"
+        )
+        expand(
+            scope, [*seeds, *(Proposal(2.5, ("get", each.expr, seeds[1].expr), each.name) for each in arguments)], 20
+        )

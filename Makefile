@@ -10,7 +10,7 @@ demo: .venv/demo-installed
 	$(BIN)/wmgym check ALFWorld --truth rules --json report.json --html report.html
 
 test: .venv/dev-installed .venv/openenv/installed .venv/verifiers/installed
-	WMGYM_CACHE=.venv/cache $(BIN)/wmgym setup appworld
+	WMGYM_CACHE=.venv/cache $(BIN)/wmgym setup appworld --minutes 1
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/dev-installed

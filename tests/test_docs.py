@@ -1,4 +1,4 @@
-"""The tutorial and the guide to adding a target work as they are written."""
+"""The pages with complete examples work as they are written."""
 
 import os
 import re
@@ -22,11 +22,12 @@ def run(folder, *arguments):
     return done.stdout
 
 
-def follow(page, folder):
+def follow(page, folder, *, commands_first=False):
     """Do what a reader does, and return what the `wmgym` commands printed.
 
     Python blocks without a title run in order in one process. A block titled "Output" must equal what the Python block
-    before it printed. A block with any other title is saved as that file.
+    before it printed. A block with any other title is saved as that file. The commands run last, unless the
+    Python blocks need their results.
     """
     scripts, expected, commands = [], {}, []
     for language, title, text in BLOCK.findall((ROOT / "docs" / page).read_text(encoding="utf-8")):
@@ -39,11 +40,15 @@ def follow(page, folder):
         elif language == "sh":
             lines = [shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines()]
             commands += [words for words in lines if words[:1] == ["wmgym"]]
-    assert expected and commands
+    assert expected
 
+    def run_commands():
+        return "".join(run(folder, "-m", *command) for command in commands)
+
+    printed = run_commands() if commands_first else None
     outputs = run(folder, "-c", "".join(scripts)).split(f"{MARK}\n")
     assert {index: outputs[index] for index in expected} == expected
-    return "".join(run(folder, "-m", *command) for command in commands)
+    return printed or run_commands()
 
 
 def test_the_tutorial_works(tmp_path):
@@ -54,3 +59,11 @@ def test_the_tutorial_works(tmp_path):
 
 def test_the_guide_to_adding_a_target_works(tmp_path):
     assert "Guess" in follow("guides/add-a-target.md", tmp_path)
+
+
+def test_the_guide_to_learning_programs_works(tmp_path):
+    assert "all copies are out" in follow("guides/learn.md", tmp_path, commands_first=True)
+
+
+def test_the_example_of_a_program_file_works(tmp_path):
+    follow("reference/programs.md", tmp_path)

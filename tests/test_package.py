@@ -64,7 +64,7 @@ def test_only_the_registration_names_a_target():
     compared = {
         node.value for comparison in comparisons for node in ast.walk(comparison) if isinstance(node, ast.Constant)
     }
-    assert len(names) == 15 and compared and not compared & names
+    assert len(names) == 17 and compared and not compared & names
 
 
 def test_every_imported_library_is_declared():
@@ -126,6 +126,11 @@ for name in ("ALFWorld", "ScienceWorld", "TextWorld"):
         gym.make(f"wmgym/{name}-Real-v0")
     except wmgym.MissingExtraError as error:
         print(error)
+for name in ("Tools", "TauRetail", "TauAirline"):
+    [episode] = wmgym.rollout(gym.make(f"wmgym/{name}-Sim-v0"), "scripted", 1)
+    assert episode.turns and episode.error is None
+assert wmgym.load_model("bundled", target="BFCL").file.tools
+import wmgym.learning.writer
 for model in ("hf:some/model", "openai:model@http://127.0.0.1:1/v1"):
     try:
         wmgym.load_model(model)

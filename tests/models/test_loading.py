@@ -24,12 +24,12 @@ def test_envs_share_the_bundled_model():
 @pytest.mark.parametrize(
     ("env_id", "model", "cause"),
     [
-        (SIM, "gpt", "unknown model 'gpt'; choose from bundled, bundled-diffusion, rules, hf:ID_OR_FOLDER"),
+        (SIM, "gpt", "unknown model 'gpt'; choose from bundled, bundled-diffusion, rules, program:FILE, hf:"),
         (SIM, "python:nowhere:Model", "No module named 'nowhere'"),
         (SIM, "python:builtins:object", "not a world model"),
         (SIM, Scripted, "not a world model"),
         (SIM, "hf:./nowhere", "is not a folder"),
-        (STAIRS_SIM, "bundled", "Stairs has no model 'bundled'; choose from hf:ID_OR_FOLDER, diffusion:"),
+        (STAIRS_SIM, "bundled", "Stairs has no model 'bundled'; choose from program:FILE, hf:ID_OR_FOLDER, diffusion:"),
         (STAIRS_SIM, f"hf:{ALFWorld.bundled}", "trained on ALFWorld, not on Stairs"),
     ],
 )

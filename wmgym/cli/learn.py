@@ -14,14 +14,15 @@ from wmgym.cli.terminal import console, metric_table, print_line, progress_bars
 from wmgym.core.episode import read_episodes
 from wmgym.core.errors import ConfigError, check_int
 from wmgym.core.target import Target
-from wmgym.programs.program import ProgramFile
-from wmgym.programs.pseudocode import format_program
+from wmgym.programs.program import ProgramFile, ToolProgram
+from wmgym.programs.pseudocode import LEGEND, format_program
 
 if TYPE_CHECKING:
     from wmgym.learning.learner import Learned
 
 DEFAULT_MINUTES = 5.0
 MAX_MINUTES = 24 * 60
+_MAX_NAMED_TOOLS = 20
 
 
 def learn(
@@ -31,7 +32,7 @@ def learn(
         list[Path] | None, Option(help="Learn from these real episodes, and make no calls. Repeatable.")
     ] = None,
     minutes: Annotated[
-        float, Option(help="The time limit of the search. It stops earlier if every tool is exact.")
+        float, Option(help="The time limit of the search. It stops earlier if more calls would teach nothing.")
     ] = DEFAULT_MINUTES,
     writer: Annotated[
         str | None, Option(help="A language model that writes the tools which the search cannot explain.")
@@ -45,17 +46,22 @@ def learn(
     """Learn each tool of a tool world as a small program, by calling its real twin or from recorded episodes."""
     from wmgym.learning.writer import Writer  # It is slow to import.
 
+    check_minutes(minutes)
+    check_int("--seed", seed, least=0)
     if model_options and not writer:
         raise ConfigError("--model-option is for the model of --writer; pass --writer, or leave it out")
     options.check_overwrite(out, [*(file or ()), Path(target)], force=force)
     with closing(options.build_target(target, data, settings)) as world:
         author = Writer(writer, parse_options("--model-option", model_options)) if writer else None
-        learned = run_learner(world, minutes, check_int("--seed", seed, least=0), file or ())
-        programs = learned.file
-        programs.write(out)  # The search's work must survive a writer that fails.
-        if author:
-            programs = author.improve(learned, learned.definitions, print_line)
+        learned = run_learner(world, minutes, seed, file or ())
+    programs = learned.file
+    programs.write(out)
+    if author:
+        # The file is written after each step, so that it survives a writer that fails.
+        print_line(f"The search's programs are in {out}. Asking {writer} for the tools that they get wrong.")
+        for programs in author.improve(learned, print_line):
             programs.write(out)
+    print_line(f"{LEGEND}\n")
     for name, program in programs.tools.items():
         print_line(f"{format_program(name, program)}\n")
     print_scores(programs, [tool["function"]["name"] for tool in learned.definitions])
@@ -63,12 +69,16 @@ def learn(
     print_line(f"Wrote {out}, from {learned.calls:,} real calls; use it with --model program:{out}")
 
 
+def check_minutes(minutes: float) -> None:
+    """Raise `ConfigError` unless this is a possible time limit."""
+    if not 0 < minutes <= MAX_MINUTES:
+        raise ConfigError(f"--minutes must be above 0 and at most {MAX_MINUTES:,}, got {minutes:g}")
+
+
 def run_learner(target: Target, minutes: float, seed: int = 0, files: Sequence[Path] = ()) -> "Learned":
     """Learn with a progress bar."""
     from wmgym.learning.learner import Progress, learn_by_probing, learn_from_episodes
 
-    if not 0 < minutes <= MAX_MINUTES:
-        raise ConfigError(f"--minutes must be above 0 and at most {MAX_MINUTES:,}, got {minutes}")
     if not files:
         target.check_probing()
     with progress_bars() as bars:
@@ -79,27 +89,30 @@ def run_learner(target: Target, minutes: float, seed: int = 0, files: Sequence[P
             bars.update(bar, completed=progress.seconds, detail=detail)
 
         if files:
-            return learn_from_episodes(
-                target, chain.from_iterable(map(read_episodes, files)), 60 * minutes, seed, report
-            )
-        return learn_by_probing(target, 60 * minutes, seed, report)
+            episodes = chain.from_iterable(map(read_episodes, files))
+            learned = learn_from_episodes(target, episodes, 60 * minutes, seed, report)
+        else:
+            learned = learn_by_probing(target, 60 * minutes, seed, report)
+    if not learned.file.tools:
+        raise ConfigError("no tool was learned; raise --minutes, and check that the real env answers calls")
+    return learned
 
 
 def print_scores(programs: ProgramFile, offered: Sequence[str]) -> None:
     """Print each tool's score on the held-out calls, and name the tools that have no program."""
     rows = [["Tool", "Held-out calls", "Reply and change right", ""]]
     for name, program in programs.tools.items():
-        remark = "Python" if program.python else "" if program.cases[-1].learned else "refuses what it has not learned"
-        rows.append(
-            [
-                name,
-                f"{program.held_out:,}",
-                f"{program.right / program.held_out:.1%}" if program.held_out else "-",
-                remark,
-            ]
-        )
+        score = f"{program.right / program.held_out:.1%}" if program.held_out else "-"
+        rows.append([name, f"{program.held_out:,}", score, _remark(program)])
     console().print(metric_table(rows))
     if missing := [name for name in offered if name not in programs.tools]:
-        print_line(
-            f"No program, because no call reached the tool: {', '.join(missing[:20])}{' and more' if missing[20:] else ''}"
-        )
+        names = ", ".join(missing[:_MAX_NAMED_TOOLS])
+        if len(missing) > _MAX_NAMED_TOOLS:
+            names += f" and {len(missing) - _MAX_NAMED_TOOLS} more"
+        print_line(f"These tools have no program, so their calls fail with confidence 0: {names}")
+
+
+def _remark(program: ToolProgram) -> str:
+    if not all(case.learned for case in program.cases):
+        return "write not learned"
+    return "Python" if program.python else ""

@@ -54,7 +54,7 @@ def prompt(
             transcript = Transcript(task=scenario.task, first_observation=observation, history=history, tools=tools)
             question = ReActPrompt(world.manual, options.get("prompt")).question(transcript)
         else:
-            if model == "bundled":
+            if model in ("bundled", "bundled-network"):
                 model, options = None, {"prompt": "bundled"} | options
             *earlier, last = actions or ["inventory"]
             command = world.command(scenario, last)

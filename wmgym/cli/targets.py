@@ -1,17 +1,19 @@
 """`wmgym list` and `wmgym setup`."""
 
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from wmgym.cli.learn import DEFAULT_MINUTES, run_learner
+from wmgym.cli.learn import DEFAULT_MINUTES, check_minutes, run_learner
 from wmgym.cli.options import Data, build_target
 from wmgym.cli.terminal import escape_control
-from wmgym.core.errors import WmgymError
+from wmgym.core.errors import DataError, WmgymError
 from wmgym.core.registry import target_names
 from wmgym.core.target import Target
 from wmgym.models.loading import builtin_models
+from wmgym.programs.program import ProgramFile
 
 
 def list_targets(
@@ -67,9 +69,20 @@ def setup(
     ] = DEFAULT_MINUTES,
 ) -> None:
     """Install an engine into wmgym's cache folder, or remember where it is."""
+    if minutes:
+        check_minutes(minutes)
     with closing(build_target(target, data)) as installable:
         installable.install(lambda step: print(f"{step} ...", flush=True))
-        if minutes and (path := installable.wants_programs()) and not path.exists():
-            print(f"Learning its tools as programs; to learn them again, delete {path}", flush=True)
-            run_learner(installable, minutes).file.write(path)
+        if minutes and (path := installable.wants_programs()):
+            _learn_once(installable, path, minutes)
     print(f"{installable.name} is ready")
+
+
+def _learn_once(target: Target, path: Path, minutes: float) -> None:
+    """Learn a target's bundled programs, unless the file has programs that this version of wmgym can read."""
+    try:
+        ProgramFile.read(path)
+    except DataError:
+        print("Learning its tools as programs ...", flush=True)
+        run_learner(target, minutes).file.write(path)
+    print(f"Its programs are in {path}; to learn them again, delete that file")

@@ -2,9 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from wmgym.learning.shapes import is_table, leaves
 from wmgym.llm.client import Chat
 from wmgym.llm.messages import Message, Question, escape_tags
 from wmgym.programs.language import const
-from wmgym.programs.program import Answer, Case, ProgramFile, ToolProgram
-from wmgym.programs.pseudocode import format_program
-from wmgym.programs.sandboxed import PythonRunner
+from wmgym.programs.program import Case, ProgramFile, ToolProgram
+from wmgym.programs.pseudocode import LEGEND, format_program
+from wmgym.programs.sandboxed import CodeFailed, CodeStopped, PythonRunner
 from wmgym.prompts.format import render
 
 WRITTEN_BELOW = 0.98
@@ -28,7 +29,7 @@ WRITTEN_BELOW = 0.98
 REPAIRS = 3
 _EXAMPLES, _COUNTEREXAMPLES, _CHECKED = 10, 4, 200
 _MAX_CHARACTERS = 2500
-_MAX_FAILURES = 10
+_SMALL_COLLECTION = 30
 _CODE = re.compile(r"```(?:python|py)?[ \t]*\r?\n(.*?)```", re.DOTALL)
 _PROMPTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
@@ -41,102 +42,127 @@ class Writer:
         self.name, self._chat, self._runner = name, Chat(name, {"max_tokens": 4096} | dict(options)), PythonRunner()
         self.usage = self._chat.usage
 
-    def improve(self, learned: Learned, tools: Iterable[Json], report: Callable[[str], object] = print) -> ProgramFile:
-        """Return the programs, with Python in place of those that it beats. `tools` has the tools' definitions."""
-        definitions, programs = {tool["function"]["name"]: tool["function"] for tool in tools}, dict(learned.file.tools)
-        for name, program in learned.file.tools.items():
-            if program.right < WRITTEN_BELOW * program.held_out:
-                written = self._write(definitions.get(name, {"name": name}), program, learned.examples[name])
-                programs[name] = written if written and written.right > program.right else program
-                verdict = "kept" if programs[name] is written else "dropped"
-                report(
-                    f"{name}: the writer's code got {written.right if written else 0} of {program.held_out} right, and the search's {program.right}; {verdict}"
-                )
-        return replace(learned.file, tools=programs)
+    def improve(self, learned: Learned, report: Callable[[str], object] = print) -> Iterator[ProgramFile]:
+        """Yield the programs again each time that Python has replaced one of them."""
+        definitions = {tool["function"]["name"]: tool["function"] for tool in learned.definitions}
+        file = learned.file
+        with closing(self._runner):
+            for name, searched in learned.file.tools.items():
+                if searched.right >= WRITTEN_BELOW * searched.held_out:
+                    continue
+                written = self._write(definitions.get(name, {"name": name}), searched, learned.examples[name])
+                right = written.right if written else 0
+                verdict = "kept" if right > searched.right else "dropped"
+                scores = f"{right} of {searched.held_out} held-out calls right, and the search's {searched.right}"
+                report(f"{name}: the writer's code got {scores}; {verdict}")
+                if written and right > searched.right:
+                    file = replace(file, tools={**file.tools, name: written})
+                    yield file
 
     def _write(self, definition: Json, searched: ToolProgram, examples: Sequence[Example]) -> ToolProgram | None:
-        training, held_out = (
-            [each for each in examples if not each.held_out],
-            [each for each in examples if each.held_out],
-        )
-        unexplained = [each for each in training if not each.agrees_with(each.answer_of(searched))]
-        shown = dict.fromkeys([*_varied(unexplained, _EXAMPLES // 2), *_varied(training, _EXAMPLES)][:_EXAMPLES])
-        variables = {
-            "definition": to_json(definition),
-            "shape": _cut(_first_records(training[0].situation.records)),
-            "attempt": format_program(definition["name"], searched)[: 2 * _MAX_CHARACTERS],
-            "examples": list(map(_describe, shown)),
-        }
-        messages = [Message(role="user", content=escape_tags(render(_PROMPTS["write"], variables)))]
-        checked, best = training[:: len(training) // _CHECKED + 1], (-1, "")
+        """Return the model's best attempt with its score, or `None` if no attempt got any call right."""
+        training = [example for example in examples if not example.held_out]
+        checked = training[:: len(training) // _CHECKED + 1]
+        messages = [Message(role="user", content=_first_prompt(definition, searched, training))]
+        best_source, most_right = "", 0
         for _ in range(1 + REPAIRS):
-            reply = self._chat.ask([Question(messages=lambda _, sent=(*messages,): list(sent))])[0].text  # type: ignore[misc]
+            reply = self._ask(messages)
             source = (_CODE.findall(reply) or [reply])[-1]
-            wrong = self._find_mistakes(source, checked)
-            best = max(best, (len(checked) - len(wrong), source), key=lambda each: each[0])
+            try:
+                wrong = self._find_mistakes(source, checked)
+                right = len(checked) - len(wrong)
+            except _Rejected as rejected:
+                wrong, right = rejected.mistakes, 0
+            if right > most_right:
+                best_source, most_right = source, right
             if not wrong:
                 break
-            cases = [_describe(example) | {"got": wrong[example]} for example in _varied(list(wrong), _COUNTEREXAMPLES)]
-            complaint = render(_PROMPTS["repair"], {"wrong": len(wrong), "checked": len(checked), "examples": cases})
-            messages += [Message(role="assistant", content=reply), Message(role="user", content=escape_tags(complaint))]
-        if best[0] <= 0:
+            messages += [Message(role="assistant", content=reply), Message(role="user", content=_repair_prompt(wrong))]
+        if not most_right:
             return None
-        program = ToolProgram(cases=(Case(reply=const("")),), python=best[1])
-        return score_program(program, checked, held_out, partial(self._answer, best[1]))
+        program = ToolProgram(cases=(Case(reply=const("")),), python=best_source)
+        held_out = [example for example in examples if example.held_out]
+        return score_program(
+            program, checked, held_out, lambda example: self._runner.answer(best_source, example.situation)
+        )
 
-    def _answer(self, source: str, example: Example) -> Answer | None:
-        return self._runner.answer(source, example.situation)
+    def _ask(self, messages: Sequence[Message]) -> str:
+        return self._chat.ask([Question(messages=lambda dropped: list(messages))])[0].text
 
     def _find_mistakes(self, source: str, examples: Sequence[Example]) -> dict[Example, str]:
-        """Return what the code did for each example that it got wrong. Code that only ever fails is not run on all."""
-        wrong, failures = dict[Example, str](), 0
-        for number, example in enumerate(examples):
-            answer = (
-                None
-                if failures >= _MAX_FAILURES + number / 2 - 1 and failures >= _MAX_FAILURES
-                else self._answer(source, example)
-            )
-            failures += answer is None
-            if not example.agrees_with(answer):
-                wrong[example] = (
-                    f"{_cut(answer.observation)}, with the change {_cut(answer.patch)}"
-                    if answer
-                    else self._runner.last_error
-                )
+        """Return what the code did for each example that it got wrong."""
+        wrong = {}
+        for example in examples:
+            try:
+                answer = self._runner.run(source, example.situation)
+            except CodeStopped as error:
+                raise _Rejected({example: f"nothing, and was stopped: {error}"}) from None
+            except CodeFailed as error:
+                wrong[example] = str(error)
+            else:
+                if not example.agrees_with(answer):
+                    wrong[example] = f"{_cut(answer.observation)}, with the change {_cut(answer.patch)}"
         return wrong
 
 
-def _varied(examples: Sequence[Example], count: int) -> list[Example]:
+class _Rejected(Exception):
+    """The code had to be stopped. That takes seconds each time, so the code is not run again."""
+
+    def __init__(self, mistakes: dict[Example, str]) -> None:
+        self.mistakes = mistakes
+
+
+def _first_prompt(definition: Json, searched: ToolProgram, training: Sequence[Example]) -> str:
+    unexplained = [example for example in training if not example.agrees_with(example.answer_of(searched))]
+    shown = list(dict.fromkeys([*_varied(unexplained, _EXAMPLES // 2), *_varied(training, _EXAMPLES)]))
+    variables = {
+        "definition": to_json(definition),
+        "shape": _cut(_first_records(training[0].situation.records)),
+        "attempt": f"{LEGEND}\n{format_program(definition['name'], searched)}"[: 2 * _MAX_CHARACTERS],
+        "examples": list(map(_describe, shown[:_EXAMPLES])),
+    }
+    return escape_tags(render(_PROMPTS["write"], variables))
+
+
+def _repair_prompt(wrong: Mapping[Example, str]) -> str:
+    shown = [_describe(example) | {"got": wrong[example]} for example in _varied(wrong, _COUNTEREXAMPLES)]
+    return escape_tags(render(_PROMPTS["repair"], {"examples": shown}))
+
+
+def _varied(examples: Iterable[Example], count: int) -> list[Example]:
     """Return short examples, with each kind of outcome once before any kind twice."""
-    seen: dict[object, int] = {}
-    ranked = []
-    for example in sorted(
-        examples, key=lambda example: len(example.observation) if len(example.observation) > 2 else 99
-    ):
-        kind = example.kind, len(example.patch)
-        seen[kind] = seen.get(kind, 0) + 1
-        ranked.append((seen[kind], example.refused, len(ranked), example))
-    return [example for *_, example in sorted(ranked)[:count]]
+
+    def length(example: Example) -> int:
+        is_empty = len(example.observation) <= len("[]")  # An empty reply teaches little.
+        return 99 if is_empty else len(example.observation)
+
+    seen, ranks = Counter[object](), {}
+    for example in sorted(examples, key=length):
+        seen[kind := (example.kind, len(example.patch))] += 1
+        ranks[example] = seen[kind], example.refused
+    return sorted(ranks, key=ranks.__getitem__)[:count]
 
 
 def _describe(example: Example) -> dict[str, str]:
-    """Return a call with the records that it names, writes or returns, and those that they refer to."""
-    records, arguments = example.situation.records, example.situation.arguments
-    texts = {str(value) for _, value in leaves([arguments, example.reply], 5)}
-    texts |= {key for operation in example.patch for key in parse_pointer(operation["path"])[1:2]}
-    shown: dict[str, Json] = {}
-    for _ in range(2):
-        for name, value in records.items():
-            is_small = len(json_items(value)) < 30 and len(to_json(value)) < _MAX_CHARACTERS / 2
-            if (
-                part := value
-                if is_small
-                else {key: member for key, member in json_items(value).items() if key in texts}
-            ):
-                shown.setdefault(name, part)
-        texts |= {str(value) for _, value in leaves(shown, 3)}
-    parts = {"arguments": arguments, "reply": example.observation, "patch": example.patch}
-    return {name: _cut(value) for name, value in parts.items()} | {"records": to_json(shown)[: 2 * _MAX_CHARACTERS]}
+    parts = {"arguments": example.situation.arguments, "reply": example.observation, "patch": example.patch}
+    records = _cut(_related_records(example), 2 * _MAX_CHARACTERS)
+    return {name: _cut(value) for name, value in parts.items()} | {"records": records}
+
+
+def _related_records(example: Example) -> dict[str, Json]:
+    """Return the small collections, the records that a call names, writes or returns, and those that they refer to."""
+    keys = {str(value) for _, value in leaves([example.situation.arguments, example.reply], 5)}
+    keys |= {key for operation in example.patch for key in parse_pointer(operation["path"])[1:2]}
+
+    def named_part(collection: Json) -> Json:
+        members = json_items(collection)
+        if len(members) < _SMALL_COLLECTION and len(to_json(collection)) < _MAX_CHARACTERS / 2:
+            return collection
+        return {key: member for key, member in members.items() if key in keys}
+
+    records = example.situation.records
+    keys |= {str(value) for _, value in leaves(list(map(named_part, records.values())), 3)}
+    return {name: named_part(collection) for name, collection in records.items()}
 
 
 def _first_records(value: Json, depth: int = 0) -> Json:
@@ -149,6 +175,6 @@ def _first_records(value: Json, depth: int = 0) -> Json:
     return value
 
 
-def _cut(value: Json) -> str:
+def _cut(value: Json, limit: int = _MAX_CHARACTERS) -> str:
     text = to_json(value)
-    return text if len(text) <= _MAX_CHARACTERS else f"{text[:_MAX_CHARACTERS]}... (cut)"
+    return text if len(text) <= limit else f"{text[:limit]}... (cut)"

@@ -8,10 +8,10 @@ from typing import Any
 from wmgym.core.errors import ConfigError, reraise_as, short_repr
 from wmgym.core.protocols import WorldModel
 from wmgym.core.registry import make_target, resolve_python
-from wmgym.core.target import BUNDLED_MODELS, Target, bundled_folders
+from wmgym.core.target import BUNDLED_MODELS, Target
 from wmgym.inference.config import is_small_checkpoint
 from wmgym.llm.settings import HFSettings
-from wmgym.models.program import ProgramModel
+from wmgym.models.program import FALLBACK_BELOW, ProgramModel
 from wmgym.models.prompted import PROMPT_OPTIONS, PromptedModel
 
 MODEL_FORMS = ("program:FILE", "hf:ID_OR_FOLDER", "diffusion:ID_OR_FOLDER", "openai:MODEL@URL", "python:module:name")
@@ -32,6 +32,8 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
         target: The target to simulate. The bundled models and "rules" need it. A program or a language model can also
             get its target from `gym.make`.
         **options: The model's options, such as `device` or `prompt`. A "python:" class or function is called with them.
+            Programs take `fallback`, a model for the calls whose confidence is below `fallback_below` (default 0.9).
+            Their other options go to that model.
     """
     if not isinstance(model, str):
         if options:
@@ -50,24 +52,26 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
 
 def builtin_models(target: Target) -> list[str]:
     """Return the strings of the models that come with a target."""
-    bundled = list(bundled_folders(target))
-    if target.bundled_programs:
-        bundled = list(dict.fromkeys(["bundled", *bundled]))
-    elif "bundled-network" in bundled:
-        bundled.remove("bundled-network")
-    return [*bundled, "rules"] if target.rules else bundled
+    available = {
+        "bundled": target.bundled_programs or target.bundled,
+        "bundled-network": target.bundled_programs and target.bundled,  # Otherwise it is the same as "bundled".
+        "bundled-diffusion": target.bundled_diffusion,
+        "rules": target.rules,
+    }
+    return [name for name, model in available.items() if model]
 
 
 def _load_bundled(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
-    wants_network = model == "bundled-network" or (target and target.bundled and options.keys() & _SMALL_OPTIONS)
-    if target and target.bundled_programs and not wants_network:
+    """Load a tool world's programs, unless the string or the options ask for its network."""
+    has_network_options = bool(options.keys() & _SMALL_OPTIONS) and "fallback" not in options
+    if target and target.bundled_programs and model == "bundled" and not (target.bundled and has_network_options):
         return _load_programs(target.bundled_programs, model, target, options)
     if not (target and target.bundled):
         raise _no_such_model(model, target)
     if unknown := ", ".join(sorted(options.keys() - _SMALL_OPTIONS)):
         accepted = ", ".join(_SMALL_OPTIONS)
         raise ConfigError(f"model {model!r} takes only {accepted}, got {unknown}; pass an agent's options with -a")
-    return _load_small_once(target.bundled, model, None, **options)
+    return _load_small_once(target.bundled, model if target.bundled_programs else "bundled", None, **options)
 
 
 def _load_program_file(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
@@ -77,13 +81,14 @@ def _load_program_file(model: str, target: Target | None, options: dict[str, Any
 def _load_programs(path: Path, name: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
     """The options besides `fallback` and `fallback_below` belong to the fallback."""
     others = dict(options)
-    fallback, threshold = (
-        others.pop("fallback", None),
-        {key: others.pop(key) for key in others.keys() & {"fallback_below"}},
-    )
-    if others and fallback is None:
+    fallback, below = others.pop("fallback", None), others.pop("fallback_below", FALLBACK_BELOW)
+    if fallback is not None:
+        return ProgramModel(path, name, target, load_model(fallback, target=target, **others), below)
+    if others:
         raise ConfigError(f"model {name!r} takes only fallback and fallback_below, got {', '.join(sorted(others))}")
-    return ProgramModel(path, name, target, fallback and load_model(fallback, target=target, **others), **threshold)
+    if "fallback_below" in options:
+        raise ConfigError("fallback_below needs a model to fall back on; pass fallback too")
+    return ProgramModel(path, name, target)
 
 
 def _load_rules(model: str, target: Target | None, options: dict[str, Any]) -> WorldModel:
@@ -157,5 +162,10 @@ def _no_such_model(model: str, target: Target | None) -> ConfigError:
         return ConfigError(f"model {model!r} belongs to a target; pass target=")
     builtin = builtin_models(target) if target else _BUILTIN_MODELS
     problem = f"{target.name} has no model" if target and model in _BUILTIN_MODELS else "unknown model"
-    hint = "; `wmgym learn` makes a program file" if target and target.decides_outcome and model == "bundled" else ""
+    hint = ""
+    if target and model == "bundled":
+        if target.wants_programs():
+            hint = f"; `wmgym setup {target.name}` learns the bundled model"
+        elif target.decides_outcome:
+            hint = "; `wmgym learn` makes a program file"
     return ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*builtin, *MODEL_FORMS])}{hint}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from hashlib import blake2b
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ from wmgym.core.errors import ConfigError, short_repr
 from wmgym.core.jsondata import to_json
 from wmgym.core.pin import refuse_pins
 from wmgym.core.protocols import WorldModel, call_model
-from wmgym.core.records import Json, Prediction, Query
+from wmgym.core.records import Json, Prediction, Query, digest_of
 from wmgym.core.target import Target
 from wmgym.core.traits import ModelTraits, Usage, name_of
+from wmgym.core.worker.sandbox import find_bubblewrap
+from wmgym.programs.functions import is_number
 from wmgym.programs.program import ProgramFile
 from wmgym.programs.sandboxed import PythonRunner
 from wmgym.programs.situation import Situation, looks_refused
@@ -31,6 +33,7 @@ class ProgramModel:
     """
 
     needs_hidden_state = True
+    steerable = False
 
     def __init__(
         self,
@@ -40,27 +43,27 @@ class ProgramModel:
         fallback: WorldModel | None = None,
         fallback_below: float = FALLBACK_BELOW,
     ) -> None:
-        if (
-            isinstance(fallback_below, bool)
-            or not isinstance(fallback_below, int | float)
-            or not 0 <= fallback_below <= 1
-        ):
+        if not (is_number(fallback_below) and 0 <= fallback_below <= 1):
             raise ConfigError(f"fallback_below must be a number from 0 to 1, got {short_repr(fallback_below)}")
         self.name, self.file, self._target = name, ProgramFile.read(path), target
         self._fallback, self._fallback_below, self._runner = fallback, fallback_below, PythonRunner()
-        self.fingerprint = blake2b(path.read_bytes(), digest_size=16).hexdigest()
-        self.needs_notes, self.steerable = fallback is not None, False
+        self.needs_notes = fallback is not None and ModelTraits(fallback).needs_notes
         self.concurrent = fallback is None or ModelTraits(fallback).concurrent
+        if any(program.python for program in self.file.tools.values()):
+            find_bubblewrap()  # Fail now, not in the middle of an episode.
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the programs, and of the fallback's fingerprint."""
+        return digest_of(self.file.fingerprint, ModelTraits(self._fallback).fingerprint)
 
     @property
     def settings(self) -> Json:
         """Everything besides the name and the file that changes the model's answers."""
-        fallback = self._fallback
-        return fallback and {
-            "fallback": name_of(fallback),
-            "below": self._fallback_below,
-            "settings": ModelTraits(fallback).settings,
-        }
+        if self._fallback is None:
+            return None
+        settings = ModelTraits(self._fallback).settings
+        return {"fallback": name_of(self._fallback), "below": self._fallback_below, "settings": settings}
 
     @property
     def usage(self) -> Usage | None:
@@ -69,8 +72,8 @@ class ProgramModel:
 
     def for_target(self, target: Target) -> ProgramModel:
         """Return a model with the same programs that reads this target's records."""
-        clone = object.__new__(ProgramModel)
-        vars(clone).update(vars(self), _target=target)
+        clone = copy(self)
+        clone._target = target
         if adapt := getattr(self._fallback, "for_target", None):
             clone._fallback = adapt(target)
         return clone
@@ -79,8 +82,8 @@ class ProgramModel:
         """Return one prediction per query."""
         refuse_pins(self, queries)
         predictions = list(map(self._predict, queries))
-        unsure = [i for i, each in enumerate(predictions) if self._fallback and each.confidence < self._fallback_below]
-        if self._fallback and unsure:
+        unsure = [i for i, prediction in enumerate(predictions) if prediction.confidence < self._fallback_below]
+        if self._fallback is not None and unsure:
             for i, prediction in zip(unsure, call_model(self._fallback, [queries[i] for i in unsure]), strict=True):
                 predictions[i] = prediction
         return predictions
@@ -89,24 +92,33 @@ class ProgramModel:
         if not query.action.startswith('{"name": '):
             raise ConfigError(f"a program answers only tool calls, got {short_repr(query.action)}")
         situation = Situation.of(self._target, query.scenario, query.history, query.action)
-        program, answer = self.file.tools.get(situation.tool), None
-        if program:
-            answer = (
-                self._runner.answer(program.python, situation)
-                if program.python
-                else program.answer(situation, query.seed)
-            )
-        if not (program and answer) or not (program.cases[answer.case].learned or looks_refused(answer.observation)):
-            error = f"Error: {NOT_LEARNED}" if self.file.text_errors else to_json({"error": NOT_LEARNED})
-            return Prediction(observation=error, confidence=0.0, verbatim=True)
+        if (program := self.file.tools.get(situation.tool)) is None:
+            self._check_world(query)
+            return self._not_learned()
+        if program.python:
+            answer = self._runner.answer(program.python, situation, query.seed)
+        else:
+            answer = program.answer(situation, query.seed)
+        if answer is None:
+            return self._not_learned()
         case = program.cases[answer.case]
+        if not case.learned:
+            return self._not_learned(answer.observation if looks_refused(answer.observation) else None)
         confidence = min(case.confidence, GUESS_CONFIDENCE) if answer.guessed else case.confidence
-        return Prediction(
-            observation=answer.observation,
-            patch=answer.patch if case.learned else (),
-            confidence=confidence,
-            verbatim=True,
-        )
+        return Prediction(observation=answer.observation, patch=answer.patch, confidence=confidence, verbatim=True)
+
+    def _not_learned(self, error: str | None = None) -> Prediction:
+        default = f"Error: {NOT_LEARNED}" if self.file.text_errors else to_json({"error": NOT_LEARNED})
+        return Prediction(observation=error or default, confidence=0.0, verbatim=True)
+
+    def _check_world(self, query: Query) -> None:
+        """Refuse the programs of another target, unless that target has some of the same tools."""
+        if self._target is None or self._target.name == self.file.target:
+            return
+        if not any(tool["function"]["name"] in self.file.tools for tool in self._target.offered(query.scenario)):
+            raise ConfigError(
+                f"the programs were learned on {short_repr(self.file.target)}, and have no tool of {self._target.name}"
+            )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> ProgramModel:
         return self

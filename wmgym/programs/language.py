@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import inspect
 import json
+import math
 import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from random import Random
 from typing import Any
 
-from wmgym.core.jsondata import JsonPath, parse_json, to_json
+from wmgym.core.errors import short_repr
+from wmgym.core.jsondata import JsonPath, check_json_size, parse_json, to_json
 from wmgym.core.records import Json
 from wmgym.programs.functions import FUNCTIONS, MISSING, MOMENT, apply, as_key, members, path_parts, sort_key
 from wmgym.programs.situation import Situation
@@ -29,8 +31,15 @@ ARGUMENTS, RECORDS, EARLIER, OLD = (("var", name) for name in ("arguments", "rec
 ABSENT: Expr = ("absent",)
 LOOPS = ("map", "filter", "sort", "any", "each")
 """The first operand of these operators is the variable of the item, and the second is the collection."""
+STATEMENTS = ("set", "append", "delete", "when", "each", "do")
 MAX_DEPTH = 200
 MAX_NESTED_LOOPS = 4
+MAX_WORK = 5_000_000
+"""How many items one call may loop over, plus the items and characters that it may put together."""
+_TAKES_PLACE = ("after", "set", "append", "delete")
+_GROWING = ("concatenate", "flatten", "join", "template")
+_BINARY = ("add", "subtract", "multiply", "divide", "remainder", "round")
+_ID_ATTEMPTS = 100
 _VARIABLE = re.compile(r"arguments|records|earlier|old|(?:item|key)\d")
 _OMITTED = object()
 
@@ -88,6 +97,7 @@ class Run:
         fresh: The made-up values so far, by their number.
         true_values: Values that `fresh` takes in place of made-up ones, so that a reply can be compared with the truth.
         guessed: Whether a value that was never learned has been used.
+        work_left: What remains of `MAX_WORK`. The search evaluates many expressions in one run, and sets no limit.
     """
 
     situation: Situation
@@ -96,6 +106,7 @@ class Run:
     fresh: dict[int, Json] = field(default_factory=dict)
     true_values: Sequence[Json] = ()
     guessed: bool = False
+    work_left: float = math.inf
 
     @property
     def variables(self) -> Variables:
@@ -113,16 +124,35 @@ def compile_expr(expr: Expr) -> Evaluate:
         return lambda variables: value
     if operator == "var":
         return lambda variables: variables.get(expr[1], MISSING)
-    parts = [compile_expr(operand) for operand in expr[1:]]
+    evaluate = _compile_operation(expr)
+    return partial(_charge_for_result, evaluate) if operator in _GROWING else evaluate
+
+
+def _compile_operation(expr: Expr) -> Evaluate:
+    operator, parts = expr[0], [compile_expr(operand) for operand in expr[1:]]
     if function := FUNCTIONS.get(operator):
         return lambda variables: apply(function, *[part(variables) for part in parts])
     if operator in LOOPS:
-        return partial(
-            _SPECIAL[operator], partial(_each_member, expr[1][1], key_variable(expr[1])[1], parts[1]), *parts[2:]
-        )
-    if operator in ("after", "set", "append", "delete"):
+        loop = partial(_each_member, expr[1][1], key_variable(expr[1])[1], parts[1])
+        return partial(_SPECIAL[operator], loop, *parts[2:])
+    if operator in _VARIADIC:
+        return partial(_SPECIAL[operator], parts)
+    if operator in _TAKES_PLACE:
         parts[0] = compile_place(expr[1])
-    return partial(_SPECIAL[operator], *parts) if operator not in _VARIADIC else partial(_SPECIAL[operator], parts)
+    return partial(_SPECIAL[operator], *parts)
+
+
+def _charge(variables: Variables, work: int) -> None:
+    if run := variables.get("run"):
+        run.work_left -= work
+        if run.work_left < 0:
+            raise NotApplicable
+
+
+def _charge_for_result(evaluate: Evaluate, variables: Variables) -> Json:
+    if value := evaluate(variables):
+        _charge(variables, len(value))
+    return value
 
 
 def compile_place(expr: Expr) -> Callable[[Variables], JsonPath]:
@@ -149,19 +179,30 @@ def read_expr(data: Json, depth: int = 0) -> Expr:
     operator, *rest = data
     if depth > MAX_DEPTH:
         raise ValueError(f"an expression nests deeper than {MAX_DEPTH} levels")
-    if operator == "const" and len(rest) == 1 and isinstance(rest[0], str):
-        parse_json(rest[0])
+    if operator == "const" and len(rest) == 1:
+        try:
+            parse_json(rest[0])
+        except (TypeError, json.JSONDecodeError):
+            raise ValueError(f"the operand of const must be JSON text, got {short_repr(rest[0])}") from None
         return operator, rest[0]
-    if operator == "var" and len(rest) == 1 and _VARIABLE.fullmatch(str(rest[0])):
+    if operator == "var" and len(rest) == 1:
+        if not _VARIABLE.fullmatch(str(rest[0])):
+            raise ValueError(f"there is no variable {short_repr(rest[0])}")
         return operator, rest[0]
     if not _takes(operator, len(rest)):
         raise ValueError(f"there is no operator {operator[:40]!r} with {len(rest)} operands")
     expr = (operator, *(read_expr(operand, depth + 1) for operand in rest))
     if operator in LOOPS and not (expr[1][0] == "var" and expr[1][1].startswith("item")):
         raise ValueError(f"{operator} must start with the variable of its item")
+    if operator in _TAKES_PLACE and not _is_place(expr[1]):
+        raise ValueError(f"{operator} must start with a place in the records")
     if depth == 0 and _loop_depth(expr) > MAX_NESTED_LOOPS:
         raise ValueError(f"an expression has over {MAX_NESTED_LOOPS} loops inside each other")
     return expr
+
+
+def _is_place(expr: Expr) -> bool:
+    return expr == RECORDS or (expr[0] in ("get", "at") and _is_place(expr[1]))
 
 
 def _loop_depth(expr: Expr) -> int:
@@ -170,18 +211,22 @@ def _loop_depth(expr: Expr) -> int:
     return max(map(_loop_depth, operands(expr)), default=0)
 
 
+@cache
 def _takes(operator: str, count: int) -> bool:
+    """Return whether an operator exists, and takes this number of operands."""
     if operator in _VARIADIC:
         return count >= _VARIADIC[operator] and (operator != "object" or count % 2 == 0)
     if operator in FUNCTIONS:
         parameters = inspect.signature(FUNCTIONS[operator]).parameters
-        return count == len(parameters) or ("values" in parameters and 1 <= count <= 2)
+        if "values" in parameters:  # A function of numbers hides its signature.
+            return count == 2 or (count == 1 and operator not in _BINARY)
+        return count == len(parameters)
     if operator not in _SPECIAL:
         return False
     parameters = inspect.signature(_SPECIAL[operator]).parameters
-    return count == sum(each.kind == each.POSITIONAL_OR_KEYWORD for each in parameters.values()) - (
-        operator not in LOOPS
-    )
+    positional = sum(parameter.kind == parameter.POSITIONAL_OR_KEYWORD for parameter in parameters.values())
+    # The last parameter is `variables`. A loop's first parameter stands for two operands.
+    return count == (positional if operator in LOOPS else positional - 1)
 
 
 # Operators that choose what to evaluate, loop, or use the run
@@ -198,7 +243,10 @@ def _each_member(
             yield key, item, inner
 
     collection = source(variables)
-    return bind(collection, dict(variables)) if isinstance(collection, dict | list) else None
+    if not isinstance(collection, dict | list):
+        return None
+    _charge(variables, len(collection))
+    return bind(collection, dict(variables))
 
 
 def _map(loop: Members, body: Evaluate, variables: Variables) -> Json:
@@ -226,16 +274,17 @@ def _unless_missing(values: list[Json]) -> Json:
 def _object(parts: Sequence[Evaluate], variables: Variables) -> Json:
     result = {}
     for name, member in zip(parts[::2], parts[1::2], strict=True):
-        if (value := member(variables)) is MISSING:
+        key, value = name(variables), member(variables)
+        if key is MISSING or value is MISSING:
             return MISSING
         if value is not _OMITTED:
-            result[as_key(name(variables))] = value
+            result[as_key(key)] = value
     return result
 
 
 def _template(parts: Sequence[Evaluate], variables: Variables) -> Json:
     values = _unless_missing([part(variables) for part in parts])
-    return values and "".join(map(str, values))
+    return MISSING if values is MISSING else "".join(map(str, values))
 
 
 def _table(parts: Sequence[Evaluate], variables: Variables) -> Json:
@@ -277,18 +326,33 @@ def _guess(value: Evaluate, variables: Variables) -> Json:
 def _fresh(number: Evaluate, example: Evaluate, variables: Variables) -> Json:
     """Return a made-up id that looks like the example. It stays the same throughout one call."""
     run, name, like = variables["run"], number(variables), example(variables)
+    if isinstance(name, dict | list):
+        return MISSING
     if name not in run.fresh:
         unused = (value for value in run.true_values if value not in run.fresh.values())
         true_value = next((value for value in unused if id_form(value) == id_form(like)), None)
-        run.fresh[name] = _make_up(like, Random(f"{run.seed} {name}")) if true_value is None else true_value
+        run.fresh[name] = _unused_id(run, name, like) if true_value is None else true_value
     return run.fresh[name]
+
+
+def _unused_id(run: Run, name: Json, like: Json) -> Json:
+    """Avoid the keys of the collections, because a new record must not replace an old one."""
+    rng = Random(f"{run.seed} {name}")
+    collections = [value for value in run.situation.records.values() if type(value) is dict]
+    for _ in range(_ID_ATTEMPTS):
+        made_up = _make_up(like, rng)
+        if made_up not in run.fresh.values() and not any(as_key(made_up) in keys for keys in collections):
+            break
+    return made_up
 
 
 def id_form(value: Json) -> str:
     """Return what made-up ids of one kind have in common."""
     text = str(value)
-    if MOMENT.fullmatch(text) or len(text) > 40:
-        return "time" if len(text) <= 40 else "long"
+    if len(text) > 40:
+        return "long"
+    if MOMENT.fullmatch(text):
+        return "time"
     return f"{type(value).__name__} {text.isdecimal()} {re.sub('[A-Za-z0-9]', 'x', text)}"
 
 
@@ -297,21 +361,22 @@ def _make_up(like: Json, rng: Random) -> Json:
 
     def redraw(match: re.Match[str]) -> str:
         word = match[0]
-        if not (any(map(str.isdecimal, word)) or (match.end() == len(like) and not re.search(r"\d", like))):
-            return word
-        letters = (
-            "abcdef"
-            if re.fullmatch("[0-9a-f]+", word)
-            else string.ascii_uppercase
-            if word.isupper()
-            else string.ascii_lowercase
-        )
-        alphabet = "123456789" if word.isdecimal() else string.digits + letters
-        return "".join(rng.choices(alphabet, k=len(word)))
+        is_last_without_digits = match.end() == len(like) and not re.search(r"\d", like)
+        if re.search(r"\d", word) or is_last_without_digits:
+            return "".join(rng.choices(_alphabet_of(word), k=len(word)))
+        return word
 
     if type(like) is int:
         return int("".join(rng.choices("123456789", k=len(str(like)))))
     return re.sub(r"[A-Za-z0-9]+", redraw, like) if type(like) is str and not MOMENT.match(like) else like
+
+
+def _alphabet_of(word: str) -> str:
+    if word.isdecimal():
+        return "123456789"
+    if re.fullmatch("[0-9a-f]+", word):
+        return string.digits + "abcdef"
+    return string.digits + (string.ascii_uppercase if word.isupper() else string.ascii_lowercase)
 
 
 # Statements
@@ -321,6 +386,8 @@ def _set(locate: Evaluate, new: Evaluate, variables: Variables) -> None:
     writes, path = variables["run"].writes, locate(variables)
     if (value := new(variables | {"old": writes.current(path)})) is MISSING or value is _OMITTED:
         raise NotApplicable
+    if isinstance(value, dict | list):
+        check_json_size(value)
     writes.set(path, value)
 
 

@@ -1,11 +1,14 @@
 """The changes that one call makes. They lie on top of the records, so their cost does not grow with the records."""
 
+import re
 from collections import Counter
 from copy import copy
 
 from wmgym.core.jsondata import JsonPath, format_pointer, make_patch
 from wmgym.core.records import Json
 from wmgym.programs.functions import MISSING, get
+
+_INDEX = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 class NotApplicable(Exception):
@@ -23,7 +26,10 @@ class Writes:
         self._removed_items: set[JsonPath] = set()
 
     def current(self, path: JsonPath, *, deep: bool = True) -> Json:
-        """Return the value at a path. Without `deep`, writes inside the value are left out, which saves a copy."""
+        """Return the value at a path. An index in the path means the same item, even if earlier items were removed.
+
+        Without `deep`, writes inside the value are left out, which saves a copy.
+        """
         value = read_path(self._records, path)
         for written, new in self._writes:
             if path[: len(written)] == written:
@@ -42,6 +48,8 @@ class Writes:
         else:
             raise NotApplicable
         self._writes.append((path, value))
+        for replaced in [inner for inner in self._appended if inner[: len(path)] == path]:
+            del self._appended[replaced]
 
     def append(self, path: JsonPath, items: Json) -> None:
         """Add items to the end of a list."""
@@ -78,7 +86,7 @@ class Writes:
 def read_path(value: Json, path: JsonPath) -> Json:
     """Return the value at a path whose indices are texts, as in a JSON Pointer."""
     for key in path:
-        value = get(value, int(key) if type(value) is list and key.isdecimal() else key)
+        value = get(value, int(key) if type(value) is list and _INDEX.fullmatch(key) else key)
     return value
 
 

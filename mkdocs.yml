@@ -75,6 +75,7 @@ nav:
           - guides/language-models.md
           - guides/prompts.md
           - guides/tool-worlds.md
+          - guides/learn.md
           - guides/logs.md
           - guides/training.md
           - guides/diffusion.md
@@ -92,6 +93,7 @@ nav:
       - Tool worlds:
           - targets/tools.md
           - targets/bfcl.md
+          - targets/tau-bench.md
           - targets/appworld.md
           - targets/stabletoolbench.md
           - targets/search.md
@@ -106,6 +108,7 @@ nav:
   - Results:
       - Overview: results/index.md
       - results/fidelity.md
+      - results/programs.md
       - results/rules.md
       - results/speed.md
       - results/rl.md
@@ -119,6 +122,7 @@ nav:
       - reference/adapters.md
       - reference/commands.md
       - reference/file-formats.md
+      - reference/programs.md
   - Development:
       - architecture.md
       - contributing.md

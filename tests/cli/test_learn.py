@@ -104,7 +104,7 @@ def test_the_writer_gets_the_tool_that_the_search_cannot_explain(server):
         ("learn Tools --out world.json", "pass --force"),
         ("learn world.json --out .", "got the folder"),
         ("learn world.json --out p.json -m temperature=1", "pass --writer"),
-        pytest.param("learn world.json --out p.json --writer gpt", "'gpt'", marks=pytest.mark.needs("bwrap")),
+        pytest.param("learn world.json --out p.json --writer gpt", "chat model", marks=pytest.mark.needs("bwrap")),
         ("learn world.json --out p.json --file none.jsonl", "none.jsonl"),
         ("learn none.yaml --out p.json", "none.yaml"),
         ("learn ALFWorld --out p.json", "only a tool world"),

@@ -22,6 +22,7 @@ from gymnasium.utils.env_checker import check_env
 import wmgym
 from tests.doubles import TARGETS, Mirror, Scripted, always_wins, true_stairs
 from tests.envs.appworld.clerk import Clerk
+from tests.envs.tau.checkout import unpack_checkout
 from tests.envs.tools.shop import LOGIN, Inventor, call
 from tests.hostile import HOSTILE, hostile_actions
 from wmgym import wrappers
@@ -47,6 +48,7 @@ class Row:
         actions: Three valid actions in that task that do not end it. The second changes what the third shows.
         options: The options of both twins.
         write_data: Writes the target's `data` into an empty folder, and returns its path.
+        write_real_data: Returns the `data` that only the real twin needs, given a folder that all tests share.
         model: The sim's model. It needs no engine.
         winning_model: Makes a model in which the task can be won, if it cannot be won in `model`.
         agent: An agent that wins the task. `None` if the target has no way to win.
@@ -59,6 +61,7 @@ class Row:
     actions: tuple[str, str, str]
     options: dict = field(default_factory=dict)
     write_data: Callable[[Path], Path] | None = None
+    write_real_data: Callable[[Path], Path] | None = None
     model: object = HistoryHash()
     winning_model: Callable[[], object] | None = None
     agent: object = "scripted"
@@ -91,6 +94,8 @@ def adapter_row(task, actions, **fields):
 SCREEN = {"screen": "[1] Clock", "task": "Set an alarm."}
 SHELL_ACTIONS = ("pwd", "touch new.txt", "ls")
 SIGN_UP = call("venmo__signup", first_name="Ada", last_name="Byron", email="ada.byron@example.com", password="tulips12")
+SHOW_ORDER = call("get_order_details", order_id="#W3027218")
+SHOW_BOOKING = call("get_reservation_details", reservation_id="DC3EA3")
 TABLE = {
     "ALFWorld": Row(task="generated/0", actions=("go to countertop 1", "go to garbagecan 1", "look"), model="bundled"),
     "ScienceWorld": Row(
@@ -111,6 +116,18 @@ TABLE = {
         actions=(call("ls"), call("cd", folder="document"), call("ls")),
         model="bundled",
         winning_model=partial(Mirror, "BFCL"),
+    ),
+    "TauRetail": Row(
+        task="invented/1",
+        actions=(SHOW_ORDER, call("cancel_pending_order", order_id="#W3027218", reason="no longer needed"), SHOW_ORDER),
+        model="bundled",
+        write_real_data=unpack_checkout,
+    ),
+    "TauAirline": Row(
+        task="invented/0",
+        actions=(SHOW_BOOKING, call("cancel_reservation", reservation_id="DC3EA3"), SHOW_BOOKING),
+        model="bundled",
+        write_real_data=unpack_checkout,
     ),
     "AppWorld": Row(
         task="generated/6",
@@ -168,6 +185,8 @@ class Case:
         options = dict(self.row.options)
         if self.row.write_data:
             options["data"] = self.row.write_data(tmp_path_factory.mktemp("data"))
+        if self.row.write_real_data and self.twin == "Real":
+            options["data"] = self.row.write_real_data(tmp_path_factory.getbasetemp())
         if self.twin == "Sim":
             options["model"] = self.row.model
         if self.program == "appworld":

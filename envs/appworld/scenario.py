@@ -86,9 +86,8 @@ class AppWorldTask(ToolTask):
             return _local_turn(command, {"error": error, "status": 422 if api else 404})
         if call.name not in ENDINGS:
             return None
-        verdicts, credit = self.task.judge(
-            self.world.state, records, Evidence(call.arguments.get("answer"), ignored=[SESSIONS])
-        )
+        evidence = Evidence(call.arguments.get("answer"), ignored=[SESSIONS])
+        verdicts, credit = self.task.judge(self.world.state, records, evidence)
         return final_turn(command, verdicts if self.task.checks else {"judged by the real twin alone": False}, credit)
 
     def end_if_last(self, history: History, turn: Turn, records: Json) -> Turn:

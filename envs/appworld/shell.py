@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from wmgym.core.errors import EngineError
-from wmgym.core.jsondata import json_items, try_parse_json
-from wmgym.core.records import History, Outcome, Turn, digest_of
+from wmgym.core.jsondata import json_items, to_json, try_parse_json
+from wmgym.core.records import STEERED, History, Outcome, Turn, digest_of
 from wmgym.core.worker.json_lines import JsonLinesProcess, NoReply, ReplyTimeout
 from wmgym.core.worker.sandbox import start_in_sandbox
 from wmgym.envs.appworld.installation import GUEST, Installation
@@ -25,6 +25,8 @@ _MAX_LINE_BYTES = 2**22
 _START_SECONDS = 60
 _STOPPED = f"{FAILED} The cell was stopped, and its variables are lost: "
 _TASK_IS_OVER = error_reply("the task is complete")
+_STEERED_REPLIES = "\n# Calls that steering made fail: "
+"""Starts the last line of a replayed cell. An agent gains nothing by writing it, as it only skips calls."""
 Request = TypeVar("Request")
 
 
@@ -85,7 +87,7 @@ class CellRunner:
         """Run a cell and return its turn. `answer(earlier_calls, action)` returns the turn of one API call."""
         shell = self._take_shell(task, history)
         calls = history.fold(_append_calls, History, _append_calls)
-        earlier_calls = len(calls)
+        earlier_calls, steered = len(calls), _steered_replies(code)
         cell = shell.run(code, self._seconds)
         try:
             action = next(cell)
@@ -93,7 +95,10 @@ class CellRunner:
                 if calls.outcome != Outcome.ONGOING:
                     action = cell.send(_TASK_IS_OVER)
                     continue
-                calls = calls.append(_screen(action) or (yield from answer(calls, str(Call.parse(action)))))
+                call = _screen(action)
+                if call is None and (reply := steered.get(str(len(calls) - earlier_calls))) is not None:
+                    call = Turn(action=str(Call.parse(action)), observation=str(reply), source="fault")
+                calls = calls.append(call or (yield from answer(calls, str(Call.parse(action)))))
                 action = cell.send(calls.last.observation)
         except StopIteration as ended:
             output = ended.value
@@ -151,6 +156,19 @@ class CellRunner:
         return CellRunner, (self._installation, self._seconds)
 
 
+def with_steered_replies(turn: Turn) -> str:
+    """Return a cell's code for a replay. A comment has the replies of the calls that must not run, by their index."""
+    steered = {str(i): call.observation for i, call in enumerate(turn.original.calls or ()) if call.source == STEERED}
+    if not steered:
+        return turn.action
+    return turn.action + _STEERED_REPLIES + to_json(_steered_replies(turn.action) | steered)
+
+
+def _steered_replies(code: str) -> dict[str, object]:
+    _, found, replies = code.rpartition(_STEERED_REPLIES)
+    return json_items(try_parse_json(replies)) if found else {}
+
+
 def _append_calls(calls: History, turn: Turn) -> History:
     for call in turn.calls or ():
         calls = calls.append(call)
@@ -185,7 +203,7 @@ def _cell_turn(code: str, output: str, calls: tuple[Turn, ...]) -> Turn:
         calls[-1] if calls and calls[-1].checks else Turn(action="", observation=""),
         action=code,
         observation=output.encode(errors="backslashreplace").decode(),
-        source="model" if any(call.source == "model" for call in calls) else "rules",
+        source="model" if any(call.source in ("model", STEERED) for call in calls) else "rules",
         patch=tuple(operation for call in calls for operation in call.patch),
         confidence=min((call.confidence for call in calls), default=1.0),
         repairs=sum(call.repairs for call in calls),

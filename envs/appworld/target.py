@@ -21,7 +21,7 @@ from wmgym.envs.appworld.engine import AppWorldEngine
 from wmgym.envs.appworld.explorer import explore
 from wmgym.envs.appworld.installation import RELEASE, Installation
 from wmgym.envs.appworld.scenario import ENDINGS, SESSIONS, AppWorldTask
-from wmgym.envs.appworld.shell import FAILED, CellRunner
+from wmgym.envs.appworld.shell import FAILED, CellRunner, with_steered_replies
 from wmgym.envs.appworld.tasks import GENERATED_SPLITS, OFFICIAL_SPLITS, TaskLibrary, find_task
 from wmgym.envs.common.agents import ActionGenerator, GeneratorAgent
 from wmgym.envs.common.tools.aliases import translate_code
@@ -69,7 +69,7 @@ class AppWorld(ToolTarget):
         if actions not in tuple(_MANUALS):
             raise ConfigError(f"actions must be 'calls' or 'code', got {short_repr(actions)}")
         self.manual = _MANUALS[actions]
-        self.set_notes(notes, default="lean")
+        self.set_notes(notes)
         self._library = TaskLibrary(Installation.in_cache(), self.data and self.data.absolute(), actions)
         with reraise_as(ConfigError, f"apps must be a list of names, got {short_repr(apps)}"):
             self._apps = apps and {app.strip().lower() for app in (apps.split(",") if isinstance(apps, str) else apps)}
@@ -181,6 +181,10 @@ class AppWorld(ToolTarget):
     def collection_written_by(self, tool: Tool) -> str:
         """Return "", because no reply to a write has a field called `id`."""
         return ""
+
+    def replayed_action(self, turn: Turn) -> str:
+        """Return a cell in which the calls that steering made fail are not run."""
+        return with_steered_replies(turn)
 
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
         """Also replace made-up tokens and ids that the agent pasted into a cell."""

@@ -122,7 +122,7 @@ class BFCLTask(ToolTask):
                 for turn in so_far:
                     _remove_reply(unseen, turn.observation)
                 records = _without_cwd(records_after(self.scenario, so_far))
-                acted = any(turn.notes or turn.source == "model" for turn in so_far.since(start + 1))
+                acted = any(turn.ran and (turn.notes or turn.source == "model") for turn in so_far.since(start + 1))
                 verdicts[number] = acted and not unseen and json_equal(records, _without_cwd(request.records))
         return verdicts
 

@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from random import Random
 
+from wmgym.core.jsondata import NOT_JSON, try_parse_json
 from wmgym.core.records import Transcript
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.pool import EnginePool, PooledEngine
@@ -55,7 +56,7 @@ class BFCL(ToolTarget):
         notes: str = "lean",
     ) -> None:
         super().__init__(data=data)
-        self.set_notes(notes, default="lean")
+        self.set_notes(notes)
         self._pool = EnginePool(BFCLEngine, check_timeout(deadline), engines, share_process=False)
 
     def tasks(self, split: str) -> Sequence[str]:
@@ -81,6 +82,13 @@ class BFCL(ToolTarget):
     def is_refusal(self, observation: str) -> bool:
         """Return whether the reply is an error, or a backend's exception."""
         return observation.startswith(EXCEPTION_PREFIX) or super().is_refusal(observation)
+
+    def check_reply(self, observation: str) -> None:
+        """Also refuse broken JSON. A backend's reply is JSON, a Python value or a sentence."""
+        super().check_reply(observation)
+        is_broken = try_parse_json(observation) is NOT_JSON and observation.count("{") != observation.count("}")
+        if is_broken and not observation.startswith(EXCEPTION_PREFIX):
+            raise ValueError("it is not valid JSON")
 
     def collection_written_by(self, tool: Tool) -> str:
         """Return "" for unknown, because all of a backend's records are one collection."""

@@ -18,7 +18,7 @@ from wmgym.envs.common.tools.backend import Backend
 from wmgym.envs.common.tools.call import Call
 
 _STAND_INS = SimpleNamespace(Tool=object, Task=dict, Action=dict)
-"""What the tools and tasks import from their package. The package itself would import litellm, which they do not need."""
+"""What the tools and tasks import from their package. The package itself would import litellm."""
 
 
 def remembered_checkout() -> Path:

@@ -20,7 +20,7 @@ from wmgym.envs.common.scores import fidelity_summary
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.backend import BackendEngine
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.scenario import STOP, NotesStyle, ToolTask, User
+from wmgym.envs.common.tools.scenario import STOP, ToolTask, User
 from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.tool import FINAL_ANSWER
 from wmgym.envs.common.tools.world import Task, World
@@ -28,6 +28,10 @@ from wmgym.envs.tau.checkout import Domain, remembered_checkout
 
 INVENTED = "invented"
 _FOLDER = Path(__file__).parent
+HAND_OVER = "transfer_to_human_agents"
+_LOOKUPS = ("get_", "find_", "list_", "search_", "calculate", "think")
+READ_ONLY = (*_LOOKUPS, HAND_OVER)
+"""How the names of the tools that write nothing start."""
 _POLICY_END = "\n\n---\n\n"
 _WITH_USER = "A customer is waiting. Talk to them with message_user."
 _WITHOUT_USER = (
@@ -44,17 +48,17 @@ class _TauTarget(ToolTarget):
     needs = "a checkout of tau-bench, as `data=` or from `wmgym setup TARGET --data FOLDER`"
     maturity = "measured"
     training_split = INVENTED
+    _error_style = "text"
 
     def __init__(
         self, *, data: str | os.PathLike[str] | None = None, user: str | User | None = None, notes: str = "lean"
     ) -> None:
         super().__init__(data=data)
-        self.set_notes(notes, default="lean")
+        self.set_notes(notes)
         self._user = load_user(user) if isinstance(user, str) else user
         self._invented = _invented_world(self.domain)
         self._tool_tasks: dict[str, ToolTask] = {}
         self._solver: BackendEngine | None = None
-        self._notes_style: NotesStyle = "lean" if self._is_lean else "full"
 
     def install(self, report: Callable[[str], object]) -> None:
         """Remember the checkout, so that both targets find it without `data=`."""
@@ -98,12 +102,9 @@ class _TauTarget(ToolTarget):
             return "Error: powers are not supported"
         return refusal
 
-    def error_observation(self, scenario: Scenario, message: str) -> str:
-        return f"Error: {message}"
-
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """Leave out the policy. It binds the agent, and the tools do not enforce it."""
-        return Briefing(hidden="", shown=scenario.observation.rpartition(_POLICY_END)[2])
+        return replace(super().briefing(scenario, prompt), shown=scenario.observation.rpartition(_POLICY_END)[2])
 
     def check_probing(self) -> None:
         """Raise unless the real tools are there."""
@@ -126,10 +127,9 @@ class _TauTarget(ToolTarget):
 
     def _invented_task(self, task_id: str) -> ToolTask:
         task = self._invented.task_by_id[task_id]
-        patches = (check.like_solution for check in task.checks if isinstance(check.like_solution, tuple))
-        return replace(
-            self._build(self._invented, task, ""), solved=apply_patch(self._invented.state, next(patches, ()))
-        )
+        patch = task.like_solution
+        solved = apply_patch(self._invented.state, patch) if isinstance(patch, tuple) else None
+        return replace(self._build(self._invented, task, ""), solved=solved)
 
     def _official_task(self, task_id: str) -> ToolTask:
         domain, (split, _, number) = self._official(), task_id.partition("/")
@@ -159,13 +159,9 @@ def make_task(task_id: str, instruction: str, calls: Sequence[Json], outputs: Se
     """Return a task with tau-bench's reward: the records end as the calls leave them, and each output was said."""
     ending = [{"name": FINAL_ANSWER.name, "arguments": {"answer": "; ".join(outputs)}}] if outputs else []
     # As in tau-bench, a hand-over does not cut the reference solution short. It comes last, if nothing must be said.
-    hand_overs = [call for call in calls if call["name"] == "transfer_to_human_agents"]
+    hand_overs = [call for call in calls if call["name"] == HAND_OVER]
     solution = [*(call for call in calls if call not in hand_overs), *(ending or hand_overs[:1])]
-    writes = [
-        call["name"]
-        for call in calls
-        if not call["name"].startswith(("get_", "find_", "list_", "search_", "calculate", "think"))
-    ]
+    writes = [call["name"] for call in calls if not call["name"].startswith(_LOOKUPS)]
     checks = [{"like_solution": True}, *({"said": output} for output in outputs)]
     fields = {"id": task_id, "task": instruction, "type": writes[-1] if writes else "question", "partial_credit": False}
     return Task.model_validate(fields | {"checks": checks, "solution": solution})

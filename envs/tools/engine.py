@@ -24,7 +24,7 @@ from wmgym.core.errors import ConfigError, EngineError, require_extra, reraise_a
 from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.backend import Backend
-from wmgym.envs.common.tools.call import Call, error_reply
+from wmgym.envs.common.tools.call import Call, ErrorStyle, error_reply
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER
 from wmgym.envs.common.tools.world import World
 
@@ -55,11 +55,18 @@ class BackendConfig:
         checks = (check for task in world.tasks for check in task.checks)
         if not self.read_state and any(check.model_fields_set.isdisjoint(("answer", "said")) for check in checks):
             raise ConfigError("checks on the real records need a function that returns them; pass read_state=")
+
+        def run(call: Call) -> str:
+            if self.server:
+                return self.server.run(call, world.errors)
+            return _call_function(self.functions[call.name], call, world.errors)
+
         return Backend(
             identity=str(self.server.address) if self.server else frozenset(self.functions.values()),
-            run=self.server.run if self.server else lambda call: _call_function(self.functions[call.name], call),
+            run=run,
             reset=self.reset,
             read=self.read_state,
+            works_in_place=not self.server,
         )
 
 
@@ -79,7 +86,7 @@ def _class_backend(world: World, folder: Path) -> Backend:
         instance = build(records)
 
     def run(call: Call) -> str:
-        return _call_function(getattr(instance, call.name), call, convert_arguments=False)
+        return _call_function(getattr(instance, call.name), call, world.errors, convert_arguments=False)
 
     return Backend(identity=object(), run=run, reset=reset, read=lambda: instance.state, works_in_place=True)
 
@@ -104,7 +111,7 @@ def _unwrap_partial(function: Any) -> Any:
     return getattr(function, "func", function)
 
 
-def _call_function(function: Any, call: Call, *, convert_arguments: bool = True) -> str:
+def _call_function(function: Any, call: Call, errors: ErrorStyle, *, convert_arguments: bool = True) -> str:
     """Return the reply. As in any agent framework, an exception becomes an error reply. An outage is raised."""
     arguments = deepcopy(call.arguments)
     try:
@@ -115,7 +122,7 @@ def _call_function(function: Any, call: Call, *, convert_arguments: bool = True)
     except (ConnectionError, TimeoutError, EngineError, ConfigError):
         raise
     except Exception as error:
-        return error_reply(str(error) or type(error).__name__)
+        return error_reply(str(error) or type(error).__name__, errors)
     return result if isinstance(result, str) else to_json(to_jsonable_python(result, fallback=str))
 
 
@@ -147,12 +154,13 @@ class McpClient:
         builtins = (FINAL_ANSWER.name, MESSAGE_USER.name)
         return [tool.model_dump(by_alias=True) for page in pages for tool in page.tools if tool.name not in builtins]
 
-    def run(self, call: Call) -> str:
+    def run(self, call: Call, errors: ErrorStyle = "json") -> str:
         """Return a call's structured result, or its text if it has none."""
         result = self._request("call_tool", name=call.name, arguments=call.arguments)
         text = "\n".join(part.text if part.type == "text" else f"[{part.type}]" for part in result.content)
         if result.is_error:
-            return text if text.startswith('{"error"') else error_reply(text or "the call failed")
+            is_in_style = text.startswith("Error:" if errors == "text" else '{"error"')
+            return text if is_in_style else error_reply(text or "the call failed", errors)
         return text if result.structured_content is None else to_json(result.structured_content)
 
     def close(self) -> None:

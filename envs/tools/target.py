@@ -1,5 +1,6 @@
 """Any set of tools as a wmgym target."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, Self
 
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.jsondata import apply_patch, json_items
-from wmgym.core.records import Json, Scenario, digest_of
+from wmgym.core.records import Json, digest_of
 from wmgym.core.registry import load_user
 from wmgym.core.target import AgentLike
 from wmgym.core.worker.process import DEFAULT_DEADLINE, check_timeout
@@ -19,7 +20,7 @@ from wmgym.envs.common.agents import GeneratorAgent
 from wmgym.envs.common.tools import scripted
 from wmgym.envs.common.tools.backend import BackendEngine
 from wmgym.envs.common.tools.call import Call
-from wmgym.envs.common.tools.scenario import RECORDS_SHOWN, NotesStyle, ToolTask, User
+from wmgym.envs.common.tools.scenario import RECORDS_SHOWN, ToolTask, User
 from wmgym.envs.common.tools.target import ToolTarget
 from wmgym.envs.common.tools.world import World, read_document
 from wmgym.envs.tools.engine import BackendConfig, McpClient, describe_function, functions_by_name
@@ -38,6 +39,7 @@ class Tools(ToolTarget):
     twin = "your functions or MCP server"
     needs = "the extra `mcp`, for a server"
     maturity = "demo tasks"
+    edition_covers_data = True
 
     def __init__(
         self,
@@ -80,16 +82,27 @@ class Tools(ToolTarget):
             fields["tasks"] = [_DEFAULT_TASK | {"task": task or _DEFAULT_TASK["task"], "checks": checks or ()}]
         if self.data is None and not (fields or client or functions):
             self.data = EXAMPLE
-        self._world = self._world_from_file(self.data, fields) if self.data else self._world_from_options(fields)
+        if self.data and isinstance(world, Mapping):
+            raise ConfigError("pass either the world's fields as world=, or its file as data=")
+        document = read_document(self.data) if self.data else None
+        self._world = (
+            self._world_from_file(self.data, document, fields) if self.data else self._world_from_options(fields)
+        )
+        self._error_style = self._world.errors
         self._has_tools_of_file = "tools" not in fields
         self._read_only = self._read_only_tools(read_only)
         self._tool_tasks: dict[str, ToolTask] = {}
-        self.set_notes(notes, default="lean" if _has_many_records(self._world) else "full")
-        self._notes_style: NotesStyle = "lean" if self._is_lean else "full"
+        self._solver: BackendEngine | None = None
+        if notes is None:
+            notes = "lean" if _has_many_records(self._world) else "full"
+        self.set_notes(notes)
         self.splits = tuple(dict.fromkeys(task.split for task in self._world.tasks)) or ("all",)
         self.training_split = "train" if "train" in self.splits else None
-        # This lets a resumed run notice that the file has been edited.
-        self.edition = digest_of(read_document(self.data)) if self.data else ""
+        # This lets a resumed run notice that the world has been edited.
+        self.edition = digest_of(document) if self.data else ""
+        if tasks is not None or isinstance(world, Mapping):
+            as_json = json.dumps(self._world.model_dump(), default=lambda function: type(function).__name__)
+            self.edition = digest_of(as_json)
 
     def tasks(self, split: str) -> Sequence[str]:
         """Return the task ids of a split, in the file's order."""
@@ -101,17 +114,7 @@ class Tools(ToolTarget):
             if task not in tasks:
                 raise ConfigError(f"unknown task {short_repr(task)}; choose from {short_repr(list(tasks))}")
             tool_task = ToolTask(self._world, tasks[task], self._user, notes_style=self._notes_style)
-            for expected in [check.like_solution for check in tasks[task].checks if check.like_solution is not None][
-                :1
-            ]:
-                with reraise_as(ConfigError, f"cannot work out the check like_solution of task {task}"):
-                    solved = (
-                        self.engine().solve(tool_task)
-                        if expected is True
-                        else apply_patch(tool_task.scenario.state, expected)
-                    )
-                tool_task = replace(tool_task, solved=solved)
-            self._tool_tasks[task] = tool_task
+            self._tool_tasks[task] = replace(tool_task, solved=self._solve(tool_task))
         return self._tool_tasks[task]
 
     @property
@@ -125,19 +128,14 @@ class Tools(ToolTarget):
         config = self._backend_config
         if (config.server or config.functions) and not (config.reset and config.read_state):
             remedy = "pass reset= and read_state=, or learn from recorded episodes with --file"
-            raise ConfigError(
-                f"learning makes thousands of calls, writes too, so it needs tools that it can reset; {remedy}"
-            )
+            raise ConfigError(f"learning makes thousands of calls, writes too, so it must reset the tools; {remedy}")
         self.engine()
 
     def with_records(self, make_records: Callable[[], Json]) -> Self:
         clone = copy(self)
         clone._world, clone._tool_tasks, clone._notes_style = self._world.with_records(make_records()), {}, "none"
-        clone.splits, clone.training_split = ("all",), None
+        clone.splits, clone.training_split, clone._solver = ("all",), None, None
         return clone
-
-    def error_observation(self, scenario: Scenario, message: str) -> str:
-        return f"Error: {message}" if self._world.errors == "text" else super().error_observation(scenario, message)
 
     def engine(self) -> BackendEngine:
         folder = self.data.parent if self.data else Path()
@@ -166,6 +164,20 @@ class Tools(ToolTarget):
         if self._backend_config.server:
             self._backend_config.server.close()
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_solver": None}
+
+    def _solve(self, tool_task: ToolTask) -> Json:
+        """Return the records that the task's check `like_solution` expects, or `None` if it has no such check."""
+        expected = tool_task.task.like_solution
+        if expected is None:
+            return None
+        with reraise_as(ConfigError, f"cannot work out the check like_solution of task {tool_task.task.id}"):
+            if expected is not True:
+                return apply_patch(tool_task.scenario.state, expected)
+            self._solver = self._solver or self.engine()
+            return self._solver.solve(tool_task)
+
     def _world_from_options(self, fields: dict[str, Any]) -> World:
         if "tools" not in fields:
             server, functions = self._backend_config.server, self._backend_config.functions
@@ -175,8 +187,7 @@ class Tools(ToolTarget):
             fields = fields | {"tools": tools}
         return World.from_fields({"tasks": [_DEFAULT_TASK]} | fields, "Tools")
 
-    def _world_from_file(self, path: Path, overrides: dict[str, Any]) -> World:
-        fields = read_document(path)
+    def _world_from_file(self, path: Path, fields: Json, overrides: dict[str, Any]) -> World:
         if not isinstance(fields, dict):
             raise DataError(f"{path} is not a world file; it must be an object with the keys tools and tasks")
         return World.from_fields(

@@ -56,7 +56,8 @@ def test_a_file_can_be_rewritten_from_itself(tmp_path):
     ("damage", "cause"),
     [
         (lambda line: line[:50], "broken JSON"),
-        (lambda line: line.replace(b'"version":1', b'"version":2'), "format version is 2"),
+        (lambda line: line.replace(b'"version":1', b'"version":3'), "format version is 3"),
+        (lambda line: line.replace(b'"version":1', b'"version":2'), "field shared does not fit"),
         (lambda line: line.replace(b'"turns"', b'"trns"'), "turns: Field required"),
         (lambda line: line.replace(b'"success"', b'"won"'), r"turns\.0\..*outcome"),
         (lambda line: line.replace(b'"outcome"', b'"outcom"'), "outcom"),

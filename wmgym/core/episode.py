@@ -4,7 +4,7 @@ import json
 import mmap
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -80,20 +80,23 @@ def write_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode], *,
     Without `append`, the episodes go to `PATH.part`, which replaces `path` at the end.
     """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    stored = StoredCollections(Path(path), append=append)
     with (
-        closing(StoredCollections(Path(path), append=append)) as stored,
         nullcontext(Path(path)) if append else atomic_write(path, keep_partial=True) as destination,
         destination.open("a" if append else "w", encoding="utf-8", newline="\n") as file,
     ):
         for episode in episodes:
-            state, shared = stored.share(episode.scenario)
-            episode = replace(episode, scenario=replace(episode.scenario, state=state)) if shared else episode
-            record = {"version": SHARING_VERSION if shared else VERSION} | _SCHEMA.dump_python(
-                episode, exclude_defaults=True
-            )
-            record |= {"shared": shared} if shared else {}
-            file.write(json.dumps(record, separators=(",", ":")) + "\n")
+            file.write(json.dumps(_to_record(episode, stored), separators=(",", ":")) + "\n")
             file.flush()
+    stored.remember()
+
+
+def _to_record(episode: Episode, stored: StoredCollections) -> Json:
+    state, shared = stored.share(episode.scenario)
+    if not shared:
+        return {"version": VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True)
+    episode = replace(episode, scenario=replace(episode.scenario, state=state))
+    return {"version": SHARING_VERSION} | _SCHEMA.dump_python(episode, exclude_defaults=True) | {"shared": shared}
 
 
 def read_episodes(path: str | os.PathLike[str]) -> Iterator[Episode]:
@@ -132,7 +135,12 @@ def repair_last_line(path: Path) -> None:
 
 
 def parse_episode(record: Json, place: str, collections: dict[str, Json]) -> Episode:
-    """Return the episode in a line's JSON data. `place` names the line, and all lines of a file get one `collections`."""
+    """Return the episode in a line's JSON data.
+
+    Args:
+        place: Names the line in an error.
+        collections: The shared records of the earlier lines. Pass the same dict for all lines of a file.
+    """
     try:
         return _validate(record, collections)
     except ValueError as error:
@@ -143,9 +151,8 @@ def _validate(record: Json, collections: dict[str, Json]) -> Episode:
     if not isinstance(record, dict) or "version" not in record:
         raise ValueError("it has no version field")
     if (version := record.pop("version")) not in (VERSION, SHARING_VERSION):
-        raise ValueError(
-            f"its format version is {short_repr(version)} and this wmgym reads {VERSION} and {SHARING_VERSION}"
-        )
+        known = f"{VERSION} and {SHARING_VERSION}"
+        raise ValueError(f"its format version is {short_repr(version)} and this wmgym reads {known}")
     if version == SHARING_VERSION:
         restore_shared(record, collections)
     return _SCHEMA.validate_python(record, extra="forbid")

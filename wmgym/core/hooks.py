@@ -22,10 +22,12 @@ class Briefing:
     Attributes:
         hidden: The hidden state as text. If `None`, the target's `prompt` file renders it, or it is shown as JSON.
         shown: The first observation.
+        lists_tools: Whether the prompt starts with all tool definitions. If not, each call's notes define its tool.
     """
 
     hidden: str | None = None
     shown: str
+    lists_tools: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +95,10 @@ class ReplayHooks:
         For example, if the agent chose menu item 2 in `shown`, return that item's number in `actual`.
         """
         return command
+
+    def replayed_action(self, turn: Turn) -> str:
+        """Return what a replay runs for a turn. Override this if only a part of an action can fail to take place."""
+        return turn.action
 
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
         """Rewrite a command, given all earlier turns of the sim (`played`) and of the replay (`real`).
@@ -172,9 +178,8 @@ class ModelHooks:
 
     def check_probing(self) -> None:
         """Raise `ConfigError` unless `wmgym learn` may make any call in the real twin, and can see what it changes."""
-        raise ConfigError(
-            "only a tool world with a real twin can be probed; to learn from recorded episodes, pass --file"
-        )
+        remedy = "to learn from recorded episodes, pass --file"
+        raise ConfigError(f"only a tool world with a real twin can be probed; {remedy}")
 
     def with_records(self, make_records: Callable[[], Json]) -> Self | None:
         """Return the same tools on other records, for `wmgym learn`. Return `None` if the records are fixed."""
@@ -194,6 +199,7 @@ class CliHooks:
         maturity: "measured", "not measured", "demo tasks" or "adapter only".
         fidelity: The scores of the bundled model, in one line.
         edition: A hash of any options or files that `resume_key` would not see otherwise. Set it in `__init__`.
+        edition_covers_data: Whether `edition` is a hash of what `data` holds, so that a run survives a move of `data`.
         baseline_tasks: How many training tasks a check plays to build its baselines. Set it if tasks play quickly.
     """
 
@@ -203,6 +209,7 @@ class CliHooks:
     maturity: str = "not measured"
     fidelity: str = "not measured"
     edition: str = ""
+    edition_covers_data: bool = False
     baseline_tasks: int = 0
 
     def gold_path(self, task: str) -> Sequence[str] | None:

@@ -119,9 +119,8 @@ def apply_patch(records: Json, patch: Sequence[Json]) -> Json:
                 name: deepcopy(records[name]) for name in touched_collections([operation]) & records.keys()
             }
         try:
-            records = jsonpatch.apply_patch(
-                _copy_along(records, path[:-1], copies), [deepcopy(operation)], in_place=True
-            )
+            records = _copy_along(records, path[:-1], copies)
+            records = jsonpatch.apply_patch(records, [deepcopy(operation)], in_place=True)
         except (jsonpatch.JsonPatchException, JsonPointerException, LookupError, TypeError) as error:
             raise ValueError(f"the patch does not apply: {str(error)[:200]}") from None
         if operation["op"] == "move":

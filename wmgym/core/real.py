@@ -8,7 +8,8 @@ from typing import Any
 from wmgym.core.episode import Episode
 from wmgym.core.errors import EngineError, ReplayError, UnsafeReplayError, reraise_as, short_repr
 from wmgym.core.protocols import Engine
-from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn, digest_of
+from wmgym.core.records import History, Outcome, Scenario, Snapshot, Turn
+from wmgym.core.shared_records import is_same_state
 from wmgym.core.target import Target
 from wmgym.core.true_state import require_rules
 from wmgym.core.twin import TwinEnv
@@ -46,7 +47,7 @@ class RealEnv(TwinEnv):
 
     def _restore(self, snapshot: Snapshot) -> None:
         recorded = snapshot.scenario
-        if digest_of(recorded.state) != digest_of(self.target.scenario(recorded.task).state):
+        if not is_same_state(recorded.state, self.target.scenario(recorded.task).state):
             raise ReplayError(f"{recorded.task} was recorded on another version of the game, or with other options")
         for turn in self.history if self.started else ():
             if not turn.screened:
@@ -84,7 +85,7 @@ class RealEnv(TwinEnv):
 
         The episode is replayed if an engine call failed, a step was undone, or a pooled engine lost its state.
         """
-        task, commands = self.scenario.task, tuple(turn.action for turn in self.history if not turn.screened)
+        task, commands = self.scenario.task, self.history.fold(_add_command, tuple[str, ...], _add_command)
         position, self._engine_position = self._engine_position, None
         reservation = self.engine.reserve() if isinstance(self.engine, PooledEngine) else nullcontext(True)
         with self._engine_errors(), reservation as has_episode:
@@ -99,6 +100,10 @@ class RealEnv(TwinEnv):
 
     def _engine_errors(self) -> reraise_as:
         return reraise_as(EngineError, f"the {self.target.name} engine failed")
+
+
+def _add_command(commands: tuple[str, ...], turn: Turn) -> tuple[str, ...]:
+    return commands if turn.screened else (*commands, turn.action)
 
 
 class RulesEngine:

@@ -82,7 +82,8 @@ def is_replay_of(target: Target, scenario: Scenario, played: Iterable[Turn], rea
     for played_turn, real_turn in zip(played, real, strict=False):
         if played_turn.ran != real_turn.ran:
             return False
-        if target.equivalent(scenario, played_turn.action, played_history, real_history) != real_turn.action:
+        action = target.replayed_action(played_turn)
+        if target.equivalent(scenario, action, played_history, real_history) != real_turn.action:
             return False
         played_history, real_history = played_history.append(played_turn), real_history.append(real_turn)
     return True

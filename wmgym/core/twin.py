@@ -152,7 +152,7 @@ class TwinEnv(gym.Env[str, str], ABC):
             played: The other env's history before the turn.
             env: This env with its wrappers, if the step should pass through them.
         """
-        command = self.target.equivalent(self.scenario, turn.action, played, self.history)
+        command = self.target.equivalent(self.scenario, self.target.replayed_action(turn), played, self.history)
         if turn.ran:
             self._check_replayable(command)
         was_steered = turn.original.source == STEERED

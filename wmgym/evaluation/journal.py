@@ -87,7 +87,7 @@ class Journal:
         with reraise_as(DataError, f"{path} is damaged"):
             self._settings, self._is_new = json.loads(path.read_bytes()), False
             stored = dict(self._settings)
-            stored["target"] = _upgrade_text_options(stored.get("target"), target)
+            stored["target"] = _upgrade_key(stored.get("target"), target)
             current = {"truth": None} | json.loads(text)  # `wmgym eval` stores the truth only if it is the rules.
             changed = [key for key, value in current.items() if stored.get(key) != value]
             if "fingerprints" not in stored and all(_same_names(key, stored.get(key), settings) for key in changed):
@@ -185,14 +185,14 @@ def _same_names(key: str, stored: Json, settings: Mapping[str, Json]) -> bool:
     return key in ("models", "agents") and [item[0] for item in stored or ()] == [item[0] for item in settings[key]]
 
 
-def _upgrade_text_options(stored_key: Json, target: Target) -> Json:
-    """Older versions stored `-o size=3` as the text "3", and stored no floats. Accept such a key."""
+def _upgrade_key(stored_key: Json, target: Target) -> Json:
+    """Accept a key whose file has moved. Also, older versions stored `-o size=3` as the text "3", and no floats."""
     current_key = target.resume_key()
     if not isinstance(stored_key, dict) or not isinstance(current_key, dict):
         return stored_key
     upgraded = dict(stored_key)
-    if target.edition and stored_key.get("edition") == target.edition and "data" in current_key:
-        upgraded["data"] = current_key["data"]  # The same file may have moved.
+    if target.edition_covers_data and stored_key.get("edition") == target.edition and "data" in current_key:
+        upgraded["data"] = current_key["data"]
     for name, value in vars(target).items():
         if isinstance(value, int | float) and isinstance(stored_key.get(name), str):
             with suppress(ValidationError):

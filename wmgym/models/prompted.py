@@ -33,8 +33,8 @@ class PromptedModel:
         self._shots = _load_shots(options)
         self.prompter = make_prompter(name, target, options, self._shots)
         chat_options = {key: value for key, value in options.items() if key not in PROMPT_OPTIONS}
-        longer = {"max_tokens": target.reply_tokens} if target and target.reply_tokens else {}
-        self._chat = Chat(name, longer | self.prompter.format.settings | chat_options, PROMPT_OPTIONS)
+        defaults: dict[str, Any] = {"max_tokens": target.reply_tokens} if target and target.reply_tokens else {}
+        self._chat = Chat(name, defaults | self.prompter.format.settings | chat_options, PROMPT_OPTIONS)
 
     @property
     def usage(self) -> Usage:

@@ -39,7 +39,7 @@ class Prompter:
         self.format, self._target, self._shots = prompt_format, target, shots
         self._state_template = PromptFile.read(target.prompt).scenario if target and target.prompt else None
         self._keeps_notes = not target or target.keeps_notes
-        self._scenario_cache: dict[str, dict[str, Any]] = {}
+        self._scenario_cache: dict[str | int, tuple[Scenario, dict[str, Any]]] = {}
         self._turn_messages = lru_cache(maxsize=2**16)(self._render_turn)
 
     def question(self, query: Query) -> Question:
@@ -89,8 +89,9 @@ class Prompter:
 
     def _scenario_variables(self, scenario: Scenario) -> dict[str, Any]:
         """Return the template variables that stay the same throughout an episode."""
-        if cached := self._scenario_cache.get(scenario.digest):
-            return cached
+        key = id(scenario) if scenario.tools else scenario.digest  # A digest reads all records of a tool world.
+        if cached := self._scenario_cache.get(key):
+            return cached[1]
         briefing = Briefing(shown=scenario.observation)
         if scenario.state == NO_HIDDEN_STATE:
             briefing = Briefing(hidden="", shown=scenario.observation)
@@ -103,11 +104,13 @@ class Prompter:
             hidden = "" if scenario.state is None else json.dumps(scenario.state, ensure_ascii=False)
         manual = self._target.manual if self._target else ""
         variables = vars(scenario) | {"hidden": hidden, "shown": briefing.shown, "manual": manual}
+        if not briefing.lists_tools:
+            variables["tools"] = ()
         if self.format.outline:
             variables["outline"] = outliner_of(self.format.outline).outline(scenario)[0]
         if len(self._scenario_cache) >= _MAX_CACHED_SCENARIOS:
             self._scenario_cache = {}
-        self._scenario_cache[scenario.digest] = variables
+        self._scenario_cache[key] = scenario, variables
         return variables
 
 

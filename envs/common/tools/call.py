@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from wmgym.core.jsondata import json_items, parse_json, to_json, try_parse_json
 from wmgym.core.records import Json
 
 MAX_CALL_CHARACTERS = 200_000
+ErrorStyle = Literal["json", "text"]
 _ERROR_TEXT = re.compile(r"(?:Error|ERROR|error)\b[^\n]*:")
 _FORM = 'a call is {"name": ..., "arguments": {...}}'
 
@@ -45,9 +46,13 @@ class Call:
         return to_json({"name": self.name, "arguments": self.arguments})
 
 
-def error_reply(message: str) -> str:
-    """Return the reply to a failed call."""
-    return to_json({"error": message})
+def error_reply(message: str, style: ErrorStyle = "json") -> str:
+    """Return the reply to a failed call.
+
+    >>> error_reply("no such order"), error_reply("no such order", "text")
+    ('{"error": "no such order"}', 'Error: no such order')
+    """
+    return f"Error: {message}" if style == "text" else to_json({"error": message})
 
 
 def is_error(reply: Json) -> bool:

@@ -30,10 +30,12 @@ RULES = (
     f'{PATCH_LABEL.strip()} [{{"op": "add", "path": "/notes/7", "value": {{"id": 7}}}}].',
 )
 _TEXT_ERRORS = 'Each action is a tool call, and its answer is the tool\'s result. A call that fails gets "Error: ...".'
-_LEAN_RULES = (
-    "EXAMPLES are real calls of the tool on other records. Keep to their form and their wording.",
-    'RECORDS has the records that the call touches. NOT SHOWN counts the others. For an empty result, write "".',
+LEAN_RULES = (
+    "TOOL defines the tool. EXAMPLES are real calls of it on other records. Keep to their form and their wording.",
+    'RECORDS has the records that the call touches, and "..." stands for more. NOT SHOWN counts the other records.',
+    'For an empty result, write "".',
 )
+"""A scenario with these rules has each tool's definition in the notes, so a prompt need not list the tools."""
 STOP = "###STOP###"
 """A simulated user ends the talk by saying this, as in tau-bench (Yao et al., 2024)."""
 NotesStyle = Literal["full", "lean", "none"]
@@ -45,7 +47,13 @@ User = Callable[[str, Sequence[str]], str]
 
 @dataclass(frozen=True, eq=False)
 class ToolTask:
-    """A task together with its world. It holds all the logic that the two twins share."""
+    """A task together with its world. It holds all the logic that the two twins share.
+
+    Attributes:
+        notes_style: "lean" shows the records that a call touches, and "full" shows 20 of each collection.
+        solved: The records as the task's solution leaves them, if a check needs them.
+        user_knows_task: Whether the simulated user is told the agent's first observation, besides the persona.
+    """
 
     world: World
     task: Task
@@ -53,9 +61,7 @@ class ToolTask:
     _: KW_ONLY
     notes_style: NotesStyle = "full"
     solved: Json = None
-    """The records as the task's solution leaves them, if a check needs them."""
     user_knows_task: bool = True
-    """Whether the simulated user is told the agent's first observation, besides the persona."""
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:
@@ -76,7 +82,7 @@ class ToolTask:
             rules=(
                 _TEXT_ERRORS if self.world.errors == "text" else RULES[0],
                 *RULES[1:],
-                *(_LEAN_RULES if self.notes_style == "lean" else ()),
+                *(LEAN_RULES if self.notes_style == "lean" else ()),
                 *self.world.rules,
             ),
         )
@@ -87,27 +93,29 @@ class ToolTask:
 
     def notes(self, history: History, call: Call, records: Json) -> str:
         """Return what the model is told with a call: the reply's schema, the most relevant records, and any page."""
+        if self.notes_style == "none":
+            return ""
         tool = self.tools[call.name]
         is_declared = tool.reads is not None or tool.writes or tool.lists
         names = dict.fromkeys((*(tool.reads or ()), *(tool.writes or ())) if is_declared else records)
-        if self.notes_style == "none":
-            return ""
+        definition = None
         if self.notes_style == "lean":
+            definition = {"description": tool.description, "parameters": tool.parameters}
             shown, not_shown = touched_records(names, records, self.scenario.state, history, call.arguments)
         else:
             selected = {name: select_records(records.get(name), call) for name in names}
             shown = {name: part for name, (part, _) in selected.items()}
             not_shown = {name: left_out for name, (_, left_out) in selected.items() if left_out}
-        examples = [
-            {"arguments": each.arguments, "reply": _as_data(each.reply)} for each in tool.examples[:_EXAMPLES_SHOWN]
-        ]
+        examples = tool.examples[:_EXAMPLES_SHOWN]
         notes: dict[str, Json] = {
+            "TOOL": definition,
             "RETURNS": tool.returns,
-            "EXAMPLES": examples,
+            "EXAMPLES": [{"arguments": each.arguments, "reply": _as_data(each.reply)} for each in examples],
             "MAY WRITE": list(tool.writes or ()),
             "RECORDS": shown,
+            "NOT SHOWN": not_shown,
+            "PAGE": tool.lists and tool.lists.compute_page(records, call.arguments),
         }
-        notes |= {"NOT SHOWN": not_shown, "PAGE": tool.lists and tool.lists.compute_page(records, call.arguments)}
         return format_notes({label: value for label, value in notes.items() if value})
 
     def local_answer(self, history: History, command: str, records: Json) -> Turn | None:
@@ -129,7 +137,7 @@ class ToolTask:
         return None
 
     def end_if_last(self, history: History, turn: Turn, records: Json) -> Turn:
-        """Return the turn of a tool's call, with the verdict if that tool ends the episode. `records` are from before it."""
+        """Return a call's turn, with the verdict if its tool ends the episode. `records` are from before the call."""
         if not self.tools[Call.parse(turn.action).name].ends or is_failure(turn.observation):
             return turn
         return self._with_ending(history.append(turn), apply_patch(records, turn.patch))
@@ -161,8 +169,7 @@ class ToolTask:
         return None if has_session else self._refuse(command, "not logged in")
 
     def _refuse(self, command: str, message: str) -> Turn:
-        reply = f"Error: {message}" if self.world.errors == "text" else error_reply(message)
-        return Turn(action=command, observation=reply, source="rules")
+        return Turn(action=command, observation=error_reply(message, self.world.errors), source="rules")
 
     def _messages(self, history: History) -> list[str]:
         """Return the agent's and the user's messages so far, in turn."""

@@ -13,8 +13,8 @@ from wmgym.core.hooks import Briefing
 from wmgym.core.records import STEERED, History, Json, Outcome, Prediction, Query, Scenario, Turn
 from wmgym.core.target import Target
 from wmgym.envs.common.tools.aliases import Alias, find_aliases, translate_arguments
-from wmgym.envs.common.tools.call import Call, error_reply, is_error, is_failure
-from wmgym.envs.common.tools.scenario import ToolTask
+from wmgym.envs.common.tools.call import Call, ErrorStyle, error_reply, is_error, is_failure
+from wmgym.envs.common.tools.scenario import LEAN_RULES, NotesStyle, ToolTask
 from wmgym.envs.common.tools.tool import Tool
 
 MAX_REPAIRS = 2
@@ -23,8 +23,12 @@ STEP_PROMPT = Path(__file__).with_name("step.toml")
 """The prompt file for a target whose notes hold everything that a call needs, so that the history can be left out."""
 _PATCH_START = re.compile(r"(?:^|\s)PATCH:?\s*(?:```\w*\s*)?(?=[\[{])")
 _OUTAGE = re.compile(
-    r"timed? ?out|unavailable|rate.?limit|too many requests|try again|failed|\b50[0234]\b\W+[a-z]+ [a-z]", re.IGNORECASE
+    r"timed?[ _-]?out|unavailable|rate.?limit|too many requests|try again|fail(?:ed|ure)|server error|bad gateway"
+    r'|connection (?:reset|refused|lost)|"(?:success|ok)": false|"status": "error"',
+    re.IGNORECASE,
 )
+_MAX_OUTAGE_CHARACTERS = 300
+_COPIED_NOTES = re.compile(r"^(?:RECORDS|NOT SHOWN|MAY WRITE|RETURNS|EXAMPLES) [\[{]", re.MULTILINE)
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 
 
@@ -44,7 +48,8 @@ class ToolTarget(Target):
 
     prompt = Path(__file__).with_name("prompt.toml")
     decides_outcome = True
-    _is_lean = False
+    _notes_style: NotesStyle = "full"
+    _error_style: ErrorStyle = "json"
     mask_patterns: Sequence[str] = (r'(?<=[tT]oken": ")[^"]+', r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
     """Login tokens and UUIDs."""
     manual = 'An action is one tool call, as JSON: {"name": ..., "arguments": {...}}. Call final_answer when done.'
@@ -58,7 +63,7 @@ class ToolTarget(Target):
 
     def briefing(self, scenario: Scenario, prompt: str) -> Briefing:
         """Show no hidden state, because each call's notes have the records that it needs."""
-        return Briefing(hidden="", shown=scenario.observation)
+        return Briefing(hidden="", shown=scenario.observation, lists_tools=LEAN_RULES[0] not in scenario.rules)
 
     def command(self, scenario: Scenario, action: str) -> str:
         """Return the call in canonical form."""
@@ -71,8 +76,12 @@ class ToolTarget(Target):
         try:
             Call.parse(command)
         except ValueError as error:
-            return error_reply(str(error))
+            return error_reply(str(error), self._error_style)
         return None
+
+    def error_observation(self, scenario: Scenario, message: str) -> str:
+        """Return an error in the style of the world's tools."""
+        return error_reply(message, self._error_style)
 
     def normalise(self, observation: str) -> str:
         """Return JSON in canonical form, and other text unchanged."""
@@ -102,39 +111,51 @@ class ToolTarget(Target):
             prediction = yield replace(query, notes=(notes + complaint).lstrip(), seed=query.seed + repairs)
             try:
                 observation, patch = _parse_prediction(tool_task, tool_task.tools[call.name], prediction, records)
+                if not prediction.verbatim:
+                    self.check_reply(observation)
             except ValueError as error:
                 validation_error = str(error)
             else:
                 valid = replace(prediction, observation=observation, patch=patch, outcome=Outcome.ONGOING)
                 turn = replace(valid.as_turn(query.action), notes=notes, repairs=repairs)
-                if (query.scenario.steering or query.pin) and self._tells_of_failure(turn):
+                is_steered = (query.scenario.steering or query.pin) and not prediction.verbatim
+                if is_steered and self._tells_of_failure(call, turn):
                     return replace(turn, source=STEERED)
                 return tool_task.end_if_last(query.history, turn, records)
         cause = f"{validation_error}; its last reply was {short_repr(prediction.observation)}"
         raise ModelError(f"the model gave no valid reply to {call.name} in {MAX_REPAIRS + 1} tries: {cause}")
 
-    def _tells_of_failure(self, turn: Turn) -> bool:
-        """Steering can ask for any wording, so this looks for more than the world's own style of error."""
-        return not turn.patch and (
-            self.is_refusal(turn.observation)
-            or (len(turn.observation) < 300 and _OUTAGE.search(turn.observation) is not None)
-        )
+    def check_reply(self, observation: str) -> None:
+        """Raise `ValueError` if no tool could give this reply. The model sees the error in its next attempt."""
+        if _COPIED_NOTES.search(observation):
+            raise ValueError("it repeats the notes; write only the result")
 
-    def set_notes(self, notes: object, *, default: str) -> None:
+    def _tells_of_failure(self, call: Call, turn: Turn) -> bool:
+        """Steering can ask for any wording, so this looks for more than the world's own style of error."""
+        if turn.patch:
+            return False
+        if self.is_refusal(turn.observation):
+            return True
+        # A reply that only repeats the agent's words must not keep its call out of the replay.
+        arguments = jsondata.to_json(list(call.arguments.values())).casefold()
+        words = _OUTAGE.findall(turn.observation) if len(turn.observation) < _MAX_OUTAGE_CHARACTERS else []
+        return any(word.casefold() not in arguments for word in words)
+
+    def set_notes(self, notes: object) -> None:
         """Apply the option `notes`. Lean notes leave the history, and allow a language model longer replies."""
-        if (notes or default) not in ("lean", "full"):
+        if notes not in ("lean", "full"):
             raise ConfigError(f"notes must be 'lean' or 'full', got {short_repr(notes)}")
-        self._is_lean = (notes or default) == "lean"
+        self._notes_style = "lean" if notes == "lean" else "full"
 
     @property
     def keeps_notes(self) -> bool:  # type: ignore[override]
         """Whether a language model goes on seeing the notes of earlier steps."""
-        return not self._is_lean
+        return self._notes_style != "lean"
 
     @property
     def reply_tokens(self) -> int | None:  # type: ignore[override]
         """The default `max_tokens` of a language model."""
-        return LEAN_REPLY_TOKENS if self._is_lean else None
+        return None if self.keeps_notes else LEAN_REPLY_TOKENS
 
     def notes(self, query: Query, call: Call, records: Json) -> str:
         """Return what the sim's model is told with a call."""
@@ -157,11 +178,23 @@ class ToolTarget(Target):
 
     def equivalent(self, scenario: Scenario, command: str, played: History, real: History) -> str:
         """Return the call with the real ids and tokens in place of the values that the model made up."""
-        aliases = self.aliases(scenario, zip(played, real, strict=False))
+        aliases = self._aliases_so_far(scenario, played, real)
         if not aliases or self.screen(command):
             return command
         call = Call.parse(command)
         return str(Call(call.name, translate_arguments(call.arguments, aliases)))
+
+    def _aliases_so_far(self, scenario: Scenario, played: History, real: History) -> list[Alias]:
+        """Each step of a replay keeps its aliases with the real history, so that the next step adds only its own."""
+        length = min(len(played), len(real))
+        played, real = played.prefix(length), real.prefix(length)
+        known: dict[str, list[Alias]] = real.fold(Alias, dict, lambda *_: {})
+        if length and played.digest not in known:
+            known_before: dict[str, list[Alias]] = real.prefix(length - 1).fold(Alias, dict, lambda *_: {})
+            earlier = known_before.get(played.prefix(length - 1).digest)
+            pairs = zip(played, real, strict=True) if earlier is None else [(played.last, real.last)]
+            known[played.digest] = (earlier or []) + self.aliases(scenario, pairs)
+        return known.get(played.digest, [])
 
 
 def _parse_prediction(
@@ -171,8 +204,6 @@ def _parse_prediction(
     text = prediction.observation
     if prediction.verbatim:
         return text, prediction.patch
-    if task.notes_style == "lean" and text.strip() == '""' and not prediction.patch:
-        return "", ()
     patch_texts: list[str] = []
     if jsondata.try_parse_json(text) is jsondata.NOT_JSON:
         text, *patch_texts = _PATCH_START.split(text, maxsplit=1)
@@ -189,12 +220,13 @@ def _parse_prediction(
     if not isinstance(patch, list):
         raise ValueError("the patch is not a list")
     reply = jsondata.try_parse_json(text)
+    if task.notes_style == "lean" and isinstance(reply, str):  # EXAMPLES quote a text, and "" is the empty result.
+        text, reply = reply, jsondata.try_parse_json(reply)
     failed = is_error(reply) or (task.world.errors == "text" and is_failure(text.strip()))
     if tool.reply and not failed:
         validation_error = "it is not valid JSON" if reply is jsondata.NOT_JSON else tool.reply.validation_error(reply)
-        if validation_error and tool.reply.validation_error(
-            text.strip()
-        ):  # A tool that returns a string does not quote it.
+        # A tool that returns a string does not quote it.
+        if validation_error and tool.reply.validation_error(text.strip()):
             raise ValueError(f"the result does not fit RETURNS: {validation_error}")
     if patch and (failed or tool.read_only):
         raise ValueError("a call that fails or only reads has no patch")

@@ -1,10 +1,13 @@
 """Finding what a real tool changed, at a cost that does not grow with the records.
 
-A large collection is handed to the tools as dicts and lists that note which record a write went to.
+A large collection is handed to the tools as dicts and lists that log which record a write went to. C code such as
+`heapq` writes to a list without calling its methods. So the collection also logs which records it has handed out, and
+an audit compares those records when an episode ends.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, SupportsIndex
 
@@ -12,63 +15,141 @@ from wmgym.core.jsondata import make_patch
 from wmgym.core.records import Json
 from wmgym.envs.common.tools.world import copy_as_json
 
-_LARGE = 2000
+_LARGE = 300
 """A collection with more values than this is tracked. A smaller one is compared after each call."""
-_EVERY_RECORD = object()
-_DICT_WRITES = ("__setitem__", "__delitem__", "pop", "setdefault", "__ior__", "clear", "popitem", "update")
-_LIST_WRITES = ("__setitem__", "__delitem__", "__iadd__", "__imul__", "append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort")  # fmt: skip
-_BY_KEY = _DICT_WRITES[:4]
+_MISSING = object()
+_Keys = dict[Any, None]
+"""A set that keeps its order."""
+
+_KEYED_WRITES = ("__setitem__", "__delitem__", "pop", "setdefault")
+_DICT_WRITES = (*_KEYED_WRITES, "__ior__", "clear", "popitem", "update")
+_LIST_EDITS = ("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort")
+_LIST_WRITES = ("__setitem__", "__delitem__", "__iadd__", "__imul__", *_LIST_EDITS)
+
+
+@dataclass
+class _Log:
+    """What the tools have done to one collection since it was restored.
+
+    Attributes:
+        written: The keys of the records that were written. They may now hold plain dicts and lists, which log nothing.
+        recent: The keys that were written since the last comparison.
+        fetched: The keys of the records that were looked up.
+        scanned: Whether all records may have been handed out.
+        rewritten: Whether the collection was changed in a way that may affect any record.
+        reordered: Whether a record was taken out, so that putting it back would change the order.
+    """
+
+    has_lists: bool = False
+    written: _Keys = field(default_factory=dict)
+    recent: _Keys = field(default_factory=dict)
+    fetched: _Keys = field(default_factory=dict)
+    scanned: bool = False
+    rewritten: bool = False
+    reordered: bool = False
+
+    def write(self, key: object) -> None:
+        self.written[key] = self.recent[key] = None
+
+    def clear(self) -> None:
+        self.written, self.recent, self.fetched = {}, {}, {}
+        self.scanned = self.rewritten = self.reordered = False
 
 
 class _Dict(dict[Any, Any]):
     """`record` is the key of the record that it is a part of, or `None` for the collection itself."""
 
-    __slots__ = ("record", "written")
+    __slots__ = ("log", "record")
+    log: _Log
+    record: object
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return dict, (), None, None, iter(self.items())
 
 
 class _List(list[Any]):
-    __slots__ = ("record", "written")
+    __slots__ = ("log", "record")
+    log: _Log
+    record: object
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return list, (), None, iter(self)
 
 
-def _noting(base: type, name: str) -> Callable[..., Any]:
-    def write(self: Any, *arguments: Any, **keywords: Any) -> Any:
-        if self.record is not None:
-            self.written[self.record] = None
-        elif base is dict and name in _BY_KEY and type(arguments[0]) is str:
-            self.written[arguments[0]] = None
-        else:
-            self.written[len(self) if name == "append" else _EVERY_RECORD] = None
-        return getattr(base, name)(self, *arguments, **keywords)
+class _Collection(_Dict):
+    __slots__ = ()
 
-    return write
+    def __iter__(self) -> Iterator[Any]:
+        return dict.__iter__(self)  # With this override, `dict(self)` fetches each record by its key.
 
 
-for _tracked, _base, _names in ((_Dict, dict, _DICT_WRITES), (_List, list, _LIST_WRITES)):
-    for _name in _names:
-        setattr(_tracked, _name, _noting(_base, _name))
+def _log_write(container: Any, name: str, arguments: tuple[Any, ...]) -> None:
+    log = container.log
+    if container.record is not None:
+        log.write(container.record)
+    elif name == "append":
+        log.write(len(container))
+    elif isinstance(container, dict) and name in _KEYED_WRITES and type(arguments[0]) is str:
+        log.write(arguments[0])
+        log.reordered |= name in ("__delitem__", "pop")
+    else:
+        log.rewritten = True
 
 
-def _track(value: Json, written: dict[object, None], record: object) -> Json:
-    if type(value) is dict:
-        copy: Any = _Dict(
-            {key: _track(member, written, key if record is None else record) for key, member in value.items()}
-        )
+def _log_fetch(collection: Any, _: str, arguments: tuple[Any, ...]) -> None:
+    collection.log.fetched[arguments[0]] = None
+
+
+def _log_scan(collection: Any, *_: object) -> None:
+    collection.log.scanned = True
+
+
+def _add_logging(cls: type, names: Iterable[str], log_call: Callable[[Any, str, tuple[Any, ...]], None]) -> None:
+    def with_logging(name: str) -> Callable[..., Any]:
+        inherited = getattr(cls, name)
+
+        def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+            if hasattr(self, "log"):  # A container that a tool made with `type(record)()` has none.
+                log_call(self, name, arguments)
+            return inherited(self, *arguments, **keywords)
+
+        return method
+
+    for name in names:
+        setattr(cls, name, with_logging(name))
+
+
+_add_logging(_Dict, _DICT_WRITES, _log_write)
+_add_logging(_List, _LIST_WRITES, _log_write)
+_add_logging(_Collection, ("__getitem__", "get"), _log_fetch)
+_add_logging(_Collection, ("values", "items", "copy", "__or__", "__ror__"), _log_scan)
+
+
+def _track(value: Json, log: _Log, record: object) -> Json:
+    """Return a copy that logs its writes."""
+    copy: _Dict | _List
+    if type(value) is dict and record is None:
+        copy = _Collection({key: _track(member, log, key) for key, member in value.items()})
+    elif type(value) is dict:
+        copy = _Dict({key: _track(member, log, record) for key, member in value.items()})
     elif type(value) is list:
-        copy = _List([_track(item, written, index if record is None else record) for index, item in enumerate(value)])
+        copy = _List([_track(item, log, index if record is None else record) for index, item in enumerate(value)])
+        log.has_lists = True
     else:
         return value
-    copy.record, copy.written = record, written
+    copy.record, copy.log = record, log
     return copy
 
 
 class RecordTracker:
-    """Makes the copies of the records that one backend works on."""
+    """Makes the copies of the records that one backend works on, and finds what the tools changed in them.
+
+    >>> tracker, records = RecordTracker(), {"notes": {"1": "Buy tea."}}
+    >>> live = tracker.fresh_copy(records)
+    >>> del live["notes"]["1"]
+    >>> list(tracker.changes(records, live))
+    [{'op': 'remove', 'path': '/notes/1'}]
+    """
 
     def __init__(self) -> None:
         self._copies: dict[str, tuple[Json, Json]] = {}
@@ -79,66 +160,101 @@ class RecordTracker:
         self._copies = {name: (records[name], copy) for name, copy in copies.items()}
         return {name: copies[name] if name in copies else deepcopy(value) for name, value in records.items()}
 
-    def changes(self, before: Json, live: Json, *, thorough: bool = False) -> Iterator[Json]:
+    def changes(self, before: Json, live: Json, *, audit: bool = False) -> Iterator[Json]:
         """Yield the patch from `before` to the tools' records.
 
         Args:
-            thorough: Compare every record. C code such as `heapq` can write to a list without calling its methods.
+            before: The records that `fresh_copy` was given, with all patches that this method has yielded since.
+            audit: Also look for writes that were not logged.
         """
         if not (isinstance(live, dict) and live.keys() == before.keys()):
             yield from make_patch(before, copy_as_json(live))
             return
         for name, old in before.items():
-            new, (_, copy) = live[name], self._copies.get(name, (None, None))
-            if copy is not None and new is copy and not thorough and _EVERY_RECORD not in copy.written:
-                yield from _changed_records(name, old, new, list(copy.written))
-            elif not _is_large(old) or old != new:
-                if (
-                    type(old) is dict
-                    and isinstance(new, dict)
-                    and _is_large(old)
-                    and all(type(key) is str for key in new)
-                ):
-                    yield from _changed_records(name, old, new, list({**old, **new}))
-                else:
-                    yield from make_patch(old, copy_as_json(new), (name,))
+            new, (_, copy) = live[name], self._copies.get(name, (None, _MISSING))
+            if new is copy and audit:
+                _audit(old, copy)
+            if new is copy and type(old) is type(self._copies[name][0]) and not copy.log.rewritten:
+                recent, copy.log.recent = copy.log.recent, {}
+                keys = [key for key in copy.log.written if key in recent or _at(old, key) != _at(new, key)]
+                yield from _changed_records(name, old, new, keys)
+            else:
+                if copy is not _MISSING:
+                    copy.log.rewritten = True  # If the tools put the copy back, its log does not say what differs.
+                yield from _compare(name, old, new)
 
     def _restore(self, name: str, initial: Json) -> Json:
         source, copy = self._copies.get(name, (None, None))
-        if source is not initial or _EVERY_RECORD in copy.written:
-            return _track(initial, {}, None)
-        written = list(copy.written)
+        if source is initial:
+            _audit(initial, copy)
+        if source is not initial or copy.log.rewritten:
+            return _track(initial, _Log(), None)
+        log = copy.log
         if type(initial) is list:
             del copy[len(initial) :]
-        for key in written:
-            if key < len(initial) if type(initial) is list else key in initial:
-                copy[key] = _track(initial[key], copy.written, key)
+        for key in list(log.written):
+            if (record := _at(initial, key)) is not _MISSING:
+                copy[key] = _track(record, log, key)
             elif type(initial) is dict:
-                copy.pop(key, None)
-        if type(initial) is dict and written and list(copy) != list(initial):
-            in_order = {key: copy[key] for key in initial}
+                dict.pop(copy, key, None)
+        if log.reordered:
+            in_order = {key: _at(copy, key) for key in initial}
             copy.clear()
             copy.update(in_order)
-        copy.written.clear()
+        log.clear()
         return copy
+
+
+def has_large_collection(records: Json) -> bool:
+    """Return whether a tracker would track any of these records."""
+    return any(map(_is_large, records.values()))
+
+
+def _audit(expected: Json, copy: Json) -> None:
+    """Log the writes that were missed. Only the records that the tools were handed can have any."""
+    log = copy.log
+    if log.rewritten or not log.has_lists:
+        return
+    if isinstance(copy, list):
+        keys: Iterable[Any] = range(max(len(expected), len(copy)))
+    else:
+        keys = list(copy if log.scanned else log.fetched)
+    for key in keys:
+        if _at(expected, key) != _at(copy, key):
+            log.write(key)
+
+
+def _at(collection: Json, key: Any) -> Json:
+    """Return a record without logging it, or `_MISSING`."""
+    if isinstance(collection, dict):
+        return dict.get(collection, key, _MISSING)
+    return collection[key] if key < len(collection) else _MISSING
+
+
+def _compare(name: str, old: Json, new: Json) -> Iterator[Json]:
+    """Yield the patch for a collection that has no usable log."""
+    is_large = _is_large(old)
+    if old == new and (is_large or repr(old) == repr(new)):  # To Python, 1 equals True.
+        return
+    if is_large and type(old) is dict and isinstance(new, dict) and all(type(key) is str for key in new):
+        keys = [key for key in old | dict.fromkeys(new) if _at(old, key) != _at(new, key)]
+        yield from _changed_records(name, old, new, keys)
+    else:
+        yield from make_patch(old, copy_as_json(new), (name,))
 
 
 def _changed_records(name: str, old: Json, new: Json, keys: list[Any]) -> Iterator[Json]:
     for key in sorted(keys) if type(old) is list else keys:
-        before, after = (
-            {str(key): each[key]} if (key < len(each) if type(old) is list else key in each) else {}
-            for each in (old, new)
-        )
-        if before != after:
-            yield from make_patch(before, copy_as_json(after), (name,))
+        before, after = ({} if (record := _at(each, key)) is _MISSING else {str(key): record} for each in (old, new))
+        yield from make_patch(before, copy_as_json(after), (name,))
 
 
 def _is_large(collection: Json) -> bool:
-    """Estimate the number of values from the first records."""
-    if not isinstance(collection, dict | list) or not collection:
+    """Estimate the number of values from the first record."""
+    if not isinstance(collection, dict | list) or len(collection) <= 16:
         return False
-    first = list(islice(collection.values() if isinstance(collection, dict) else collection, 1))
-    return len(collection) > _LARGE or (len(collection) > 16 and len(collection) * _count_values(first) > _LARGE)
+    [first] = islice(collection.values() if isinstance(collection, dict) else collection, 1)
+    return len(collection) * _count_values(first) > _LARGE
 
 
 def _count_values(value: Json) -> int:

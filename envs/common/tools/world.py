@@ -17,6 +17,7 @@ from wmgym.core import jsondata
 from wmgym.core.errors import ConfigError, DataError, reraise_as, short_repr
 from wmgym.core.records import Json
 from wmgym.envs.common.tools import openapi
+from wmgym.envs.common.tools.call import ErrorStyle
 from wmgym.envs.common.tools.tool import FINAL_ANSWER, MESSAGE_USER, StrictModel, Tool
 
 MAX_FILE_BYTES = 64 * 2**20
@@ -43,12 +44,14 @@ class Evidence(NamedTuple):
         said: The agent's messages to the user.
         solved: The records as the task's solution leaves them.
         ignored: The collections that may always change.
+        may_change: The paths that may differ from the solution. `Task.judge` sets them.
     """
 
     answer: Json = None
     said: Sequence[str] = ()
     solved: Json = None
     ignored: Sequence[str] = ()
+    may_change: Sequence[jsondata.JsonPath] = ()
 
 
 class Assertion(StrictModel):
@@ -62,7 +65,7 @@ class Assertion(StrictModel):
     matching: dict[str, Any] = {}
     answer: Any = None
     holds: Callable[[Json], bool] | None = None
-    said: str | None = Field(default=None, min_length=1)
+    said: str = Field(default="", pattern=r"[^\s,]")
     like_solution: Literal[True] | tuple[dict[str, Any], ...] | None = None
 
     @model_validator(mode="before")
@@ -76,6 +79,8 @@ class Assertion(StrictModel):
             forms = "`path` and `equals`, `absent`, `added` (with `matching`), `answer`, `said` or `like_solution`"
             raise ValueError(f"a check must have {forms}")
         if "like_solution" in check:
+            if not (check["like_solution"] is True or isinstance(check["like_solution"], list | tuple)):
+                raise ValueError("`like_solution` must be true, or the JSON Patch that the solution makes")
             return {"name": "like the solution"} | check
         for key in check.keys() & {"path", "absent"}:
             jsondata.parse_pointer(check[key])
@@ -89,16 +94,9 @@ class Assertion(StrictModel):
             with reraise_as(ConfigError, f"check {self.name!r} failed"):
                 return bool(self.holds(after)), [()]
         if self.like_solution is not None:
-            differences = (jsondata.parse_pointer(step["path"]) for step in jsondata.make_patch(evidence.solved, after))
-            return all(path[0] in evidence.ignored for path in differences), [()]
+            return _differs_only_under(evidence.solved, after, evidence.may_change), [()]
         if self.said:
-            texts = (
-                *evidence.said,
-                evidence.answer
-                if isinstance(evidence.answer, str)
-                else jsondata.to_json(evidence.answer) * (evidence.answer is not None),
-            )
-            return any(self.said.lower().replace(",", "") in text.lower().replace(",", "") for text in texts), []
+            return _was_said(self.said, evidence), []
         if self.added:
             old_records = jsondata.json_items(before.get(self.added))
             for key, record in jsondata.json_items(after.get(self.added)).items():
@@ -122,6 +120,19 @@ class Assertion(StrictModel):
             jsondata.json_equal(jsondata.json_items(record).get(key, _MISSING), value)
             for key, value in self.matching.items()
         )
+
+
+def _differs_only_under(first: Json, second: Json, prefixes: Sequence[jsondata.JsonPath]) -> bool:
+    paths = (jsondata.parse_pointer(operation["path"]) for operation in jsondata.make_patch(first, second))
+    return all(any(path[: len(prefix)] == prefix for prefix in prefixes) for path in paths)
+
+
+def _was_said(words: str, evidence: Evidence) -> bool:
+    """Search the messages and the final answer. As in tau-bench, case and commas are ignored, so 1,250 has 1250."""
+    texts, answer = list(evidence.said), evidence.answer
+    if answer is not None:
+        texts.append(answer if isinstance(answer, str) else jsondata.to_json(answer))
+    return any(words.lower().replace(",", "") in text.lower().replace(",", "") for text in texts)
 
 
 def _is_same_answer(answer: Json, expected: Json) -> bool:
@@ -166,6 +177,19 @@ class Task(StrictModel):
             for number, check in enumerate(checks, start=1)
         )
 
+    @model_validator(mode="after")
+    def _check_solution(self) -> Task:
+        if sum(check.like_solution is not None for check in self.checks) > 1:
+            raise ValueError("a task can have only one `like_solution` check")
+        if self.like_solution is True and "solution" not in self.model_fields_set:
+            raise ValueError("the check `like_solution: true` needs the task's `solution`")
+        return self
+
+    @property
+    def like_solution(self) -> Literal[True] | tuple[Json, ...] | None:
+        """The value of the check `like_solution`, or `None` if the task has no such check."""
+        return next((check.like_solution for check in self.checks if check.like_solution is not None), None)
+
     def judge(self, before: Json, after: Json, evidence: Evidence) -> tuple[dict[str, bool], float]:
         """Return each check's result by name, and the credit.
 
@@ -173,6 +197,7 @@ class Task(StrictModel):
         """
         verdicts = dict.fromkeys((check.name for check in self.checks), False)
         allowed = [*map(jsondata.parse_pointer, self.may_change), *((name,) for name in evidence.ignored)]
+        evidence = evidence._replace(may_change=tuple(allowed))
         claimed: set[jsondata.JsonPath] = set()
         # Each `added` check needs a separate new record, so the most specific check chooses first.
         for check in sorted(self.checks, key=lambda check: -len(check.matching)):
@@ -180,8 +205,7 @@ class Task(StrictModel):
             allowed += paths
             if check.added:
                 claimed.update(paths)
-        changed = (jsondata.parse_pointer(operation["path"]) for operation in jsondata.make_patch(before, after))
-        verdicts[NO_OTHER_CHANGES] = all(any(path[: len(prefix)] == prefix for prefix in allowed) for path in changed)
+        verdicts[NO_OTHER_CHANGES] = () in allowed or _differs_only_under(before, after, allowed)
         if not self.checks:
             return verdicts, 0.0
         failed = len(verdicts) - sum(verdicts.values())
@@ -208,7 +232,7 @@ class World(StrictModel):
     rules: tuple[str, ...] = ()
     login: Login | None = None
     real: str | None = None
-    errors: Literal["json", "text"] = "json"
+    errors: ErrorStyle = "json"
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any], source: str, folder: Path = Path()) -> Self:

@@ -131,3 +131,26 @@ def test_without_bubblewrap_no_code_runs(monkeypatch):
 def test_a_cell_may_be_fenced_or_indented(sim, cell):
     sim.reset(seed=0)
     assert sim.step(cell)[0].strip() == "1"
+
+
+class FlakyClerk(Clerk):
+    """Follows the directive that the first write times out."""
+
+    steerable = True
+
+    def answer(self, query):
+        if "update_note" in query.action and not any("timed out" in turn.observation for turn in query.history):
+            return wmgym.Prediction(observation='{"error": "timed out", "status": 504}')
+        return super().answer(query)
+
+
+@pytest.mark.parametrize(("tries", "reward"), [(1, 0.0), (2, 1.0)])
+def test_a_call_that_steering_failed_is_not_run_when_its_cell_is_replayed(real, tries, reward):
+    *start, update, finish = play(gym.make(SIM, actions="code", model=Clerk()), PIN).actions
+    sim = gym.make(SIM, actions="code", model=FlakyClerk(), steering="The first update times out.")
+    env = StateCheckReward(sim, real=real)
+    env.reset(options={"task": PIN})
+    retrying = f"for _ in range({tries}):\n    try:\n        {update}\n    except Exception:\n        pass"
+    *_, info = [env.step(cell) for cell in (*start, retrying, finish)][-1]
+    assert [call.source for call in sim.unwrapped.history.since(len(start))[0].calls] == ["steered", "model"][:tries]
+    assert (float(info["success"]), info["reward_source"]) == (reward, "real")

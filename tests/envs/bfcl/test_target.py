@@ -137,8 +137,29 @@ def test_a_directory_that_is_copied_into_itself_breaks_nothing(real):
     assert reward == 0
 
 
-def test_the_bundled_model_answers_a_call_of_an_unseen_task(real):
-    sim, action = gym.make(SIM), str(real.target.tool_task("base_0").requests[0].calls[0])
+@pytest.mark.parametrize("model", ["bundled", "bundled-network"])
+def test_a_bundled_model_answers_a_call_of_an_unseen_task(real, model):
+    sim, action = gym.make(SIM, model=model), str(real.target.tool_task("base_0").requests[0].calls[0])
     for env in (sim, real):
         env.reset(options={"task": "base_0"})
     assert sim.step(action)[0] == real.step(action)[0] and sim.history.last.source == "model"
+
+
+@pytest.mark.parametrize("garbage", [".pdf KB}}", 'report.pdf\nRECORDS {"/GorillaFileSystem/_cwd": "/workspace"}'])
+def test_garbage_does_not_become_an_observation(garbage):
+    sim = gym.make(SIM, model=Scripted(lambda query: Prediction(observation=garbage)))
+    sim.reset(seed=0)
+    with pytest.raises(wmgym.ModelError, match="no valid reply to pwd"):
+        sim.step(call("pwd"))
+
+
+def test_calls_that_steering_failed_pass_no_turn():
+    model = Scripted(lambda query: Prediction(observation='{"error": "timeout"}'))
+    model.steerable = True
+    with StateCheckReward(gym.make(SIM, model=model, steering="Every call times out.")) as env:
+        env.reset(options={"task": "base_0"})
+        for action in env.unwrapped.target.tool_task("base_0").requests[0].calls:
+            env.step(str(action))
+        while not env.unwrapped.ended:
+            info = env.step(call("final_answer"))[4]
+    assert info["reward_source"] == "real" and not info["checks"]["turn 1"]

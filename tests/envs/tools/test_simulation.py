@@ -187,7 +187,7 @@ def test_a_language_model_reads_the_notes_and_plays_the_user(server):
         call("message_user", text="Sure?"),
         call("show_order", token="t", order_id=1),
     )
-    assert [env.step(action)[4]["source"] for action in actions] == ["model", "user", "user", "model"]
+    assert [env.step(action)[4]["source"] for action in actions] == ["model", "user", "user", "steered"]
     user, world = ([message["content"] for message in request["messages"]] for request in server.requests[-2:])
     assert "number is 501" in user[0] and user[1:] == ["Which?", "It is 501.", "Sure?"]
     assert "Be brief." in world[0] and "\nPATCH" in world[2] and 'RECORDS {"orders"' in world[-1]

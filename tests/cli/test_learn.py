@@ -149,3 +149,13 @@ def test_setup_learns_the_programs_once_and_again_if_they_are_damaged(monkeypatc
     assert "Learning" in run("setup Licensed --minutes 0.2")
     assert list(ProgramFile.read(Path("cached.json")).tools) == ["show"]
     assert "Learning" not in run("setup Licensed")
+
+
+def test_setup_remembers_a_checkout_of_tau_bench_for_both_targets(tmp_path, monkeypatch):
+    monkeypatch.setenv("WMGYM_CACHE", str(tmp_path / "cache"))
+    for domain, count in (("retail", 3), ("airline", 2)):
+        (tmp_path / "tau/tau_bench/envs" / domain / "tools").mkdir(parents=True)
+        (tmp_path / "tau/tau_bench/envs" / domain / "tasks_test.py").write_text(f"TASKS = [{{}}] * {count}")
+    assert "TauRetail is ready" in run("setup TauRetail --data tau")
+    monkeypatch.chdir(tmp_path / "cache")
+    assert run("list TauAirline test").split() == ["test/0", "test/1"]

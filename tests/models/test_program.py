@@ -197,5 +197,5 @@ def test_a_world_without_programs_says_how_to_get_them(world, tmp_path, monkeypa
     with pytest.raises(wmgym.ConfigError, match="`wmgym learn` makes a program file"):
         start(world, "bundled")
     monkeypatch.setenv("WMGYM_CACHE", str(tmp_path))
-    with pytest.raises(wmgym.ConfigError, match="`wmgym setup AppWorld` learns"):
+    with pytest.raises(wmgym.ConfigError, match="not been learned yet; run `wmgym setup AppWorld`"):
         wmgym.load_model("bundled", target="AppWorld")

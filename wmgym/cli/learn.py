@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -12,7 +13,7 @@ from wmgym.cli import options
 from wmgym.cli.loaders import ModelOptions, parse_options, show_usage
 from wmgym.cli.terminal import console, metric_table, print_line, progress_bars
 from wmgym.core.episode import read_episodes
-from wmgym.core.errors import ConfigError, check_int
+from wmgym.core.errors import ConfigError, check_int, reraise_as
 from wmgym.core.target import Target
 from wmgym.programs.program import ProgramFile, ToolProgram
 from wmgym.programs.pseudocode import LEGEND, format_program
@@ -51,6 +52,8 @@ def learn(
     if model_options and not writer:
         raise ConfigError("--model-option is for the model of --writer; pass --writer, or leave it out")
     options.check_overwrite(out, [*(file or ()), Path(target)], force=force)
+    with reraise_as(ConfigError, f"cannot write {out}"):  # Fail now, not after the search.
+        TemporaryFile(dir=out.parent).close()
     with closing(options.build_target(target, data, settings)) as world:
         author = Writer(writer, parse_options("--model-option", model_options)) if writer else None
         learned = run_learner(world, minutes, seed, file or ())

@@ -51,9 +51,9 @@ def load_model(model: str | WorldModel, *, target: str | Target | None = None, *
 
 
 def builtin_models(target: Target) -> list[str]:
-    """Return the strings of the models that come with a target."""
+    """Return the strings of the models that come with a target, or that `wmgym setup` makes for it."""
     available = {
-        "bundled": target.bundled_programs or target.bundled,
+        "bundled": target.bundled_programs or target.bundled or target.wants_programs(),
         "bundled-network": target.bundled_programs and target.bundled,  # Otherwise it is the same as "bundled".
         "bundled-diffusion": target.bundled_diffusion,
         "rules": target.rules,
@@ -160,12 +160,9 @@ def _check_model(model: object, description: str) -> WorldModel:
 def _no_such_model(model: str, target: Target | None) -> ConfigError:
     if model in _BUILTIN_MODELS and target is None:
         return ConfigError(f"model {model!r} belongs to a target; pass target=")
+    if target and model == "bundled" and target.wants_programs():
+        return ConfigError(f"{target.name}'s bundled model has not been learned yet; run `wmgym setup {target.name}`")
     builtin = builtin_models(target) if target else _BUILTIN_MODELS
     problem = f"{target.name} has no model" if target and model in _BUILTIN_MODELS else "unknown model"
-    hint = ""
-    if target and model == "bundled":
-        if target.wants_programs():
-            hint = f"; `wmgym setup {target.name}` learns the bundled model"
-        elif target.decides_outcome:
-            hint = "; `wmgym learn` makes a program file"
+    hint = "; `wmgym learn` makes a program file" if target and target.decides_outcome and model == "bundled" else ""
     return ConfigError(f"{problem} {short_repr(model)}; choose from {', '.join([*builtin, *MODEL_FORMS])}{hint}")

@@ -159,7 +159,7 @@ class ProgramFile:
 
     def _to_bytes(self) -> bytes:
         head = json.dumps({"program_version": VERSION, "target": self.target, "text_errors": self.text_errors})
-        lines = (f"{json.dumps(name)}:{_to_json(program)}" for name, program in self.tools.items())
+        lines = (f"{json.dumps(name)}:{_to_json(program)}" for name, program in sorted(self.tools.items()))
         return (head.removesuffix("}") + ', "tools": {\n' + ",\n".join(lines) + "\n}}\n").encode()
 
 

@@ -245,7 +245,7 @@ class _Printer:
         if operator == "const":
             return _shorten(json.loads(parts[0]))
         if operator == "var":
-            return _VARIABLE_NAMES.get(parts[0], parts[0])
+            return str(_VARIABLE_NAMES.get(parts[0], parts[0]))
         if operator == "get":
             return self._render_member(*parts)
         if operator == "after":

@@ -116,8 +116,8 @@ class _Block(torch.autograd.Function):
     def forward(
         ctx: Any, inputs: Tensor, attention: _Attention, prepare: Callable[[Floats], Operand], *parameters: Tensor
     ) -> Tensor:
-        hidden, *weights = (tensor.numpy(force=True) for tensor in (inputs, *parameters))
-        weights = [weight[None] if weight.ndim == 1 else prepare(weight) for weight in weights]
+        hidden, *arrays = (tensor.numpy(force=True) for tensor in (inputs, *parameters))
+        weights: list[Any] = [weight[None] if weight.ndim == 1 else prepare(weight) for weight in arrays]
         attention_scale, qkv_weight, out_weight, mlp_scale, gate_up_weight, down_weight = weights
         epsilon = attention.config.rms_norm_eps
         qkv_inputs = prepare(kernels.rms_norm(hidden, attention_scale, epsilon))

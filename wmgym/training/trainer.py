@@ -314,7 +314,7 @@ def _read_samples(files: Sequence[Path], size: int) -> dict[str, list[Episode]]:
 def _find_bundled(files: Sequence[Path], base: str) -> Path:
     target, *_ = _read_samples(files, 1)
     if not (folder := bundled_folders(make_target(target)).get(base)):
-        raise ConfigError(f"{target} has no {base} model; pass a folder as base (--base)")
+        raise ConfigError(f"{target} has no {base} network to train; pass a folder as base (--base)")
     return folder
 
 

@@ -32,8 +32,9 @@ class _Log:
     """What the tools have done to one collection since it was restored.
 
     Attributes:
-        written: The keys of the records that were written. They may now hold plain dicts and lists, which log nothing.
+        written: The keys of the records that were written.
         recent: The keys that were written since the last comparison.
+        watched: The keys of the records that were given a new dict or list, whose writes are not logged for them.
         fetched: The keys of the records that were looked up.
         scanned: Whether all records may have been handed out.
         rewritten: Whether the collection was changed in a way that may affect any record.
@@ -43,6 +44,7 @@ class _Log:
     has_lists: bool = False
     written: _Keys = field(default_factory=dict)
     recent: _Keys = field(default_factory=dict)
+    watched: _Keys = field(default_factory=dict)
     fetched: _Keys = field(default_factory=dict)
     scanned: bool = False
     rewritten: bool = False
@@ -52,7 +54,7 @@ class _Log:
         self.written[key] = self.recent[key] = None
 
     def clear(self) -> None:
-        self.written, self.recent, self.fetched = {}, {}, {}
+        self.written, self.recent, self.watched, self.fetched = {}, {}, {}, {}
         self.scanned = self.rewritten = self.reordered = False
 
 
@@ -175,9 +177,7 @@ class RecordTracker:
             if new is copy and audit:
                 _audit(old, copy)
             if new is copy and type(old) is type(self._copies[name][0]) and not copy.log.rewritten:
-                recent, copy.log.recent = copy.log.recent, {}
-                keys = [key for key in copy.log.written if key in recent or _at(old, key) != _at(new, key)]
-                yield from _changed_records(name, old, new, keys)
+                yield from _changed_records(name, old, new, _take_changed_keys(old, copy))
             else:
                 if copy is not _MISSING:
                     copy.log.rewritten = True  # If the tools put the copy back, its log does not say what differs.
@@ -210,6 +210,24 @@ def has_large_collection(records: Json) -> bool:
     return any(map(_is_large, records.values()))
 
 
+def _take_changed_keys(old: Json, copy: Json) -> list[Any]:
+    """Return the keys of the records that may have changed since the last comparison."""
+    log = copy.log
+    keys = log.recent | dict.fromkeys(key for key in log.watched if _at(old, key) != _at(copy, key))
+    log.watched |= dict.fromkeys(key for key in log.recent if not _logs_writes(_at(copy, key), log, key))
+    log.recent = {}
+    return list(keys)
+
+
+def _logs_writes(value: Json, log: _Log, record: object) -> bool:
+    """Return whether every write to a value is logged as a write to this record."""
+    if not isinstance(value, _Dict | _List):
+        return value is None or value is _MISSING or isinstance(value, str | int | float)
+    members = dict.values(value) if isinstance(value, dict) else value
+    is_own = getattr(value, "log", None) is log and value.record == record
+    return is_own and all(_logs_writes(member, log, record) for member in members)
+
+
 def _audit(expected: Json, copy: Json) -> None:
     """Log the writes that were missed. Only the records that the tools were handed can have any."""
     log = copy.log
@@ -218,7 +236,7 @@ def _audit(expected: Json, copy: Json) -> None:
     if isinstance(copy, list):
         keys: Iterable[Any] = range(max(len(expected), len(copy)))
     else:
-        keys = list(copy if log.scanned else log.fetched)
+        keys = list(copy if log.scanned else log.fetched | log.written)
     for key in keys:
         if _at(expected, key) != _at(copy, key):
             log.write(key)

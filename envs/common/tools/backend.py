@@ -45,6 +45,10 @@ class Backend:
 class BackendEngine(ToolEngine):
     """Calls the real tools. A turn's patch is the change that its call made to the backend's records."""
 
+    _task: ToolTask
+    _history: History
+    _records: Json
+
     def __init__(self, backend: Backend, find_task: Callable[[str], ToolTask], version: str = "tools") -> None:
         self.version, self._backend, self._find_task = version, backend, find_task
         self._tracker, self._calls = RecordTracker(), list[Call]()

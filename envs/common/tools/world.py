@@ -282,7 +282,8 @@ class World(StrictModel):
     def with_records(self, records: Json, task_id: str = "task") -> Self:
         """Return the same tools on other records, with one task that has no checks."""
         fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return self.model_construct(**fields | {"state": records, "tasks": (Task(id=task_id, task=""),)})
+        fields["state"], fields["tasks"] = records, (Task(id=task_id, task=""),)
+        return self.model_construct(**fields)
 
     @cached_property
     def task_by_id(self) -> dict[str, Task]:

@@ -93,8 +93,8 @@ _NAME_STEMS = {
     "size": "count",
     "template": "label",
 }
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|[(\[{]|[)\]}]|, | (?:for|else|if|or|and|[-+]) ')
-_BREAKS = ((", ",), (" for ",), (" else ",), (" if ",), (" or ",), (" and ",), (" + ", " - "))
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|[(\[{]|[)\]}]|, |\.where\b| (?:for|else|if|or|and|[-+]) ')
+_BREAKS = ((", ",), (" for ",), (" else ",), (" if ",), (" or ",), (" and ",), (" + ", " - "), (".where",))
 """Where a long line is broken, in order of preference."""
 
 
@@ -252,6 +252,8 @@ class _Printer:
             return f"updated({self._names.get(parts[0]) or self._render(parts[0])[0]})"
         if operator in _LOOP_FORMS:
             return self._render_loop(operator, *parts)
+        if operator == "template" and len(parts) == 1:
+            return f"text({self._show(parts[0])})"
         if operator == "template":
             return "f" + to_json("".join(map(self._render_piece, parts)))
         if operator in ("having", "having_any_case") and type(path := _constant(parts[1])) is list:
@@ -356,6 +358,6 @@ def _outermost_parts(text: str) -> tuple[list[re.Match[str]], list[tuple[int, in
             if len(opened) == 1:
                 brackets.append((opened[0], match.start()))
             del opened[-1:]
-        elif not opened and not match[0].startswith('"'):
+        elif not opened and match.start() and match.end() < len(text) and not match[0].startswith('"'):
             separators.append(match)
     return separators, brackets

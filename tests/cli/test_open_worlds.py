@@ -34,9 +34,10 @@ def test_the_list_and_the_table_in_the_docs_have_every_target(tmp_path):
     names = re.findall(r'register\("(\w+)"', (ROOT / "wmgym/__init__.py").read_text())
     assert len(names) >= 15
     for target in map(make_target, names):
-        models = ", ".join(f"`{model}`" for model in builtin_models(target)) or "none"
-        cells = f"| {target.maturity} | {target.twin} | {models} | {target.needs} |"
-        assert re.search(rf"\[{target.name}]\S+ " + re.escape(cells), table), cells
+        row = re.search(rf"^\| \[{target.name}]\S+ \| (.*) \|$", table, re.MULTILINE)
+        maturity, twin, models, needs = row[1].split(" | ")
+        assert (maturity, twin, re.findall("`(.+?)`", models)) == (target.maturity, target.twin, builtin_models(target))
+        assert f"{target.needs},".startswith(f"{needs},")  # The table can leave out the details after a comma.
         section = listed.partition(f"wmgym/{target.name}-Sim-v0")[2].partition("splits")[0]
         assert f"status    {target.maturity}\n" in section
         assert all(text and text in section for text in (target.twin, target.needs, target.fidelity))

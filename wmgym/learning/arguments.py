@@ -1,9 +1,8 @@
 """Making up the arguments of a call from its schema, the records and what earlier calls have shown."""
 
 import re
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
-from datetime import date, timedelta
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
 from functools import partial
 from random import Random
 from urllib.parse import unquote
@@ -12,6 +11,7 @@ from jsonpointer import resolve_pointer
 
 from wmgym.core.records import Json
 from wmgym.learning.columns import Column, Context, find_columns
+from wmgym.learning.made_up import hints_in, new_number, new_text, part_of, spoil, type_of, within_limits
 from wmgym.learning.shapes import leaves, names_an_id, words_of
 from wmgym.programs.functions import MISSING, MOMENT, is_number
 
@@ -21,8 +21,8 @@ Recipe = dict[Parameter, Hashable]
 """Where each parameter's value comes from: a `Column`, or the name of another source."""
 _MAX_DEPTH = 6
 _REMEMBERED = 300
-_QUOTED = re.compile(r"""(?<!\w)['"`]([^'"`\n]{1,60})['"`](?!\w)|\[Enum\]: \[([^\]]*)\]""")
-_WORDS = "amber basil cedar delta ember fjord grove heron iris juniper kelp lotus maple nectar onyx quartz".split()  # noqa: SIM905
+_FILE_WORDS = frozenset(("file", "folder", "directory", "path"))
+_SEARCH_WORDS = frozenset(("query", "q", "search", "keyword", "term", "pattern", "contain", "fragment", "prefix"))
 _TYPES = {"string": (str,), "integer": (int,), "number": (int, float)}
 
 
@@ -41,6 +41,7 @@ class ArgumentMaker:
         self._accepted: dict[Hashable, deque[Json]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
         self._replied: dict[str, deque[Json]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
         self._recent: dict[Hashable, Json] = {}
+        self._proven: dict[Hashable, Counter[Hashable]] = defaultdict(Counter)
 
     def start_episode(self, records: Json) -> None:
         """Forget the last episode's tokens and ids."""
@@ -66,15 +67,30 @@ class ArgumentMaker:
                     self._replied[key].append(value)
             self._recent[name] = value
 
-    def draw(self, tool: str, schema: Json, context: Context, recipe: Recipe, kept: Json) -> Json:
-        """Return arguments that have the members of `kept`. A source that the recipe lacks is drawn, and added to it."""
-        return _Draw(self, tool, schema, context, recipe, self._rng).arguments(kept)
+    def draw(
+        self, tool: str, schema: Json, context: Context, recipe: Recipe, kept: Json, *, carefully: bool = False
+    ) -> Json:
+        """Return arguments that have the members of `kept`.
 
-    def choose_source(self, tool: str, path: Parameter, schema: Json, records: Json) -> Hashable:
-        """Draw a source for a parameter. Columns with a similar name are the most likely."""
+        Args:
+            recipe: A source that it lacks is drawn, and added to it.
+            carefully: Spoil no value on purpose.
+        """
+        spoils = not carefully and self._rng.random() < 0.22
+        return _Draw(self, tool, schema, context, recipe, self._rng).arguments(
+            kept, 0.75 if carefully else 0.2, spoils=spoils
+        )
+
+    def note_sources(self, tool: str, recipe: Recipe) -> None:
+        """Remember sources that gave good values."""
+        for path, source in recipe.items():
+            self._proven[tool, path][source] += 1
+
+    def choose_source(self, tool: str, path: Parameter, schema: Json, records: Json, trust: float) -> Hashable:
+        """Draw a source for a parameter. `trust` is the chance of one that has given good values before."""
         known, sources, weights = self._priors.get((tool, path), (-1, [], []))
         if known != len(self._columns):
-            is_text, name = _type_of(schema) == "string", " ".join(path[-1:])
+            is_text, name = type_of(schema) == "string", " ".join(path[-1:])
             fits = {column: _fit(tool, name, schema, column, value) for column, value in self._columns.items()}
             fits = {column: fit**2 for column, fit in fits.items() if fit}
             share = (
@@ -84,14 +100,17 @@ class ArgumentMaker:
             )
             others = {
                 "hinted": 2,
+                "here": 15 * (is_text and not _FILE_WORDS.isdisjoint(words_of(f"{name} {schema.get('description')}"))),
                 "accepted": 1.5,
                 "recent": 1.2,
                 "replied": 1,
                 "constant": 0.6,
-                "new": 2 if is_text or names_an_id(name) else 6,
+                "new": 2 if max(fits.values(), default=0) > 4 and (is_text or names_an_id(name)) else 6,
             }
             sources, weights = [*fits, *others], [*(fit * share for fit in fits.values()), *others.values()]
             self._priors[tool, path] = len(self._columns), sources, weights
+        if (proven := self._proven[tool, path]) and self._rng.random() < trust:
+            sources, weights = list(proven), [count**0.9 for count in proven.values()]
         for source in self._rng.choices(sources, weights, k=6):
             if not isinstance(source, Column) or source.path[0] in records:
                 return source
@@ -113,9 +132,9 @@ class ArgumentMaker:
                 name if name in self._replied and rng.random() < 0.7 else rng.choice(described or [""]), ()
             )
         elif source == "constant":
-            values = [value for value in self.constants[tool] if type(value) in _TYPES.get(_type_of(schema), ())]
+            values = [value for value in self.constants[tool] if type(value) in _TYPES.get(type_of(schema), ())]
         else:
-            values = _hints(schema) if source == "hinted" else ()
+            values = hints_in(schema) if source == "hinted" else ()
         return rng.choice(values) if values else MISSING
 
 
@@ -136,12 +155,19 @@ class _Draw:
         self._optional_share = rng.choice((0.12, 0.3, 0.6, 0.9))
         self._length = rng.choices((1, 2, 3, 4), (9, 7, 3, 1))[0]
         self._by_position: dict[int, dict[Json, float]] = defaultdict(dict)
-        self._spoils_in = rng.randrange(max(len(recipe), 1)) if rng.random() < 0.22 else -1
+        self._spoils_in = -1
         """How many more values are drawn before one is spoiled on purpose."""
 
-    def arguments(self, kept: Json) -> Json:
+    def arguments(self, kept: Json, trust: float, *, spoils: bool) -> Json:
+        self._trust = trust
+        self._spoils_in = self._rng.randrange(max(len(self._recipe), 1)) if spoils else -1
         for _, value in leaves(kept, 3):
             self._context.use(value)
+        for items in (value for value in kept.values() if type(value) is list):
+            self._length = len(items) or self._length
+            for position, item in enumerate(items):
+                for _, value in leaves(item, 2):
+                    self._by_position[position] |= dict.fromkeys(self._context.neighbours.get(value, ()), 1.0)
         return self._object(self._resolve(self._root), (), None, kept)
 
     def _object(self, schema: Json, path: Parameter, position: int | None, kept: Json) -> Json:
@@ -177,7 +203,7 @@ class _Draw:
 
     def _value(self, schema: Json, path: Parameter, position: int | None) -> Json:
         rng, schema = self._rng, self._resolve(schema)
-        kind = _type_of(schema)
+        kind = type_of(schema)
         if "const" in schema or schema.get("enum"):
             return rng.choice(schema.get("enum") or [schema["const"]])
         if kind == "boolean":
@@ -200,34 +226,30 @@ class _Draw:
             return items
         value = self._scalar(schema, kind, path, {} if position is None else self._by_position[position])
         self._spoils_in -= 1
-        return _within_limits(_spoil(value, rng) if self._spoils_in == -1 else value, schema, kind)
+        if kind == "string" and path and not _SEARCH_WORDS.isdisjoint(words_of(path[-1])) and rng.random() < 0.6:
+            value = part_of(value, rng)
+        return within_limits(spoil(value, rng) if self._spoils_in == -1 else value, schema, kind)
 
     def _scalar(self, schema: Json, kind: str, path: Parameter, favoured: dict[Json, float]) -> Json:
         maker, context = self._maker, self._context
         for attempt in range(4):
             if path not in self._recipe or attempt > 1:
-                self._recipe[path] = maker.choose_source(self._tool, path, schema, context.records)
+                self._recipe[path] = maker.choose_source(self._tool, path, schema, context.records, self._trust)
             if (source := self._recipe[path]) == "new":
                 break
-            value = (
-                context.draw(source, favoured)
-                if isinstance(source, Column)
-                else maker.recall(source, self._tool, path, schema)
-            )
+            if isinstance(source, Column):
+                value = context.draw(source, favoured)
+            else:
+                value = context.draw_here() if source == "here" else maker.recall(source, self._tool, path, schema)
             if (value := _convert(value, kind)) is not MISSING:
                 context.use(value) if not isinstance(source, Column) else None
                 return value
         name = path[-1] if path else ""
         return (
-            _new_text(name, schema, self._rng)
+            new_text(name, schema, self._rng)
             if kind == "string"
-            else _new_number(kind, name, context.numbers, self._rng)
+            else new_number(kind, name, context.numbers, self._rng)
         )
-
-
-def _type_of(schema: Json) -> str:
-    kind = schema.get("type") or ("object" if "properties" in schema else "array" if "items" in schema else "string")
-    return kind if isinstance(kind, str) else next((each for each in kind if each != "null"), "string")
 
 
 def _convert(value: Json, kind: str) -> Json:
@@ -240,7 +262,7 @@ def _convert(value: Json, kind: str) -> Json:
 
 def _fit(tool: str, name: str, schema: Json, column: Column, example: Json) -> float:
     """Return how well a column suits a parameter. It is 0 if its values have the wrong type."""
-    kind, wanted = _type_of(schema), words_of(name)
+    kind, wanted = type_of(schema), words_of(name)
     if _convert(example, kind) is MISSING or (kind == "string" and type(example) is not str and not names_an_id(name)):
         return 0
     inner, outer = words_of(column.names[0]), words_of(" ".join(column.names[1:2]))
@@ -252,111 +274,6 @@ def _fit(tool: str, name: str, schema: Json, column: Column, example: Json) -> f
     )
     fit += 1.2 * (is_id and names_an_id(name)) + 0.5 * is_id + 1.5 * ("token" in wanted and "session" in subject)
     is_time = not wanted.isdisjoint(("date", "time", "day", "start", "end", "at", "since", "until", "before", "after"))
+    fit += 2.5 * bool(wanted & _SEARCH_WORDS and inner & {"name", "title", "subject", "description", "text", "body"})
     fit += 2 * (is_time and MOMENT.fullmatch(str(example)) is not None)
     return fit * (1.3 if is_id and column.path.count(None) == 1 else 1)
-
-
-def _hints(schema: Json) -> list[Json]:
-    """Return the values that a schema mentions: its default, its examples, and what its description quotes or lists."""
-    text, hints = str(schema.get("description", "")), [schema[key] for key in ("default", "example") if key in schema]
-    for quoted, listed in _QUOTED.findall(text):
-        hints += [quoted] if quoted else re.findall(r'[^\s",][^",]*', listed)
-    for listed in re.findall(
-        r"(?:e\.g\.,?|such as|one of|either|[Oo]ptions are|[Oo]ptions|:|\()\s*:?\s*((?:[\w/-]+(?:, or |, |/| or |\|))+[\w-]+)",
-        text,
-    ):
-        hints += re.split(r", or |, |/| or |\|", listed)
-    return [*hints, *schema.get("examples", ()), *re.findall(r"\b\d+\b", text if _type_of(schema) != "string" else "")]
-
-
-def _new_text(name: str, schema: Json, rng: Random) -> str:
-    about, words = f"{name} {schema.get('format', '')}".lower(), rng.sample(_WORDS, 4)
-    description, day = (
-        str(schema.get("description", "")).lower(),
-        date(2024, 1, 1) + timedelta(days=rng.randrange(1100)),
-    )
-    clock = f"{rng.randrange(24):02}:{rng.choice((0, 15, 30, 45)):02}"
-    number: Callable[[], str] = lambda: str(
-        rng.choice((rng.randint(0, 9), rng.randint(1, 999), round(rng.uniform(1, 900), 2)))
-    )
-    if "email" in about:
-        return f"{words[0]}.{words[1]}@example.com"
-    if "date-time" in about or ("hh:mm" in description and "yyyy" in description):
-        return f"{day}T{clock}:00"
-    if "date" in about or "yyyy-mm-dd" in description:
-        return day.isoformat()
-    if "time" in about or "hh:mm" in description:
-        return clock
-    if re.search("expression|formula", about):
-        terms = [
-            rng.choice((number(), number(), f"({number()} {rng.choice('+-')} {number()})"))
-            for _ in range(rng.randint(2, 4))
-        ]
-        return "".join(f" {rng.choice('++--**/')} {term}" for term in terms)[3:]
-    return rng.choice(
-        (
-            words[0],
-            words[0].title(),
-            " ".join(words[: rng.randint(2, 4)]).capitalize(),
-            f"{words[0]}{rng.randint(1, 999)}",
-        )
-    )
-
-
-def _new_number(kind: str, name: str, nearby: Sequence[Json], rng: Random) -> Json:
-    """Return a small number, a round one, or one near an amount in the records that the call names."""
-    roll = rng.random()
-    if roll < (0.9 if words_of(name) & {"page", "offset"} else 0.45 if kind == "integer" else 0.15):
-        return rng.choice((0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 6))
-    if nearby and roll < 0.72:
-        value = rng.choice(nearby) * rng.choice((1, rng.random(), rng.random(), rng.uniform(1, 2)))
-    else:
-        value = rng.choice(
-            (10 ** rng.uniform(-1, 2), 10 ** rng.uniform(0, 4), rng.choice((1, 2, 5)) * 10 ** rng.randint(1, 4))
-        )
-    return round(value) if kind == "integer" or rng.random() < 0.4 else round(value, rng.choice((1, 2, 2)))
-
-
-def _spoil(value: Json, rng: Random) -> Json:
-    """Return a value that is nearly the same, to find out how exact a tool's checks are."""
-    if is_number(value):
-        step = 1 if type(value) is int else rng.choice((1, 0.01))
-        return round(
-            rng.choice(
-                (value + step, value - step, value + step, value - step, 0, -value, 10 * value + 7, 1000 * value + 1)
-            ),
-            2,
-        )
-    if match := re.fullmatch(r"\d{4}-\d\d-(?:[01]\d|2[0-8])(?<!00)(.*)", value):
-        day = date(int(value[:4]) or 1, min(max(int(value[5:7]), 1), 12), int(value[8:10])).toordinal()
-        return rng.choice((date.fromordinal(max(1, day + rng.randint(-9, 20))).isoformat() + match[1],) * 5 + ("soon",))
-    start, word = rng.randrange(len(value) + 1), rng.choice(value.split() or [""])
-    changed = value[:-1] + rng.choice("0123456789" if value[-1:].isdecimal() else "xqz")
-    return rng.choice(
-        (
-            value.lower(),
-            value.upper(),
-            value.title(),
-            changed,
-            changed,
-            word,
-            word.lower(),
-            value[start : start + 4],
-            f" {value} ",
-            "",
-        )
-    )
-
-
-def _within_limits(value: Json, schema: Json, kind: str) -> Json:
-    if kind != "string":
-        step = 1 if kind == "integer" else 0.01
-        for key, choose, margin in (
-            ("minimum", max, 0),
-            ("exclusiveMinimum", max, step),
-            ("maximum", min, 0),
-            ("exclusiveMaximum", min, -step),
-        ):
-            value = choose(value, schema[key] + margin) if is_number(schema.get(key)) else value
-        return round(value) if kind == "integer" else value
-    return value

@@ -1,18 +1,19 @@
 """Drawing values from the records, so that the arguments of one call belong together."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from random import Random
 from typing import NamedTuple
 
 from wmgym.core.records import Json
 from wmgym.learning.shapes import is_scalar, is_table, leaves, names_an_id
-from wmgym.programs.functions import MISSING, as_key, elements, get, members
+from wmgym.programs.functions import MISSING, as_key, elements, follow, get, members, path_parts
 
 _MAX_DEPTH = 6
 _SURVEYED_MEMBERS, _SCANNED_MEMBERS = 4, 40
 _MAX_RELATED = 400
-_RELATED_SHARE = 0.88
+_RELATED_SHARE, _RELATED_SHARE_INSIDE = 0.93, 0.3
+"""How often the closest record of a collection is drawn, and how often the closest part within a record."""
 
 
 class Column(NamedTuple):
@@ -39,7 +40,7 @@ def find_columns(value: Json, rng: Random, path: tuple[str | None, ...] = ()) ->
             for member in rng.sample(elements(value), min(len(value), _SURVEYED_MEMBERS)):
                 yield from find_columns(member, rng, (*path, None))
         else:
-            for name, member in value.items():
+            for name, member in members(value):
                 yield from find_columns(member, rng, (*path, name))
 
 
@@ -50,14 +51,16 @@ class Context:
         self.records, self._rng = records, rng
         self.ranks: dict[Json, float] = dict(list((ranks or {}).items())[-_MAX_RELATED:])
         self.numbers: list[Json] = []
+        self.neighbours: dict[Json, list[Json]] = {}
+        """For each text in an item of a used record's list, the item's other values."""
         self._top = max(self.ranks.values(), default=0)
 
     def draw(self, column: Column, favoured: dict[Json, float]) -> Json:
         """Return a value of a column, or `MISSING`. `favoured` outranks all else, and gets the value's neighbours."""
-        node, key, visited = self.records, MISSING, []
+        node, key, visited = self.records, MISSING, list[tuple[Json, Json]]()
         for step in column.path:
             if step is None and isinstance(node, dict | list) and node:
-                key = self._choose_member(node, favoured)
+                key = self._choose_member(node, favoured, _RELATED_SHARE_INSIDE if visited else _RELATED_SHARE)
                 visited.append((key if type(node) is dict else MISSING, node[key]))
                 node = node[key]
             elif step is None or (node := get(node, step)) is MISSING:
@@ -69,6 +72,19 @@ class Context:
         favoured.update({leaf: self._top for _, member in visited[-1:] for _, leaf in islice(leaves(member, 1), 20)})
         self.use(value)
         return value
+
+    def draw_here(self) -> Json:
+        """Return a name in the current folder, if the records have a tree with a path beside it."""
+        for holder in (
+            self.records,
+            *(each for each in self.records.values() if type(each) is dict and len(each) < 20),
+        ):
+            paths = [value for value in holder.values() if type(value) is str and value.startswith("/")]
+            for path, tree, skipped in product(paths, holder.values(), (0, 1)):
+                if type(folder := follow(tree, path_parts(path, skipped))) is dict and folder:
+                    folders = [name for name, member in folder.items() if type(member) is dict]
+                    return self._rng.choice(self._rng.choice((folders or [".."], list(folder), list(folder))))
+        return MISSING
 
     def use(self, value: Json) -> None:
         """Note a value that the call has, and the records that it is the key of."""
@@ -89,13 +105,17 @@ class Context:
                 self.numbers.append(leaf)
             if type(leaf) is str or (type(leaf) is int and names_an_id("".join(path[-1:]) or "id")):
                 self.ranks[leaf] = self._top
+        for items in (each for each in record.values() if type(each) is list) if type(record) is dict else ():
+            for item in items[:12]:
+                texts = [leaf for _, leaf in leaves(item, 1) if type(leaf) is str]
+                self.neighbours = dict.fromkeys(texts, texts) | self.neighbours
         if key is not MISSING:
             self.ranks[key] = self._top + 0.5
 
-    def _choose_member(self, collection: Json, favoured: dict[Json, float]) -> Json:
+    def _choose_member(self, collection: Json, favoured: dict[Json, float], related_share: float) -> Json:
         rng, ranks = self._rng, self.ranks
         keys = list(collection) if type(collection) is dict else range(len(collection))
-        if rng.random() > _RELATED_SHARE:
+        if rng.random() > related_share:
             return rng.choice(keys)
         if len(keys) > _SCANNED_MEMBERS:
             named = (

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import permutations
 
 import numpy as np
@@ -33,7 +33,7 @@ class Tests:
         self._places: dict[bytes, int] = {}
         self._matrix = np.zeros((len(scope.rows), 0), bool)
 
-    @property
+    @cached_property
     def costs(self) -> NDArray[np.float64]:
         """The cost of each test."""
         return np.array(self._costs)
@@ -50,6 +50,7 @@ class Tests:
         results = np.array(list(map(bool, self._scope.evaluate(expr))), bool) if results is None else results
         if not 0 < np.count_nonzero(results) < len(results):
             return
+        vars(self).pop("costs", None)
         for test, price, mask in ((expr, cost, results), (negate(expr), cost + 0.1, ~results)):
             place = self._places.setdefault(np.packbits(mask).tobytes(), len(self.exprs))
             if place == len(self.exprs):
@@ -89,7 +90,7 @@ def tests_of(scope: Scope) -> Tests:
                 tests.add(
                     outer.exprs[index], outer.costs[index] + 1, outer.matrix[scope.parent_rows, index], is_outer=True
                 )
-    if new := scope.features[tests.features_done :]:
+    if new := [feature for feature in scope.features[tests.features_done :] if feature.can_be_tested]:
         tests.features_done = len(scope.features)
         for feature in new:
             for test in () if feature.inherited else _single_tests(feature):
@@ -105,7 +106,7 @@ def widen(scope: Scope) -> bool:
         return False
     add_totals(scope)
     tests = tests_of(scope)
-    numbers = _quantities(scope)[:14]
+    numbers = quantities(scope)[:14]
     for amount in [feature for feature in numbers if feature.is_argument][:3]:
         for first, second in permutations((feature for feature in numbers if feature is not amount), 2):
             for operator, values in (
@@ -140,6 +141,7 @@ def _single_tests(feature: Feature) -> Iterator[Test]:
     if feature.kind != "number":
         yield ("is_set", expr), cost + 0.3, np.array(list(map(bool, values)), bool)
     if feature.is_mixed:
+        yield ("is_text", expr), cost + 0.8, None
         yield ("is_object", expr), cost + 1, None
     if feature.is_scalar and not (feature.is_key and feature.kind == "number"):
         counts = Counter(value for value in values if is_scalar(value))
@@ -166,10 +168,10 @@ def _single_tests(feature: Feature) -> Iterator[Test]:
             yield ("contains", expr, const(item)), cost + 3, None
 
 
-def _quantities(scope: Scope) -> list[Feature]:
+def quantities(scope: Scope) -> list[Feature]:
     """Return the numbers that can be larger or smaller, cheapest first."""
     numbers = (each for each in scope.features if each.kind == "number" and not (each.is_key or names_an_id(each.name)))
-    return sorted(numbers, key=lambda feature: feature.cost)
+    return sorted((each for each in numbers if each.can_be_tested), key=lambda each: each.cost)
 
 
 def _comparisons(scope: Scope, new: set[Feature]) -> Iterator[Test]:
@@ -187,13 +189,13 @@ def _comparisons(scope: Scope, new: set[Feature]) -> Iterator[Test]:
                 ):
                     yield first, second, first.cost + second.cost + 1 - 0.7 * are_related(first.name, second.name)
 
-    ranked = sorted(scope.features, key=lambda feature: feature.cost)
+    ranked = sorted((each for each in scope.features if each.can_be_tested), key=lambda each: each.cost)
     scalars = [each for each in ranked if each.kind in ("text", "number", "bool")][:_COMPARED_TEXTS]
     for first, second, cost in pairs(scalars):
         if first.kind == second.kind and (same := (first.codes == second.codes) & (first.codes >= 0)).any():
             yield ("equal", first.expr, second.expr), cost, same
             yield ("unequal", first.expr, second.expr), cost + 0.1, ~same & (first.codes != -1) & (second.codes != -1)
-    for first, second, cost in pairs(_quantities(scope)[:_COMPARED_NUMBERS]):
+    for first, second, cost in pairs(quantities(scope)[:_COMPARED_NUMBERS]):
         for low, high in ((first, second), (second, first)):
             yield ("less", low.expr, high.expr), cost, low.numbers < high.numbers
             yield ("at_most", low.expr, high.expr), cost + 0.3, low.numbers <= high.numbers

@@ -17,7 +17,7 @@ from wmgym.learning.goal import Goal, is_same
 from wmgym.learning.rules import find_condition
 from wmgym.learning.scope import Feature, Mask, Proposal, Scope
 from wmgym.learning.shapes import has_data_keys, is_scalar, is_table, names_an_id, singular
-from wmgym.programs.functions import FUNCTIONS, MISSING, apply, as_key, get, path_parts
+from wmgym.programs.functions import FUNCTIONS, MISSING, apply, as_key, get, is_number, path_parts
 from wmgym.programs.language import OLD, RECORDS, Expr, compile_expr, compile_place, const, field_of, substitute, walk
 from wmgym.programs.writes import NotApplicable, Writes
 
@@ -90,7 +90,7 @@ def _replace(goal: Goal, place: Expr, changed: Mask) -> list[Expr]:
     scope, statements = goal.scope, []
     deleted = changed & [new is MISSING for new in goal.values]
     if (written := changed & ~deleted).any():
-        expand(scope, [Proposal(2, place, goal.name)], 6)
+        expand(scope, [Proposal(2, place, goal.name)], 4)
         value = replace(goal.where(written), anchor=place, depth=0).solve()
         # Writing the value that is already there does no harm.
         harmless = (
@@ -155,10 +155,18 @@ def _edit_object(goal: Goal, place: Expr) -> list[Expr]:
     if is_keyed and (has_data_keys(tables) or len(names) > 3):
         statements += _create_members(changes)
     counts = Counter(key for keys in left for key in keys)
-    for name in names:
+    changed_collections: list[Proposal] = []
+    for name in sorted(names, key=lambda name: any(is_number(keys.get(name)) for keys in left)):
         if counts[name] > (0.3 * counts.total() if is_keyed and has_data_keys(tables) else 0):
             news = (keys.get(name, get(old, name)) for old, keys in zip(olds, left, strict=True))
-            statements += explain_change(goal.part(news, name), field_of(place, name))
+            part = goal.part(news, name)
+            if changed_collections and any(map(is_number, part.values)):
+                # A number may count or sum what a collection beside it now holds.
+                part = replace(part, scope=goal.scope.fork())
+                expand(part.scope, changed_collections, 6)
+            statements += explain_change(part, field_of(place, name))
+            if not goal.scope.depth and any(isinstance(value, dict | list) for value in part.values):
+                changed_collections.append(Proposal(2, ("after", field_of(place, name)), name))
     return statements
 
 
@@ -259,7 +267,7 @@ def _edit_named_members(changes: _Changes) -> list[Expr]:
         get(old, key) is MISSING for old, keys in zip(changes.olds, changes.left, strict=True) for key in keys
     )
     if hits < _ENOUGH * total and not (is_created and max(map(len, changes.left)) == 1) and not goal.scope.is_late:
-        expand(goal.scope, [Proposal(2, changes.place, goal.name)], 30)
+        expand(goal.scope, [Proposal(2, changes.place, goal.name)], 15)
         itself = [
             each
             for each in goal.scope.features
@@ -283,8 +291,7 @@ def _claims_in(changes: _Changes, scope: Scope) -> Iterator[_Claim]:
         owners = [index_of[int(scope.parent_rows[row])] for row in rows]
     is_list = any(type(old) is list for old in changes.olds)
     for feature in scope.features:
-        operators = {part[0] for part in walk(feature.expr)}
-        if not feature.is_scalar or (scope is not goal.scope and feature.inherited) or operators & {"first", "last"}:
+        if not feature.is_scalar or (scope is not goal.scope and feature.inherited) or feature.picks_an_argument:
             continue
         # An index means something only in the list that it was found in.
         source = scope.source if feature.expr == scope.key else feature.expr[-1]
@@ -308,7 +315,7 @@ def _choose_claims(changes: _Changes, candidates: Sequence[_Claim]) -> tuple[lis
     ]
     while left and candidates and len(chosen) < 4:
         scores = [
-            len(pairs & left) * (len(pairs & left) / (len(pairs) or 1)) ** 0.15 - 0.05 * claim.feature.cost
+            len(pairs & left) * (len(pairs & left) / (len(pairs) or 1)) ** 0.35 - 0.1 * claim.feature.cost
             for claim, pairs in zip(candidates, named, strict=True)
         ]
         best = int(np.argmax(scores))
@@ -334,7 +341,7 @@ def _edit_claimed(changes: _Changes, claim: _Claim, taken: list[set[Json]]) -> l
         changes.left[owner].pop(found, None)
         taken[owner].add(found)
     member = ("get", changes.place, key)
-    expand(claim.scope, [Proposal(claim.feature.cost + 1, member, singular(changes.goal.name))], 25)
+    expand(claim.scope, [Proposal(claim.feature.cost + 1, member, singular(changes.goal.name))], 10)
     statements = explain_change(changes.goal.inside(claim.scope, claim.rows, news).where(usable), member)
     statements = _when(("exists", key), statements) if any(found is MISSING for _, found in pairs) else statements
     if claim.scope is changes.goal.scope or not statements:

@@ -65,7 +65,13 @@ class Example:
 
     def agrees_with(self, answer: Answer | None) -> bool:
         """Return whether an answer has the true reply and the true change."""
-        return answer is not None and answer.observation == self.observation and self.has_change_of(answer)
+        return answer is not None and self._has_reply_of(answer) and self.has_change_of(answer)
+
+    def _has_reply_of(self, answer: Answer) -> bool:
+        """The order of an object's keys does not count, because a patch does not record it."""
+        if answer.observation == self.observation or len(answer.observation) != len(self.observation):
+            return answer.observation == self.observation
+        return json.dumps(read_reply(answer.observation), sort_keys=True) == json.dumps(self.reply, sort_keys=True)
 
     def has_change_of(self, answer: Answer) -> bool:
         """Return whether an answer leaves the records as the real call did."""
@@ -94,6 +100,10 @@ def kind_of(observation: str, arguments: Json, names: Container[str]) -> str:
 
     def describe(value: Json, depth: int) -> str:
         if type(value) is str:
+            for phrase in sorted(
+                (each for each in given if len(each) > 3 and not each.isalnum()), key=len, reverse=True
+            ):
+                value = value.replace(phrase, " ")
             return _fixed_words(value, given, names)
         if type(value) is dict and depth:
             return " ".join(

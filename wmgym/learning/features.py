@@ -4,24 +4,31 @@ import heapq
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations, count, islice, pairwise
 
 import numpy as np
 
 from wmgym.core.records import Json
-from wmgym.learning.scope import Feature, Proposal, Scope
+from wmgym.learning.scope import ACCEPTED, Feature, Proposal, Scope
 from wmgym.learning.shapes import are_related, has_data_keys, is_scalar, leaves, names_an_id, singular
-from wmgym.programs.functions import FUNCTIONS, MISSING, MOMENT, apply, as_key, elements
+from wmgym.programs.functions import FUNCTIONS, MISSING, MOMENT, apply, as_key, elements, follow
 from wmgym.programs.language import ARGUMENTS, EARLIER, RECORDS, Expr, const, field_of, free_variables, walk
 
 MAX_LOOP_MEMBERS = 48
 """A larger collection is too slow to go through in every example. Its selections can still be looped over."""
-_OUTER_FEATURES, _LOOP_FEATURES, _MEMORY_FEATURES = 420, 70, 80
+_OUTER_FEATURES, _LOOP_FEATURES, _MEMORY_FEATURES = 130, 45, 80
 _MAX_LOOPS = 8
+_MAX_COST, _MAX_COMBINED_COST, _MAX_SEARCH_COST = 10, 8, 12
+"""Nothing is built on a feature that costs more. Without these limits, a search spends its time on coincidences."""
+_MAX_COMBINED_PARTS = 30
+_ITEM_ITSELF = const([])
+"""The path of a search among texts or numbers."""
+_NEVER_SEARCHED = frozenset(("keys", "values", "sorted", "unique", "words", "lines"))
 _INDEXED_MEMBERS = 400
 _COMPUTED = frozenset(("add", "subtract", "multiply", "divide", "abs", "round", "floor", "ceiling", "sum", "size"))
 _WORTH_REMEMBERING = _COMPUTED | {"if", "default", "table", "filter", "template", "fresh", "time_text", "first"}
-_NEVER_KEYS = _COMPUTED | {"max", "min", "mean", "time_number", "calculate"}
+_NEVER_KEYS = _COMPUTED | {"base_name", "max", "min", "mean", "time_number", "calculate"}
 
 
 def add_first_features(scope: Scope) -> None:
@@ -60,14 +67,20 @@ def remember(scope: Scope, expr: Expr) -> None:
 
 
 def expand(scope: Scope, seeds: Iterable[Proposal], limit: int) -> None:
-    """Add up to `limit` features that can be reached from the seeds, in the order of their costs."""
+    """Add what can be reached from the seeds, cheapest first. `limit` counts all but the fields of records."""
     order = count()
     waiting = [(seed.cost, next(order), seed) for seed in seeds]
     heapq.heapify(waiting)
-    stop, tries = len(scope.features) + limit, 4 * limit
-    while waiting and len(scope.features) < stop and (tries := tries - 1):
-        if feature := scope.add(heapq.heappop(waiting)[2]):
-            for proposal in (*_parts_of(feature), *_combinations_with(scope, feature)):
+    left, most = limit / (3 if scope.is_late else 1), len(scope.features) + 4 * limit
+    while waiting and len(scope.features) < most:
+        proposal = heapq.heappop(waiting)[2]
+        is_field = proposal.expr[0] == "get" and proposal.expr[2][0] == "const"
+        if left <= 0 and not is_field:
+            continue
+        feature = scope.add(proposal)
+        left -= 0 if is_field else 1 if feature else 0.3
+        if feature and feature.cost <= _MAX_COST:
+            for proposal in (*_parts_of(feature), *(_combinations_with(scope, feature) if left > 0 else ())):
                 heapq.heappush(waiting, (proposal.cost, next(order), proposal))
 
 
@@ -82,20 +95,32 @@ def _parts_of(feature: Feature) -> Iterator[Proposal]:
         yield from _parts_of_text(feature)
     if feature.base is not None:
         several = max(map(len, feature.examples)) > 1
+        is_usually_one = sum(len(each) > 1 for each in feature.examples) < 0.3 * sum(map(bool, feature.examples))
         for function, extra in (("first_key", 0.3), ("last_key", 3))[: 1 + several]:
+            extra += several and not is_usually_one
             yield Proposal(cost + extra, (function, expr), f"{name} id", is_key=True)
-            yield Proposal(cost + extra + 1.5 * several, ("get", feature.base, (function, expr)), singular(name))
+            if expr[2] != _ITEM_ITSELF:
+                record = ("get", feature.base, (function, expr))
+                yield Proposal(cost + extra + several * (0.3 if is_usually_one else 2.5), record, singular(name))
         yield applied("size", 1)
         yield from _narrower_selections(feature) if several else ()
     elif feature.kind == "object":
         if feature.is_collection:
             yield from (applied("size", 2.5), applied("keys", 2.5), applied("values", 3.5))
             yield from _narrower_selections(feature)
+        texts = [member for value in feature.examples[:12] for member in islice(value.values(), 20)]
+        if all(type(text) is str for text in texts) and 1 < len(set(texts)) <= min(3, len(texts) / 4):
+            yield from (
+                Proposal(cost + 2, ("having", expr, _ITEM_ITSELF, const(text)), name, expr)
+                for text in sorted(set(texts))
+            )
         if not has_data_keys(feature.examples):
             fields = Counter(key for value in feature.values if type(value) is dict for key in value)
             extra = 4 if feature.is_collection else 0.4 if feature.is_argument else 0.8
             for key in (key for key, rows in fields.most_common(60) if rows > 1 or len(feature.values) < 8):
-                yield Proposal(cost + extra, field_of(expr, key), f"{name} id" if key == "id" else key)
+                leads_on = names_an_id(key) or type(feature.examples[0].get(key)) in (dict, list)
+                price = cost + (0.5 if leads_on and extra == 0.8 else extra)
+                yield Proposal(price, field_of(expr, key), f"{name} id" if key == "id" else key)
     elif feature.kind == "list":
         yield applied("size", 1.5)
         items = [item for value in feature.examples for item in value[:3]]
@@ -103,11 +128,15 @@ def _parts_of(feature: Feature) -> Iterator[Proposal]:
             yield from (applied("first", 2.5), applied("last", 3.5))
             yield from _narrower_selections(feature)
         if items and all(map(is_scalar, items)) and expr[0] not in ("sorted", "words"):
-            yield applied("sorted", 2)
+            yield applied("sorted", 1 if expr[0] == "lines" else 2)
             if feature.is_argument:
                 yield from (applied("unique", 2), Proposal(cost + 3, ("size", ("unique", expr)), name))
             if not any(type(item) is str for item in items):
                 yield from (applied(function, 2) for function in ("sum", "mean", "max", "min"))
+
+
+def _is_search_by_id(expr: Expr) -> bool:
+    return expr[0] == "having" and names_an_id(expr[2][1])
 
 
 def _parts_of_text(feature: Feature) -> Iterator[Proposal]:
@@ -117,10 +146,16 @@ def _parts_of_text(feature: Feature) -> Iterator[Proposal]:
         if any(len(text) > 12 for text in texts) and expr[0] != "slice":
             yield Proposal(cost + 2, ("slice", expr, const(0), const(10)), name)
     elif feature.is_argument and expr[0] in ("get", "var"):
-        yield from (Proposal(cost + 2.5, (function, expr), name) for function in ("lower", "upper", "strip", "size"))
-        if any(re.search(r"\d\s*[-+*/]\s*[\d(]", text) and " " in text for text in texts):
+        extra = 4 if names_an_id(name) else 2.5
+        yield from (Proposal(cost + extra, (function, expr), name) for function in ("lower", "upper", "strip", "size"))
+        if any(re.search(r"\d [-+*/] [\d(]", text) for text in feature.values if type(text) is str):
             yield Proposal(cost + 1, ("calculate", expr), name)
-    if not feature.is_argument and any("\n" in text or text.count(" ") > 5 for text in texts):
+    if all(text.startswith("/") for text in texts) and not feature.is_argument:
+        yield Proposal(cost + 0.5, ("base_name", expr), name)
+        yield from [Proposal(cost + 2, ("parent", expr), name)] if expr[0] != "parent" else ()
+    if not feature.is_argument and any(type(text) is str and "\n" in text for text in feature.values):
+        yield Proposal(cost + 1, ("lines", expr), name)
+    if not feature.is_argument and any(text.count(" ") > 5 for text in texts):
         yield from (Proposal(cost + 2, (function, expr), name) for function in ("lines", "words", "size"))
 
 
@@ -145,31 +180,44 @@ def _narrower_selections(feature: Feature) -> Iterator[Proposal]:
 
 def _combinations_with(scope: Scope, new: Feature) -> Iterator[Proposal]:
     """Yield the lookups and searches that use the new feature together with an earlier one."""
-    if new.is_scalar and new.expr[0] not in _NEVER_KEYS:
-        pairs = [(other, new) for other in scope.features if other.kind in ("list", "object")]
-    elif new.kind in ("list", "object"):
-        pairs = [(new, other) for other in scope.features if other.is_scalar and other.expr[0] not in _NEVER_KEYS]
-    else:
-        return
+    containers, keys, seen = scope.caches.setdefault("combined", ([], [], set()))
+    for feature in scope.features[len(seen) :]:
+        seen.add(feature)
+        is_short = feature.cost <= _MAX_COMBINED_COST and len(feature.parts) <= _MAX_COMBINED_PARTS
+        if is_short and not feature.picks_an_argument:
+            if feature.is_scalar and feature.expr[0] not in _NEVER_KEYS:
+                keys.append(feature)
+            elif feature.kind in ("list", "object") and feature.expr[0] not in _NEVER_SEARCHED:
+                containers.append(feature)
+    pairs = [(each, new) for each in containers] if keys[-1:] == [new] else []
+    pairs += [(new, each) for each in keys] if containers[-1:] == [new] else []
     for container, key in pairs:
-        if container.expr[0] not in ("keys", "values", "sorted", "unique", "words", "lines"):
-            yield from _lookups(scope, container, key)
+        yield from _lookups(scope, container, key)
+        if container.cost + key.cost <= _MAX_SEARCH_COST:
             yield from _searches(scope, container, key)
 
 
+def _joint_cost(*features: Feature) -> float:
+    """Inside a loop, what is known from outside costs less, so that the search gets far from the loop's item."""
+    return max(0.5 * each.cost if each.inherited else each.cost for each in features)
+
+
 def _lookups(scope: Scope, container: Feature, key: Feature) -> Iterator[Proposal]:
-    cost, name = max(container.cost, key.cost) + 1, singular(container.name)
+    cost, name = _joint_cost(container, key) + (0.7 if names_an_id(key.name) else 1), singular(container.name)
     if container.kind == "list":
-        if key.expr == scope.key and container.is_argument and key.is_argument:
+        if key.expr == scope.key and container.is_argument and key.is_argument and _is_parallel(scope, container):
             yield Proposal(cost, ("get", container.expr, key.expr), container.name)
         return
     if container.base is not None or (key.is_key and key.expr[0] != "var"):
         return
-    pairs = list(zip(container.sample, key.sample, strict=True))
-    hits = [type(table) is dict and value is not MISSING and as_key(value) in table for table, value in pairs]
-    if sum(hits) > (len(hits) > 8):
-        yield Proposal(cost + _doubt(scope, hits, key, container.name), ("get", container.expr, key.expr), name)
-    if key.kind == "text" and all(text.startswith("/") for text in key.examples) and not container.is_argument:
+    if not container.as_keys.isdisjoint(key.as_keys):
+        pairs = list(zip(container.sample, key.sample, strict=True))
+        hits = [type(table) is dict and value is not MISSING and as_key(value) in table for table, value in pairs]
+        if sum(hits) > (len(hits) > 8):
+            yield Proposal(cost + _doubt(scope, hits, key, container.name), ("get", container.expr, key.expr), name)
+    is_path = key.kind == "text" and key.expr[0] != "parent" and all(text.startswith("/") for text in key.examples)
+    if is_path and not container.is_argument and container.expr[0] != "at":
+        pairs = list(zip(container.sample, key.sample, strict=True))
         for skipped in range(3):
             found = [apply(FUNCTIONS["at"], tree, path, skipped) for tree, path in pairs]
             is_inner = [type(node) is dict and node is not tree for node, (tree, _) in zip(found, pairs, strict=True)]
@@ -177,21 +225,33 @@ def _lookups(scope: Scope, container: Feature, key: Feature) -> Iterator[Proposa
                 yield Proposal(min(cost - 1, 1.5), ("at", container.expr, key.expr, const(skipped)), "folder")
 
 
+def _is_parallel(loop: Scope, other: Feature) -> bool:
+    """Return whether, in accepted calls, another list is always as long as the list of a loop."""
+    pairs = zip(loop.sample, other.sample, loop.evaluate(loop.source, loop.sample), strict=True)
+    return all(
+        type(items) is list and len(items) == len(source)
+        for row, items, source in pairs
+        if loop.labels[row] == ACCEPTED
+    )
+
+
 def _searches(scope: Scope, container: Feature, key: Feature) -> Iterator[Proposal]:
-    if not (container.is_collection or all(map(is_scalar, container.examples[0].values()))):
+    if container.base is not None and (key.cost > 4 or (container.expr[3:] and container.expr[3][0] == "const")):
         return
-    if key.expr in walk(container.expr) or (container.base is not None and key.cost > 4):
+    is_narrow = container.expr[0].startswith("having") and (
+        container.expr[2] == _ITEM_ITSELF or (_is_search_by_id(container.expr) and key.name in container.expr[2][1])
+    )
+    if is_narrow or key.picks_an_argument or key.expr[0] in ("lower", "upper", "strip"):
         return
-    if container.base is not None and container.expr[3:] and container.expr[3][0] == "const":
+    if container.is_argument and key.expr != scope.item:
         return
     indexes, everything = _indexes_of(scope, container)
-    if everything.isdisjoint(
-        folded := [value.lower() if type(value) is str else value for value in key.sample if is_scalar(value)]
-    ):
+    if everything.isdisjoint(key.folded) or key.expr in container.parts:
         return
+    folded = [value for value in key.folded if value is not MISSING]
     hits: dict[tuple[str, ...], list[bool]] = defaultdict(lambda: [False] * len(indexes))
-    for row, (index, value) in enumerate(zip(indexes, key.sample, strict=True)):
-        for path in index.get(value.lower() if type(value) is str else value, ()) if is_scalar(value) else ():
+    for row, (index, value) in enumerate(zip(indexes, key.folded, strict=True)):
+        for path in index.get(value, ()):
             hits[path][row] = True
     for path, found in hits.items():
         field = f"{container.name} id" if path[-1:] in ((), ("id",)) else path[-1]
@@ -199,12 +259,23 @@ def _searches(scope: Scope, container: Feature, key: Feature) -> Iterator[Propos
             not key.is_argument and len(set(folded)) < 6 and not _is_link(key, field)
         ):
             continue
-        cost = max(container.cost, key.cost) + 1.5 + _doubt(scope, found, key, field)
+        if names_an_id(field) and _repeats_key(container, path):
+            continue
+        cost = _joint_cost(container, key) + 1.5 + _doubt(scope, found, key, field)
+        cost += 1.5 * (not container.is_collection) + 1.5 * (not key.is_argument and not _is_link(key, field))
         for function, extra in (("having", 0), ("having_any_case", 0.2))[
             : 1 + (key.kind == "text" and key.is_argument)
         ]:
             selection = (function, container.expr, const(list(path)), key.expr)
             yield Proposal(cost + extra, selection, container.name, container.base or container.expr)
+
+
+def _repeats_key(table: Feature, path: Sequence[str]) -> bool:
+    """Return whether a field repeats its record's key. A search by it would only repeat the lookup."""
+    first = table.examples[0]
+    return (
+        type(first) is dict and bool(first) and all(follow(each, path) == key for key, each in islice(first.items(), 3))
+    )
 
 
 def _is_link(key: Feature, field: str) -> bool:
@@ -223,11 +294,11 @@ def _doubt(scope: Scope, hits: Sequence[bool], key: Feature, name: str) -> float
     for row, hit, value in zip(scope.sample, hits, key.sample, strict=True):
         if value is not MISSING:
             by_label[scope.labels[row]].append(hit)
-    is_sure = any(len(found) > 1 and sum(found) >= 0.8 * len(found) for found in by_label.values())
-    doubt = 0.0 if is_sure else 1.5
-    if not are_related(key.name, name):
+    sure = {label for label, found in by_label.items() if len(found) > 1 and sum(found) >= 0.8 * len(found)}
+    doubt = 1.5 if not sure else 0.8 if len(by_label[ACCEPTED]) > 3 and not any(by_label[ACCEPTED]) else 0
+    if not (are_related(key.name, name) or (ACCEPTED in sure and key.kind == "text" and names_an_id(key.name))):
         doubt += 0.5 if key.kind == "text" else 2 if names_an_id(key.name) and names_an_id(name) else 4
-    return doubt + (0 if key.is_argument else 0.5)
+    return doubt + (0 if key.is_argument or names_an_id(key.name) else 0.5)
 
 
 Index = dict[Json, set[tuple[str, ...]]]
@@ -236,20 +307,40 @@ Index = dict[Json, set[tuple[str, ...]]]
 def _indexes_of(scope: Scope, container: Feature) -> tuple[list[Index], set[Json]]:
     """For each row of the sample, return the paths at which the members have each value. Also return all the values."""
     if (found := scope.caches.get(container)) is None:
-        made: dict[int, Index] = {}
-        indexes = []
-        for row, value in zip(scope.sample, container.sample, strict=True):
-            collection = value if isinstance(value, dict | list) else []
-            # A large collection hardly changes within an episode.
-            identity = id(scope.rows[row]["run"].situation.initial if len(collection) > MAX_LOOP_MEMBERS else value)
-            if identity not in made:
-                made[identity] = defaultdict(set)
-                for member in islice(elements(collection), _INDEXED_MEMBERS):
-                    for path, leaf in _fields(member):
-                        made[identity][leaf.lower() if type(leaf) is str else leaf].add(path)
-            indexes.append(made[identity])
-        found = scope.caches[container] = indexes, set().union(*made.values())
+        can_be_searched = container.is_collection or all(map(is_scalar, container.examples[0].values()))
+        collections = (
+            value if can_be_searched and isinstance(value, dict | list) else () for value in container.sample
+        )
+        indexes = [_index_of(_Same(collection)) for collection in collections]
+        found = scope.caches[container] = indexes, set().union(*{id(index): index for index in indexes}.values())
     return found
+
+
+class _Same:
+    """Makes a list or a dict the key of a cache, by its identity."""
+
+    def __init__(self, value: Json) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.value is self.value
+
+
+@lru_cache(maxsize=2**11)
+def _index_of(collection: _Same) -> Index:
+    index: Index = defaultdict(set)
+    for member in islice(elements(collection.value or []), _INDEXED_MEMBERS):
+        for path, leaf in _fields_of(_Same(member)):
+            index[leaf].add(path)
+    return index
+
+
+@lru_cache(maxsize=2**15)
+def _fields_of(member: _Same) -> list[tuple[tuple[str, ...], Json]]:
+    return [(path, leaf.lower() if type(leaf) is str else leaf) for path, leaf in _fields(member.value)]
 
 
 def _fields(member: Json) -> Iterator[tuple[tuple[str, ...], Json]]:
@@ -291,7 +382,7 @@ def likely_loops(scope: Scope) -> list[Scope]:
             if (
                 feature.is_collection
                 and not feature.inherited
-                and feature.expr[0] in ("get", "at", "having", "filter", "var")
+                and feature.expr[0] in ("get", "at", "after", "having", "filter", "var")
             ):
                 sizes = [len(value) for value in feature.values if isinstance(value, dict | list)]
                 is_shared = "arguments" not in free_variables(feature.expr) and not scope.depth
@@ -325,6 +416,9 @@ def add_totals(scope: Scope) -> None:
         for first, second in combinations(numbers[:4], 2):
             product = ("multiply", first.expr, second.expr)
             terms.append((first.cost + second.cost, product, loop.evaluate(product)))
+        for old, new in (pair for pair in combinations(numbers[:6], 2) if pair[0].name == pair[1].name):
+            difference = ("subtract", new.expr, old.expr)
+            terms.append((new.cost + 1, difference, loop.evaluate(difference)))
         source = sources.get(loop.source)
         ends = np.searchsorted(loop.parent_rows, np.arange(len(scope.rows) + 1)).tolist()
         for cost, term, values in terms if source else ():
@@ -335,7 +429,7 @@ def add_totals(scope: Scope) -> None:
                 for collection, (start, end) in zip(source.values, pairwise(ends), strict=True)
             ]
             for function, extra in (("sum", 0), ("max", 3), ("min", 3), ("mean", 3))[
-                : 1 if term[0] == "multiply" else 4
+                : 1 if term[0] in ("multiply", "subtract") else 4
             ]:
                 totals = [apply(FUNCTIONS[function], each) for each in lists]
                 scope.add(Proposal(source.cost + 0.4 * cost + 0.5 + extra, (function, mapped), source.name), totals)

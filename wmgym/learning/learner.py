@@ -17,20 +17,25 @@ from wmgym.core.target import Target
 from wmgym.learning.examples import Example
 from wmgym.learning.prober import BUILT_IN_TOOLS, HELD_OUT_EVERY, Prober
 from wmgym.learning.recorder import Recorder
+from wmgym.learning.scope import ACCEPTED
 from wmgym.learning.scoring import score_program
 from wmgym.learning.shapes import leaves
 from wmgym.learning.tool import fit_tool, label_examples
-from wmgym.programs.language import walk
-from wmgym.programs.program import ProgramFile, ToolProgram
+from wmgym.programs.language import ABSENT, read_expr, walk
+from wmgym.programs.program import Case, ProgramFile, ToolProgram
 from wmgym.programs.situation import Situation
 
-_FIRST_BATCH, _LARGEST_BATCH = 150, 500
-_FITTED, _KEPT, _KEPT_HELD_OUT = 500, 1600, 400
+_FIRST_BATCH, _LARGEST_BATCH = 90, 300
+_FITTED, _KEPT, _KEPT_HELD_OUT = 500, 1600, 1200
 """How many examples of a tool go into one fit, and how many are kept in all."""
-_CONFIRMING_CALLS = 400
+_CONFIRMING_CALLS = 250
 """A tool is done when its program has got this many new calls right in a row."""
+_WORTH_OF_REFUSAL = 0.05
+"""Refusals are easy to come by, so they count for less when the calls of a tool are counted."""
 _PATIENCE = 5
 _PROBING_SHARE = 0.45
+_LEAST_CALLS = 4000
+"""Until it has this many calls, a slow twin gets most of the time."""
 
 
 class Progress(NamedTuple):
@@ -67,8 +72,8 @@ class _Tool:
     rival: ToolProgram | None = None
     wrong: set[Example] = field(default_factory=set)
     hard: dict[Example, None] = field(default_factory=dict)
-    new: int = 0
-    right_in_a_row: int = 0
+    new: float = 0
+    right_in_a_row: float = 0
     fits: int = 0
     fruitless_fits: int = 0
     seconds: float = 0.0
@@ -93,10 +98,12 @@ class _Tool:
     def add(self, example: Example) -> None:
         """Store an example. When there are enough, a new one replaces an old one that the program gets right."""
         if example.held_out:
-            self.held_out = [*self.held_out[1 - _KEPT_HELD_OUT :], example]
+            self.held_out.append(example)
+            del self.held_out[:-_KEPT_HELD_OUT]
             return
-        self.new += 1
-        self.right_in_a_row += self.program is not None
+        worth = _WORTH_OF_REFUSAL if example.refused else 1
+        self.new += worth
+        self.right_in_a_row += worth * (self.program is not None)
         if self.is_mistake(example):
             self.wrong.add(example)
             self.right_in_a_row = 0
@@ -113,6 +120,8 @@ class _Tool:
             [*self.hard, *rng.sample(mistakes, min(len(mistakes), _FITTED // 10))][-_FITTED // 4 :]
         )
         program = fit_tool(_pick(rng.sample(self.training, len(self.training)), _FITTED, list(self.hard)), deadline)
+        if not _is_readable(program):
+            program = self.program or ToolProgram(cases=(Case(reply=ABSENT),))
         wrong = {example for example in self.training if not example.agrees_with(example.answer_of(program))}
         is_better = self.program is None or len(wrong) < len(self.wrong)
         self.fruitless_fits = (
@@ -126,15 +135,26 @@ class _Tool:
         self.seconds = time.monotonic() - started
 
 
+def _is_readable(program: ToolProgram) -> bool:
+    """Return whether a program is within the limits of the file format."""
+    try:
+        for case in program.cases:
+            for expr in (case.when, case.effect, case.reply):
+                read_expr(json.loads(json.dumps(expr)))
+    except ValueError:
+        return False
+    return True
+
+
 def _pick(examples: Sequence[Example], count: int, first: Sequence[Example]) -> list[Example]:
-    """Choose varied examples, half of them accepted calls. Rare kinds of reply and of change come before common ones."""
+    """Choose varied examples, half of them accepted calls. Rare kinds of reply and of change come first."""
     if len(examples) <= count:
         return list(examples)
     groups: dict[bool, dict[object, list[Example]]] = {True: defaultdict(list), False: defaultdict(list)}
-    repeats, surplus, known = Counter[tuple[str, str]](), [], set(examples)
+    repeats, surplus, known = Counter[tuple[str, str]](), list[Example](), set(examples)
     for example, label in zip(examples, label_examples(examples), strict=True):
         repeats[call := (json.dumps(example.situation.arguments), example.observation[:500])] += 1
-        group = groups[label == "accepted"][label, min(len(example.patch), 12)]
+        group = groups[label == ACCEPTED][label, min(len(example.patch), 12)]
         (group if repeats[call] <= 4 else surplus).append(example)
 
     def in_turn(lists: Iterable[Iterable[Example]]) -> Iterable[Example]:
@@ -171,10 +191,11 @@ def learn_by_probing(
             stop, calls_before = now + _PROBING_SHARE * min(deadline - now, max(0.35 * seconds, 1)), calls
             for episode in range(10**9):
                 weights = {
-                    name: 0.04 if tool.is_done else 1 if tool.new < tool.batch else 0.2 for name, tool in tools.items()
+                    name: 0.02 if tool.is_done else 1 if tool.new < tool.batch else 0.06 for name, tool in tools.items()
                 }
                 is_enough = all(weight < 1 or not tools[name].training for name, weight in weights.items())
-                if (episode > HELD_OUT_EVERY and is_enough) or (episode and time.monotonic() > stop):
+                is_over = time.monotonic() > (stop if calls > _LEAST_CALLS else max(stop, started + 0.6 * seconds))
+                if (episode > HELD_OUT_EVERY and is_enough) or (episode and is_over):
                     break
                 for example in prober.play(weights):
                     tools[example.situation.tool].add(example)
@@ -191,13 +212,14 @@ def learn_by_probing(
                     name not in prober.used_by_agents,
                     bool(tools[name].program),
                     -len(tools[name].wrong) / (1 + tools[name].seconds),
+                    max(len(each.observation) + 200 * len(each.patch) for each in tools[name].training),
                 )
             )
             for place, name in enumerate(waiting):
                 left = deadline - time.monotonic()
                 if left > (min(tools[name].seconds, 3) if tools[name].program else -0.05 * seconds - 5):
                     tools[name].fit(
-                        rng, time.monotonic() + max(min(0.12 * seconds, 4 * left / (len(waiting) - place), left), 0)
+                        rng, time.monotonic() + max(min(0.07 * seconds, 2 * left / (len(waiting) - place), left), 0)
                     )
                     prober.maker.constants[name] = _compared_values(tools[name].program)
                     report_progress()

@@ -104,13 +104,13 @@ def _align(scope: Scope, items: Sequence[Json], collection: Json) -> tuple[list[
     keys, explained = [], 0.0
     for item in items:
         wanted = {leaf for _, leaf in leaves(item, 3)}
-        overlaps = {key: len(wanted & contents) for key, contents in unused.items()}
+        overlaps: dict[Json, float] = {key: len(wanted & contents) for key, contents in unused.items()}
         best = max(overlaps, key=overlaps.__getitem__)
         if not overlaps[best] and type(item) is str:  # The item may be a text that was built from the member.
             overlaps = {
                 key: sum(len(text) for leaf in contents if (text := str(leaf)) in item) / (len(item) or 1)
                 for key, contents in unused.items()
-            }  # type: ignore[misc]
+            }
             best = max(overlaps, key=overlaps.__getitem__)
         keys.append(best)
         explained += min(1, overlaps[best] / max(len(wanted), 1))
@@ -120,7 +120,7 @@ def _align(scope: Scope, items: Sequence[Json], collection: Json) -> tuple[list[
 
 def _find_sources(goal: Goal, least_overlap: float = 0.25) -> list[Feature]:
     """Return the collections that the items could come from. The best has their values, and little else."""
-    ranked, sample = [], goal.where(goal.values).spread(12)
+    ranked, sample = list[tuple[float, int, Feature]](), goal.where(goal.values).spread(12)
     for feature in goal.features("list", "object"):
         if feature.expr[0] in ("keys", "values", "sorted") or not (
             feature.is_collection or all(map(is_scalar, feature.examples[0].values()))
@@ -286,7 +286,7 @@ def _propose_pagings(goal: Goal, source: Expr) -> Iterator[_Paging]:
 
 
 def _find_filter(selection: _Selection, ordered: Expr, is_first: np.ndarray, is_whole: np.ndarray) -> Expr:
-    """A member is known to be filtered out if its row returned all matches, or returned a member that sorts after it."""
+    """A member was filtered out if its row returned all matches, or returned a member that sorts after it."""
     goal, loop = selection.goal, selection.loop
     kept = np.zeros(len(loop.rows), bool)
     kept[[index for each in selection.members for index in each]] = True

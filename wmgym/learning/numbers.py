@@ -13,7 +13,7 @@ from wmgym.learning.conditions import join_tests, tests_of
 from wmgym.learning.features import add_totals, likely_loops
 from wmgym.learning.goal import Goal
 from wmgym.learning.scope import Feature, Scope, to_numbers
-from wmgym.learning.shapes import names_an_id, roundest
+from wmgym.learning.shapes import are_related, names_an_id, roundest
 from wmgym.programs.language import Expr, const, table_key
 
 Floats = NDArray[np.float64]
@@ -44,14 +44,18 @@ class _Terms(NamedTuple):
             ]
             all_costs.append(costs[left] + costs[right] + 1 + (operator == "divide"))
             values.append(getattr(np, operator)(singles[left], singles[right]))
-        return cls(exprs, np.concatenate(all_costs), np.concatenate(values))
+        table = np.concatenate(values)
+        # A term that never varies is a constant in disguise.
+        combined = table[len(features) :]
+        combined[(np.abs(combined - combined[:, :1]) <= 1e-12).all(1)] = np.nan
+        return cls(exprs, np.concatenate(all_costs), table)
 
 
 def propose_numbers(goal: Goal) -> Iterator[Expr]:
     """Yield formulas of the features that are known so far."""
     if len(set(goal.values)) < 2:
         return
-    digits = max(len(repr(float(value)).partition(".")[2].rstrip("0")) for value in goal.spread(100).values)
+    digits = _count_decimals(goal)
     with np.errstate(all="ignore"):
         found = [*_propose_formulas(goal, digits), *_propose_rates(goal, digits)]
     for expr in found:
@@ -59,17 +63,23 @@ def propose_numbers(goal: Goal) -> Iterator[Expr]:
 
 
 def propose_totals(goal: Goal) -> Iterator[Expr]:
-    """Yield slower guesses: formulas of sums over collections, long sums, and counts of the members that pass a test."""
+    """Yield slower guesses: formulas of sums over collections, long sums, and counts of some members."""
     if len(set(goal.values)) < 2 or goal.scope.is_late or (goal.scope.depth and len(goal.scope.rows) > 1500):
+        return
+    if names_an_id(goal.name) or all(type(value) is int and value > 10**6 for value in goal.values):
         return
     known = len(goal.scope.features)
     add_totals(goal.scope)
     yield from propose_numbers(goal) if len(goal.scope.features) > known else ()
-    digits = max(len(repr(float(value)).partition(".")[2].rstrip("0")) for value in goal.spread(100).values)
+    digits = _count_decimals(goal)
     for propose in (_propose_long_sum, _propose_filtered_totals):
         with np.errstate(all="ignore"):
             found = list(propose(goal))
         yield from (rounded for expr in found for rounded in _with_rounding(expr, digits))
+
+
+def _count_decimals(goal: Goal) -> int:
+    return max(len(repr(value).partition(".")[2].rstrip("0")) for value in goal.spread(100).values)
 
 
 def _with_rounding(expr: Expr, digits: int) -> Iterator[Expr]:
@@ -94,12 +104,18 @@ def _sum_of_differences(expr: Expr) -> Expr:
 
 def _operands(goal: Goal, rows: Sequence[int], count: int) -> list[Feature]:
     """Return the numbers that vary and are mostly defined in these rows. The value that is replaced comes first."""
-    usable = []
+    usable, seen = list[tuple[bool, float, int, Feature]](), set[bytes]()
     for feature in goal.features("number"):
         known = (values := feature.numbers[rows])[~np.isnan(values)]
+        if values.tobytes() in seen and feature.expr != goal.anchor:
+            continue
+        seen.add(values.tobytes())
         if feature.expr == goal.anchor or (2 * len(known) >= len(values) and len(known) and known.min() < known.max()):
             is_id = (feature.is_key or names_an_id(feature.name)) and not names_an_id(goal.name)
-            usable.append((feature.expr != goal.anchor, feature.cost + 8 * is_id, len(usable), feature))
+            cost = feature.cost + 12 * is_id + 3 * feature.picks_an_argument + 2 * (len(known) < len(values))
+            usable.append(
+                (feature.expr != goal.anchor, cost - 2 * are_related(feature.name, goal.name), len(usable), feature)
+            )
     return [feature for *_, feature in sorted(usable)[:count]]
 
 
@@ -112,6 +128,9 @@ def _propose_formulas(goal: Goal, digits: int) -> Iterator[Expr]:
     wanted, rows = to_numbers([value for value, _ in sample]), [row for _, row in sample]
     if not (features := _operands(goal, rows, _OPERANDS)):
         return
+    for feature in features:
+        for operator, step in (("add", 1), ("subtract", -1)):
+            yield from [(operator, feature.expr, const(1))] if (feature.numbers[rows] + step == wanted).all() else ()
     terms = _Terms.of(features, rows, ("add", "subtract", "multiply", "divide"))
     error = np.maximum(1e-9 * np.abs(wanted), 1e-9)
     modes = [("", 0.0, error + (0.5 * 10.0**-digits if 0 < digits <= 4 else 0))]
@@ -248,7 +267,9 @@ def _propose_rates(goal: Goal, digits: int) -> Iterator[Expr]:
     rounded = {name: ("round", part, const(2)) if name == "divide" else part for name, part in parts.items()}
     for variant in (parts, rounded):
         yield _plus(
-            anchor and anchor.expr, reduce(lambda left, right: ("default", left, right), variant.values()), False
+            anchor.expr if anchor else None,
+            reduce(lambda left, right: ("default", left, right), variant.values()),
+            False,
         )
 
 
@@ -265,7 +286,7 @@ def _propose_long_sum(goal: Goal) -> Iterator[Expr]:
         exprs += [("if", tests.exprs[index], expr, const(0)) for expr in exprs[: 1 + len(features)]]
         values.append(np.concatenate((values[0], terms.values[: len(features)])) * tests.matrix[rows, index])
     pool = np.concatenate(values)
-    rest, remainder, chosen = pool / np.linalg.norm(pool, axis=1, keepdims=True).clip(1e-12), wanted.copy(), []
+    rest, remainder, chosen = pool / np.linalg.norm(pool, axis=1, keepdims=True).clip(1e-12), wanted.copy(), list[int]()
     while len(chosen) < _MAX_SUMMANDS + 4 and np.abs(remainder).max() > 1e-6:
         norms = np.linalg.norm(rest, axis=1)
         gains = np.where(norms > 1e-7, np.abs(rest @ remainder) / norms, 0)

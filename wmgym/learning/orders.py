@@ -108,7 +108,7 @@ def _split_by_arguments(loop: Scope, pairs: _Pairs, chosen: Mask, depth: int) ->
         if len(values) <= _MAX_CHOICES or np.sort(counts)[-_MAX_CHOICES:].sum() > 0.85 * counts.sum():
             parents = pairs.parents[chosen & (codes >= 0)][rows]
             top = np.argsort(-counts)[:_MAX_CHOICES]
-            groups = [
+            groups: list[tuple[list[Expr], Mask]] = [
                 ([("equal", argument.expr, const(argument.values[parents[place]]))], codes == values[place])
                 for place in top
                 if counts[place] > 3

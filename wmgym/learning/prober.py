@@ -1,6 +1,5 @@
 """Gathering examples from the real twin. As in fuzzing, calls with a rare outcome are kept and varied."""
 
-import json
 import re
 import time
 from collections import Counter, defaultdict, deque
@@ -21,18 +20,18 @@ from wmgym.core.twin import NO_LIMIT
 from wmgym.learning.arguments import ArgumentMaker, Recipe
 from wmgym.learning.columns import Context
 from wmgym.learning.examples import Example
+from wmgym.learning.made_up import correct_number
 from wmgym.learning.recorder import Recorder, local_turn
 from wmgym.learning.variation import shrink_records, vary_records
-from wmgym.programs.functions import is_number
 from wmgym.programs.situation import Situation, read_call
 
 HELD_OUT_EVERY = 5
 """The calls of one episode in this many are only for scoring."""
-_CALLS_PER_EPISODE = 48
+_CALLS_PER_EPISODE = 32
 _SECONDS_PER_VARIATION = 25
 """New records are made only after probing has taken this many times as long as making the last ones."""
 _KEPT_CALLS = 40
-_CANDIDATES = 3
+_CANDIDATES, _REPAIRS = 3, 9
 _MAX_FAILURES_IN_A_ROW = 20
 _MISTAKES = "mistakes"
 BUILT_IN_TOOLS = ("final_answer", "message_user")
@@ -41,16 +40,34 @@ BUILT_IN_TOOLS = ("final_answer", "message_user")
 class _Call(NamedTuple):
     arguments: Json
     recipe: Recipe
+    is_blind: bool = False
+    """Whether it owes nothing to an earlier call."""
 
 
 @dataclass
 class _ToolLog:
-    """The recent calls of one tool, by their kind of outcome."""
+    """The recent calls of one tool, by their kind of outcome.
+
+    Attributes:
+        first_tries: The outcomes of blind calls. A guard that stops fewer of them probably comes later in the tool.
+        repairs: For a kind of refusal and an argument, how often changing it did and did not get further.
+    """
 
     calls: dict[str, deque[_Call]] = field(default_factory=lambda: defaultdict(partial(deque, maxlen=_KEPT_CALLS)))
     counts: Counter[str] = field(default_factory=Counter)
     accepted: set[str] = field(default_factory=set)
     has_written: bool = False
+    first_tries: Counter[str] = field(default_factory=Counter)
+    repairs: dict[tuple[str, str], Counter[bool]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def is_accepted(self, example: Example) -> bool:
+        """A tool that writes may refuse without an error, so for such a tool only a write counts."""
+        return example.wrote or not (example.refused or self.has_written)
+
+    def blame(self, kind: str, names: list[str], rng: Random) -> str:
+        """Draw the argument that most likely caused a refusal."""
+        tries = [self.repairs[kind, name] for name in names]
+        return rng.choices(names, [((each[True] + 0.5) / (each.total() + 1)) ** 2 for each in tries])[0]
 
 
 class Prober:
@@ -118,18 +135,51 @@ class Prober:
         for number in range(_CALLS_PER_EPISODE if max(weights.get(name, 1) for name in names) >= 0.5 else 0):
             [tool] = rng.choices(names, chances)
             context = Context(self._records(env), rng, ranks if rng.random() < 0.5 else None)
-            call, ranks = self._choose_call(env, tool, offered[tool]["function"]["parameters"], context), context.ranks
-            for _ in range(3):
-                if not (example := self._step(env, tool, call, held_out=held_out)):
-                    break
-                yield example
-                if env.ended or not (retry := self._follow_up(example)):
-                    break
-                call = _Call(retry, call.recipe)
+            schema = offered[tool]["function"]["parameters"]
+            call, ranks = self._choose_call(env, tool, schema, context), context.ranks
+            yield from self._insist(env, tool, schema, call, held_out=held_out)
             if env.ended:
                 env.reset(options={"task": env.scenario.task})
             elif number % 16 == 7:
                 self.maker.survey(self._records(env))
+
+    def _insist(self, env: RealEnv, tool: str, schema: Json, call: _Call, *, held_out: bool) -> Iterator[Example]:
+        """Make a call. While it is refused, change one argument at a time, and keep each change that gets further."""
+        rng, log = self._rng, self._logs[tool]
+        if not (best := self._step(env, tool, call, held_out=held_out)):
+            return
+        yield best
+        log.first_tries[best.kind] += call.is_blind
+        if best.wrote and rng.random() < 0.08 and not env.ended:
+            yield from filter(None, [self._step(env, tool, call, held_out=held_out)])
+        accepted = sum(log.counts[kind] for kind in log.accepted) / log.counts.total()
+        for _ in range(_REPAIRS if rng.random() < (0.9 if accepted < 0.4 else 0.25) else 0):
+            if env.ended or log.is_accepted(best) or not call.arguments:
+                return
+            if corrected := correct_number(call.arguments, best.observation, rng):
+                name, attempt = "", _Call(corrected, call.recipe)
+            else:
+                name = log.blame(best.kind, list(call.arguments), rng)
+                attempt = self._redraw(tool, schema, call, name, Context(self._records(env), rng))
+            if example := self._step(env, tool, attempt, held_out=held_out):
+                yield example
+                is_further = log.is_accepted(example) or log.first_tries[example.kind] < log.first_tries[best.kind]
+                is_further |= example.kind != best.kind and not log.first_tries[example.kind]
+                log.repairs[best.kind, name][is_further] += 1
+                if is_further:
+                    self.maker.note_sources(
+                        tool, {path: each for path, each in attempt.recipe.items() if path[0] == name}
+                    )
+                if is_further or example.kind == best.kind:
+                    best, call = example, attempt
+
+    def _redraw(self, tool: str, schema: Json, call: _Call, name: str, context: Context) -> _Call:
+        """Draw one argument again. Those after it may depend on it, so they are drawn again from the same sources."""
+        names, known = list(call.arguments), {path[0] for path in call.recipe}
+        redrawn = {name, *(each for each in names[names.index(name) :] if each in known and self._rng.random() < 0.8)}
+        kept = {each: value for each, value in call.arguments.items() if each not in redrawn}
+        recipe = {path: source for path, source in call.recipe.items() if path[0] != name or self._rng.random() < 0.35}
+        return _Call(self.maker.draw(tool, schema, context, recipe, kept, carefully=True), recipe)
 
     def _chances(self, names: list[str], weights: Mapping[str, float]) -> list[float]:
         """In a world of very many tools, those that its agent uses get most of the calls."""
@@ -196,7 +246,8 @@ class Prober:
             if rng.random() < (0.25 if earlier.recipe else 0.7):
                 redrawn = rng.sample(list(earlier.arguments), min(max(changed, 1), len(earlier.arguments)))
                 kept = {name: value for name, value in earlier.arguments.items() if name not in redrawn}
-        return _Call(self.maker.draw(tool, schema, context, recipe, kept), recipe)
+        is_blind = not (recipe or kept)
+        return _Call(self.maker.draw(tool, schema, context, recipe, kept), recipe, is_blind)
 
     def _step(
         self, env: RealEnv, tool: str, call: _Call, *, held_out: bool, from_agent: bool = False
@@ -222,41 +273,13 @@ class Prober:
         kind = " ".join(sorted(changes))[:300] if example.wrote else example.kind
         if example.wrote and not log.has_written:
             log.accepted, log.has_written = set(), True
-        if example.wrote or not (example.refused or log.has_written):
+        if log.is_accepted(example):
             log.accepted.add(kind)
+            self.maker.note_sources(tool, call.recipe)
         log.counts[kind] += 1
         for key in () if held_out else (kind, _MISTAKES) if self._is_mistake(example) else (kind,):
             log.calls[key].append(call)
         return example
-
-    def _follow_up(self, example: Example) -> Json:
-        """Return arguments for the next call: now and then a repeat, or a correction with a number from the error."""
-        rng, arguments = self._rng, example.situation.arguments
-        if example.wrote and rng.random() < 0.08:
-            return arguments
-        mentioned = [
-            json.loads(text)
-            for text in re.findall(r"(?<![\w.-])(?:0|[1-9]\d{0,9})(?:\.\d{1,6})?(?![\w-])", example.observation[:300])
-        ]
-        if not example.refused or len(mentioned) < 1 or rng.random() < 0.25:
-            return None
-        corrected = json.loads(to_json(arguments))
-        places = [(holder, key) for holder, key in _places(corrected) if is_number(holder[key])]
-        quoted = [(holder, key) for holder, key in places if holder[key] in mentioned]
-        if not places or (quoted and len(set(mentioned)) < 2):
-            return None
-        holder, key = rng.choice(quoted if quoted and rng.random() < 0.9 else places)
-        others = [number for number in mentioned if number != holder[key]]
-        first, second = rng.sample(mentioned, 2) if mentioned[1:] else (others[0], holder[key])
-        value = rng.choice(others) if quoted or rng.random() < 0.3 else round(holder[key] + first - second, 2)
-        holder[key] = int(value) if value == int(value) else value
-        return corrected
-
-
-def _places(value: Json) -> Iterator[tuple[Json, Json]]:
-    for key in value if type(value) is dict else range(len(value)) if type(value) is list else ():
-        yield value, key
-        yield from _places(value[key])
 
 
 def _action(tool: str, arguments: Json) -> str:

@@ -3,20 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wmgym.learning.conditions import Test, any_by_parent, join_tests, negate, tests_of, widen
+from wmgym.learning.conditions import Test, any_by_parent, join_tests, negate, quantities, tests_of, widen
 from wmgym.learning.features import likely_loops
 from wmgym.learning.scope import Indices, Mask, Scope
 from wmgym.learning.shapes import names_an_id, roundest
+from wmgym.programs.functions import MOMENT
 from wmgym.programs.language import Expr, const
 
 _BEAM, _MAX_TESTS = 3, 4
 _BITS_PER_TEST, _BITS_PER_COST, _BITS_PER_MISTAKE = 5.0, 0.5, 8.0
 _TOLERATED_MISTAKES = 0.04
+_CONFUSED_SHARE = 0.4
 _MAX_ALLOWED_VALUES = 40
 
 
@@ -57,14 +60,11 @@ def find_cases(
     while len(cases) < (limit or 4 * len(right)):
         wanted = [(option, left & mask & ~right[0], left & ~mask) for option, mask in enumerate(right)]
         wanted = [each for each in wanted if each[1].any()]
-        tables = [_table(scope, indices, yes, no) for _, yes, no in wanted]
-
-        def best(search: Callable[[_Table, Mask, Mask], Rule | None]) -> tuple[Rule, int] | None:
-            found = ((search(table, yes, no), option) for table, (option, yes, no) in zip(tables, wanted, strict=True))  # noqa: B023
-            return max(((rule, option) for rule, option in found if rule), key=lambda case: case[0].score, default=None)
-
+        best = partial(_best_case, [(option, _table(scope, indices, yes, no), yes, no) for option, yes, no in wanted])
         if not (case := best(_exact_test)) and wanted and not quick and widen(scope):
             continue
+        if not case and guards:
+            case = best(partial(_nearly_exact_guard, accepted=right[0]))
         case = case or best(lambda table, yes, no: _best_rule(scope, indices, table, yes, no, quick=quick))
         if not case and guards:
             case = best(lambda table, yes, no: _best_rule(scope, indices, table, yes, no & right[0], quick=quick))
@@ -73,6 +73,13 @@ def find_cases(
         cases.append(case)
         left = left & ~case[0].holds
     return cases
+
+
+def _best_case(
+    options: Sequence[tuple[int, _Table, Mask, Mask]], search: Callable[[_Table, Mask, Mask], Rule | None]
+) -> tuple[Rule, int] | None:
+    found = ((search(table, yes, no), option) for option, table, yes, no in options)
+    return max(((rule, option) for rule, option in found if rule), key=lambda case: case[0].score, default=None)
 
 
 def find_condition(scope: Scope, rows: Sequence[int], yes: Mask, no: Mask) -> Expr:
@@ -114,8 +121,7 @@ def _table(scope: Scope, rows: Indices, yes: Mask, no: Mask) -> _Table:
 
 def _limits(scope: Scope, rows: Indices, yes: Mask, no: Mask) -> Iterator[Test]:
     """Yield comparisons with round numbers, just beyond the largest and the smallest value of each group."""
-    numbers = [each for each in scope.features if each.kind == "number" and not (each.is_key or names_an_id(each.name))]
-    for feature in sorted(numbers, key=lambda feature: feature.cost)[:30]:
+    for feature in quantities(scope)[:30]:
         values = feature.numbers[rows]
         known = values[(yes | no) & ~np.isnan(values)]
         groups = [group for mask in (yes, no) if len(group := values[mask & ~np.isnan(values)])]
@@ -125,7 +131,7 @@ def _limits(scope: Scope, rows: Indices, yes: Mask, no: Mask) -> Iterator[Test]:
             if math.isfinite(below) and math.isfinite(above):
                 limit = roundest(float(below), float(above))
                 cost = feature.cost + 1.5 + 1.5 * len(str(limit).strip("-0."))
-                up, down = ("at_most", "less") if limit == above else ("less", "at_most")
+                up, down = ("at_most" if limit == edge else "less" for edge in (above, below))
                 yield (up, const(limit), feature.expr), cost, values >= above
                 yield (down, feature.expr, const(limit)), cost, values <= below
 
@@ -136,15 +142,16 @@ def _allowed_values(scope: Scope, rows: Indices, yes: Mask, no: Mask) -> Iterato
         if (
             feature.is_argument
             and feature.kind == "text"
-            and not feature.inherited
+            and not (feature.inherited or feature.picks_an_argument or names_an_id(feature.name))
             and feature.expr[0] in ("get", "lower", "var")
+            and not any(map(MOMENT.fullmatch, feature.examples))
         ):
             values = [feature.values[row] for row in rows[no].tolist()]
             counts = Counter(value for value in values if type(value) is str)
             if 1 < len(counts) <= min(_MAX_ALLOWED_VALUES, counts.total() / 3):
                 codes = feature.codes[rows]
                 results = (codes != -1) & ~np.isin(codes, scope.encode(list(counts)))
-                cost = feature.cost + 4 + len(counts) + 20 * names_an_id(feature.name)
+                cost = feature.cost + 4 + len(counts)
                 yield ("lacks", const(sorted(counts)), feature.expr), cost, results
 
 
@@ -164,6 +171,21 @@ def _exact_test(table: _Table, yes: Mask, no: Mask) -> Rule | None:
     count = int(yes.sum())
     score = float(_bits(np.array(count), count, int(no.sum()), table.costs[best]))
     return Rule(score, table.exprs[best], table.matrix[:, best]) if score > -2 else None
+
+
+def _nearly_exact_guard(table: _Table, yes: Mask, no: Mask, accepted: Mask) -> Rule | None:
+    """Return a test that holds in nearly all the rows `yes`, in no accepted call, and in few other refusals.
+
+    A tool that checks each item of a list reports the first bad item, so no order of its guards is exactly right.
+    """
+    total, caught = int(yes.sum()), table.matrix[yes].sum(0)
+    candidates = np.flatnonzero((caught >= 0.9 * total) & ~table.matrix[no & accepted].any(0))
+    if total < 6 or not len(candidates):
+        return None
+    mistakes = (total - caught[candidates] + table.matrix[no][:, candidates].sum(0)) / total
+    scores = _CONFUSED_SHARE - mistakes - 0.004 * table.costs[candidates]
+    best = candidates[scores.argmax()]
+    return Rule(scores.max(), table.exprs[best], table.matrix[:, best]) if scores.max() > 0 else None
 
 
 def _best_rule(scope: Scope, rows: Indices, table: _Table, yes: Mask, no: Mask, *, quick: bool) -> Rule | None:

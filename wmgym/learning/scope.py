@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 
 from wmgym.core.records import Json
 from wmgym.learning.shapes import is_table
-from wmgym.programs.functions import FUNCTIONS, MISSING, apply, get, is_number, members
-from wmgym.programs.language import Expr, Variables, compile_expr, free_variables, key_variable
+from wmgym.programs.functions import FUNCTIONS, MISSING, apply, as_key, get, is_number, members
+from wmgym.programs.language import ARGUMENTS, Expr, Variables, compile_expr, free_variables, key_variable, walk
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+ACCEPTED = "accepted"
+"""The label of the calls that were not refused."""
 SAMPLE_ROWS = 32
 _INHERITED_FEATURES = 90
 _KINDS = {int: "number", float: "number", str: "text", bool: "bool", list: "list", dict: "object"}
@@ -77,6 +79,33 @@ class Feature:
     def defined(self) -> Mask:
         """Where the value is neither missing nor null."""
         return np.array([value is not MISSING and value is not None for value in self.values], bool)
+
+    @cached_property
+    def parts(self) -> frozenset[Expr]:
+        """The expression, and all that are inside it."""
+        return frozenset(walk(self.expr))
+
+    @cached_property
+    def picks_an_argument(self) -> bool:
+        """Whether it reads only one item of an argument. That usually stands for a loop that has not been found."""
+        return any(part[0] in ("first", "last") and part[1][:2] == ("get", ARGUMENTS) for part in self.parts)
+
+    @cached_property
+    def can_be_tested(self) -> bool:
+        """Whether a condition may use it. A made-up id decides nothing."""
+        return not (self.picks_an_argument or any(part[0] == "fresh" for part in self.parts))
+
+    @cached_property
+    def as_keys(self) -> frozenset[str]:
+        """In the sample, the keys that an object has, or those that a text or a number could name."""
+        if self.kind == "object":
+            return frozenset().union(*{id(each): each for each in self.examples}.values())
+        return frozenset(map(as_key, self.examples)) if self.is_scalar else frozenset()
+
+    @cached_property
+    def folded(self) -> list[Json]:
+        """The sample with its texts in lower case, and with `MISSING` in place of what is no text or number."""
+        return [each.lower() if type(each) is str else each if is_number(each) else MISSING for each in self.sample]
 
     @cached_property
     def is_collection(self) -> bool:
@@ -140,7 +169,9 @@ class Scope:
             by_label[label].append(row)
         spread = (rows[:: max(1, len(rows) // SAMPLE_ROWS)] for rows in by_label.values())
         in_turn = (row for row in chain.from_iterable(zip_longest(*spread)) if row is not None)
-        self.sample = list(islice(in_turn, SAMPLE_ROWS + 2 * len(by_label)))
+        accepted = by_label.get(ACCEPTED, [])
+        more = accepted[:: max(1, len(accepted) // 12)]
+        self.sample = list(dict.fromkeys((*islice(in_turn, SAMPLE_ROWS + len(by_label)), *more)))
 
     @property
     def is_late(self) -> bool:
@@ -194,8 +225,7 @@ class Scope:
             fingerprint: Hashable = tuple(map(id if is_stored else _outline, values))
         else:
             fingerprint = feature.is_key, feature.codes.tobytes()
-        if twin := self._known.get(fingerprint):
-            twin.cost = min(twin.cost, proposal.cost)
+        if (twin := self._known.get(fingerprint)) and twin.cost <= proposal.cost + 1:
             return None
         self._known[fingerprint] = feature
         self.features.append(feature)

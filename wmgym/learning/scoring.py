@@ -12,7 +12,7 @@ from wmgym.programs.program import Answer, ToolProgram
 from wmgym.programs.situation import looks_refused
 
 LEAST_ACCEPTED, LEAST_SAME_PLACES = 0.9, 0.75
-"""A write counts as learned if the real tool accepts this share of its calls, and changes the same places in this share."""
+"""A write is learned if the real tool accepts the first share of its calls, and changes its places in the second."""
 _PRIOR_CALLS = 3
 _Pair = tuple[Example, Answer]
 
@@ -36,12 +36,12 @@ def score_program(
         seen, unseen = ([test(*pair) for pair in pairs[case, flag] if keep(pair[1])] for flag in (False, True))
         return (sum(unseen) + _PRIOR_CALLS * sum(seen) / (len(seen) + 1)) / (len(unseen) + _PRIOR_CALLS)
 
+    def claims_success(found: Answer) -> bool:
+        return bool(found.patch) or (not program.python and not looks_refused(found.observation))
+
     cases, writes = [], any(example.wrote for example in (*training, *held_out))
     for number, case in enumerate(program.cases):
         confidence, learned = share(number, Example.agrees_with, lambda found: not found.guessed), True
-        claims_success: Callable[[Answer], bool] = lambda found: (
-            bool(found.patch) or (not program.python and not looks_refused(found.observation))
-        )
         if writes and number == len(program.cases) - 1:
             is_accepted = share(
                 number, lambda example, found: example.wrote or example.agrees_with(found), claims_success

@@ -24,6 +24,7 @@ def words_of(name: str) -> frozenset[str]:
     return frozenset(singular(word.lower()) for word in _WORD.findall(name))
 
 
+@lru_cache(maxsize=2**14)
 def singular(word: str) -> str:
     """Undo the usual English plurals."""
     return re.sub(r"(?<=ss)es$|(?<![su])s$", "", re.sub(r"ies$", "y", word))
@@ -34,6 +35,7 @@ def are_related(first: str, second: str) -> bool:
     return bool(words_of(first) & words_of(second) - {"id"})
 
 
+@lru_cache(maxsize=2**14)
 def names_an_id(name: str) -> bool:
     """Return whether a field of this name probably identifies something."""
     return not _ID_WORDS.isdisjoint(words_of(name))

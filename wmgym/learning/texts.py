@@ -73,7 +73,7 @@ def _whole(part: str) -> re.Pattern[str]:
 
 def _find_holes(goal: Goal, least: float) -> list[Expr]:
     """Return the features whose texts occur in at least this share of the values, and explain parts that vary."""
-    sample, ranked = goal.spread(_SAMPLE_ROWS), []
+    sample, ranked = goal.spread(_SAMPLE_ROWS), list[tuple[float, int, Expr]]()
     features = goal.features("text")
     candidates = [(each.cost, each.expr) for each in features]
     for feature in features[:12]:
@@ -129,11 +129,15 @@ def _propose_templates(goal: Goal, holes: Sequence[Expr]) -> Iterator[Expr]:
                     if piece
                 ]
             )
-    start = re.sub(r"\w+$", "", os.path.commonprefix(goal.values))
-    end = re.sub(r"^\w+", "", os.path.commonprefix([text[len(start) :][::-1] for text in goal.values])[::-1])
+    start = re.sub(r"\w+$", "", _common_start(goal.values))
+    end = re.sub(r"^\w+", "", _common_start([text[len(start) :][::-1] for text in goal.values])[::-1])
     if common[0][1] < 0.9 * len(goal) and len(start + end) > 3:
         middle = goal.part(text[len(start) : len(text) - len(end)] for text in goal.values)
         yield _template([const(start), middle.solve(), const(end)])
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071
 
 
 def _fill(piece: str, holes: Sequence[Expr]) -> Expr:

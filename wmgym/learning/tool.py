@@ -11,15 +11,14 @@ from wmgym.learning.examples import Example
 from wmgym.learning.features import add_first_features, add_memory_features, expand
 from wmgym.learning.goal import Goal
 from wmgym.learning.rules import find_cases, find_suspects
-from wmgym.learning.scope import Mask, Proposal, Scope
+from wmgym.learning.scope import ACCEPTED, Mask, Proposal, Scope
 from wmgym.learning.values import solve
 from wmgym.programs.language import RECORDS, Expr, Run, const, free_variables, walk
 from wmgym.programs.program import Case, ToolProgram
 from wmgym.programs.writes import Writes
 
-_ACCEPTED = "accepted"
 _MAX_REFUSALS = 24
-_FEATURES_AFTER = 80
+_FEATURES_AFTER = 30
 
 
 def fit_tool(examples: Sequence[Example], deadline: float) -> ToolProgram:
@@ -42,7 +41,7 @@ def fit_tool(examples: Sequence[Example], deadline: float) -> ToolProgram:
 def label_examples(examples: Sequence[Example]) -> list[str]:
     """Return the kind of each refusal, and one label for all accepted calls.
 
-    A tool that writes may refuse without an error. So a kind of reply that never comes with a write counts as a refusal.
+    A tool that writes may refuse without an error, so a kind of reply that never comes with a write is a refusal.
     """
     same_text: dict[str, str] = {}
     counts = Counter(example.kind for example in examples)
@@ -51,18 +50,18 @@ def label_examples(examples: Sequence[Example]) -> list[str]:
     kinds = [same_text[example.observation] for example in examples]
     writing = {kind for kind, example in zip(kinds, examples, strict=True) if example.wrote}
     labels = [
-        kind if example.refused or (writing and kind not in writing) else _ACCEPTED
+        kind if example.refused or (writing and kind not in writing) else ACCEPTED
         for kind, example in zip(kinds, examples, strict=True)
     ]
-    usual = _ACCEPTED if _ACCEPTED in labels else Counter(labels).most_common(1)[0][0]
-    return [_ACCEPTED if label == usual else label for label in labels]
+    usual = ACCEPTED if ACCEPTED in labels else Counter(labels).most_common(1)[0][0]
+    return [ACCEPTED if label == usual else label for label in labels]
 
 
 def _fit(scope: Scope, examples: Sequence[Example], labels: Sequence[str]) -> ToolProgram:
     everything = Goal(
         scope=scope, rows=list(range(len(examples))), values=[each.reply for each in examples], solver=solve
     )
-    accepted = np.array([label == _ACCEPTED for label in labels])
+    accepted = np.array([label == ACCEPTED for label in labels])
     records = everything.part(each.after if each.wrote else each.situation.records for each in examples)
     statements = explain_change(records.where(accepted), RECORDS)
     replies = everything.where(accepted)
@@ -74,7 +73,22 @@ def _fit(scope: Scope, examples: Sequence[Example], labels: Sequence[str]) -> To
     needs_no_guard = accepted | [
         not flag and each.agrees_with(each.answer_of(alone)) for flag, each in zip(accepted, examples, strict=True)
     ]
-    return ToolProgram(cases=(*_fit_guards(everything, labels, needs_no_guard, writes=bool(statements)), main))
+    guards = list(_fit_guards(everything, labels, needs_no_guard, writes=bool(statements)))
+    return ToolProgram(cases=(*_without_needless(guards, main, examples), main))
+
+
+def _without_needless(guards: list[Case], main: Case, examples: Sequence[Example]) -> list[Case]:
+    """Drop each guard whose calls the later guards refuse just as well."""
+    answers = [example.answer_of(ToolProgram(cases=(*guards, main))) for example in examples]
+    kept: list[Case] = []
+    for number, guard in reversed(list(enumerate(guards))):
+        taken = [pair for pair in zip(examples, answers, strict=True) if pair[1] and pair[1].case == number]
+        others = [example.answer_of(ToolProgram(cases=(*kept, main))) for example, _ in taken]
+        right = sum(example.agrees_with(answer) for example, answer in taken)
+        right_without = sum(example.agrees_with(other) for (example, _), other in zip(taken, others, strict=True))
+        if right_without < right or any(other is None or other.case == len(kept) for other in others):
+            kept.insert(0, guard)
+    return kept
 
 
 def _written_places(statements: Sequence[Expr]) -> Iterator[Proposal]:
@@ -97,12 +111,12 @@ def _fit_guards(goal: Goal, labels: Sequence[str], passes: Mask, *, writes: bool
         yield Case(when=rule.expr, reply=refusals.solve())
         left &= ~rule.holds
     # A refusal that no guard explains must not pass for a successful write.
-    while (
-        writes and (missed := left & ~passes).any() and (rule := find_suspects(scope, goal.rows, missed, left & passes))
-    ):
-        reply = Counter(const(value) for value in goal.where(missed & rule.holds).values).most_common(1)[0][0]
-        yield Case(when=rule.expr, reply=reply)
-        left &= ~rule.holds
+    while writes and (missed := left & ~passes).any():
+        if not (suspects := find_suspects(scope, goal.rows, missed, left & passes)):
+            break
+        replies = Counter(const(value) for value in goal.where(missed & suspects.holds).values)
+        yield Case(when=suspects.expr, reply=replies.most_common(1)[0][0])
+        left &= ~suspects.holds
 
 
 def _add_culprits(scope: Scope, test: Expr) -> None:
@@ -113,6 +127,4 @@ def _add_culprits(scope: Scope, test: Expr) -> None:
         arguments = (
             each for each in scope.features if each.kind == "list" and each.is_argument and each.expr[0] == "get"
         )
-        expand(
-            scope, [*seeds, *(Proposal(2.5, ("get", each.expr, seeds[1].expr), each.name) for each in arguments)], 20
-        )
+        expand(scope, [*seeds, *(Proposal(2.5, ("get", each.expr, seeds[1].expr), each.name) for each in arguments)], 8)

@@ -18,7 +18,7 @@ from wmgym.learning.texts import propose_texts
 from wmgym.programs.functions import MISSING, MOMENT, elements, get, is_number
 from wmgym.programs.language import ABSENT, Expr, const, field_of, free_variables, operands, table_key, walk
 
-_MAX_DEPTH = 9
+_MAX_DEPTH, _MAX_DEPTH_WHEN_LATE = 9, 4
 _MAX_OPTIONS = 8
 _MAX_FIELDS = 80
 _TABLE_KEYS = 8
@@ -50,9 +50,13 @@ class _Options:
         def score(expr: Expr) -> tuple[bool, float]:
             right = self.right[expr] if rows is None else self.right[expr][rows]
             inexact = self.right[expr].sum() - self._exact[expr]
-            return right.all(), right.sum() - 0.3 * inexact - min(0.08 * self.cost(expr), 3)
+            return bool(right.all()), right.sum() - 0.3 * inexact - min(0.08 * self.cost(expr), 3)
 
         return max(self.right, key=score)
+
+    def is_inexact(self, expr: Expr) -> bool:
+        """Return whether an expression is off by a rounding error in some row."""
+        return self._exact[expr] < self.right[expr].sum()
 
     def cost(self, expr: Expr) -> float:
         """Return the length of an expression, in which a feature counts with its cost."""
@@ -64,21 +68,47 @@ def solve(goal: Goal) -> Expr:
     if not goal.rows:
         return ABSENT
     options = _Options(goal)
-    is_solved = options.add(_propose_simple(goal)) or _try_choice(options, quick=True)
-    if not is_solved and goal.depth < _MAX_DEPTH:
+    is_solved = (
+        options.add(_propose_simple(goal))
+        or options.add(_propose_switch(goal))
+        or (_may_be_choice(goal) and _try_choice(options, quick=True))
+    )
+    if not is_solved and goal.depth < (_MAX_DEPTH_WHEN_LATE if goal.scope.is_late else _MAX_DEPTH):
         is_solved = options.add(_propose_built(goal))
     if not is_solved and not goal.scope.is_late and goal.depth < _MAX_DEPTH:
-        is_solved = options.add(_propose_table(goal)) or _try_choice(options, quick=False)
+        # A table can memorise anything, so it comes last if a formula explains many rows.
+        has_formula = options.best()[0] != "const" and options.right[options.best()].mean() > 0.3
+        is_solved = has_formula and (_try_choice(options, quick=False) or options.right[options.best()].mean() > 0.7)
+        is_solved = (
+            is_solved or options.add(_propose_table(goal)) or (not has_formula and _try_choice(options, quick=False))
+        )
         if not is_solved and options.right[options.best()].mean() < 0.8:
             options.add(_propose_fresh(options)) or options.add(propose_single_pick(goal))
+    if options.is_inexact(options.best()):
+        options.add([("round", options.best(), const(2))])
     expr = options.best()
-    if options.right[expr].mean() < 0.5 and not any(isinstance(value, dict | list) for value in goal.values):
+    if (share := options.right[expr].mean()) < 0.5 and not any(isinstance(value, dict | list) for value in goal.values):
         is_defined = all(value is not MISSING for value in goal.evaluate(expr))
         return "guess", expr if is_defined else next(_propose_constants(goal), const(goal.values[0]))
     expr = _with_right_type(goal, expr)
-    if not any(isinstance(value, dict | list) for value in goal.values) or expr[0] == "default":
+    is_plain = not any(isinstance(value, dict | list) for value in goal.values) or expr[0] == "default"
+    if is_plain and share >= 0.9:
         remember(goal.scope, expr)
     return expr
+
+
+def _propose_switch(goal: Goal) -> Iterator[Expr]:
+    """Yield a choice between two or three fixed words, if the arguments make it."""
+    if all(type(value) in (str, bool) for value in goal.values) and 1 < len(set(goal.values)) <= min(3, len(goal) / 8):
+        options, constants = _Options(goal), [const(value) for value in dict.fromkeys(goal.values)]
+        options.add(constants)
+        choice = _choose(options, constants, quick=True)
+        yield from [choice] if free_variables(choice) == {"arguments"} else ()
+
+
+def _may_be_choice(goal: Goal) -> bool:
+    """A few different tokens could pass for a choice between constants."""
+    return not (names_an_id(goal.name) and len(set(map(str, goal.values))) > 2)
 
 
 def _with_right_type(goal: Goal, expr: Expr) -> Expr:
@@ -96,7 +126,7 @@ def _with_right_type(goal: Goal, expr: Expr) -> Expr:
 
 
 def _propose_simple(goal: Goal) -> Iterator[Expr]:
-    """Yield copies and constants. A value that never varies counts as fixed, unless it is a text that the call leads to."""
+    """Yield copies and constants. A value that never varies is fixed, unless it is a text that the call leads to."""
     constants, copies = list(_propose_constants(goal)), list(_propose_copies(goal))
     if len({to_json(value) for value in goal.spread(20).values if value is not MISSING}) == 1 and constants:
         is_text = type(goal.values[0]) is str and goal.values[0]
@@ -119,7 +149,7 @@ def _propose_constants(goal: Goal) -> Iterator[Expr]:
 
 def _propose_copies(goal: Goal) -> Iterator[Expr]:
     scope, sample = goal.scope, goal.spread(100)
-    codes, rows, ranked = scope.encode(sample.values), np.array(sample.rows), []
+    codes, rows, ranked = scope.encode(sample.values), np.array(sample.rows), list[tuple[float, float, int, Expr]]()
     containers = [
         (row, value)
         for row, value in zip(sample.rows, sample.values, strict=True)
@@ -160,11 +190,9 @@ def _propose_objects(goal: Goal) -> Iterator[Expr]:
             if key not in names:
                 names.insert(names.index(keys[place - 1]) + 1 if place else 0, key)
     is_keyed = has_data_keys(goal.values) or len(names) > _MAX_FIELDS
-    if is_keyed or (
-        len(names) > 1
-        and len({type(member) for value in goal.values for member in value.values()}) == 1
-        and len(set(map(tuple, goal.values))) > 3
-    ):
+    is_uniform = len(names) > 1 and len({type(member) for value in goal.values for member in value.values()}) == 1
+    has_names_as_keys = len(set(map(tuple, goal.values))) > 3 or not all(map(str.isidentifier, names))
+    if is_keyed or (is_uniform and has_names_as_keys):
         _add_distinct_values(goal, set(names))
         pairs = goal.part([{"key": key, "value": member} for key, member in value.items()] for value in goal.values)
         yield "from_pairs", pairs.solve()
@@ -197,12 +225,15 @@ def _add_distinct_values(goal: Goal, keys: set[str]) -> None:
 def _propose_table(goal: Goal) -> Iterator[Expr]:
     """Yield a fixed table, if a few arguments or switches decide the value, and their combinations recur."""
     rows, values = np.array(goal.rows), [to_json(None if value is MISSING else value) for value in goal.values]
-    is_switch = lambda each: each.kind == "bool" or "earlier" in free_variables(each.expr)  # noqa: E731
     keys = [
         each
         for each in goal.features("text", "bool", "number")
-        if each.is_argument or is_switch(each) or (each.kind == "text" and not names_an_id(each.name))
+        if each.is_argument
+        or each.kind == "bool"
+        or "earlier" in free_variables(each.expr)
+        or (each.kind == "text" and not names_an_id(each.name))
     ]
+    keys = [each for each in keys if "id" not in words_of(each.name) and (each.is_argument or each.cost < 9)]
     keys = [each for each in keys if 1 < len(set(each.codes[rows].tolist())) < 0.7 * len(rows)][:_TABLE_KEYS]
     found = []
     for chosen in (chosen for size in (1, 2, 3) for chosen in combinations(keys, size)):

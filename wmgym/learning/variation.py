@@ -2,19 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from functools import partial
 from random import Random
 
+from wmgym.core.jsondata import to_json
 from wmgym.core.records import Json
 from wmgym.learning.shapes import are_related, is_scalar, is_table, leaves, names_an_id, words_of
-from wmgym.programs.functions import as_key, is_number, members
+from wmgym.programs.functions import MOMENT, as_key, is_number, members
 
 MAX_RECORDS = 250
 """The learner probes with about this many records of a larger collection, and with the records that they refer to."""
 _COUNTER_WORDS = frozenset(("next", "counter", "count", "seq", "sequence", "last", "id"))
 _MAX_CATEGORIES = 8
+_LONG_NUMBER = re.compile(r"(?<![\d.])(?!(?:19|20)\d\d(?!\d))\d{3,18}(?!\d)")
+"""Three digits or more, unless they may be a year."""
 _Path = tuple[str | None, ...]
 
 
@@ -56,12 +60,13 @@ def _by_id(collection: Json) -> dict[str, Json]:
 
 
 def vary_records(records: Json, rng: Random) -> Json:
-    """Return a copy with other amounts, switches, statuses and dates, in another order. Ids and links stay as they are."""
+    """Return a copy with other amounts, switches, statuses and dates, in another order. Links stay intact."""
     columns: dict[tuple[_Path, frozenset[str]], list[Json]] = defaultdict(list)
     for column, value in _walk(records, (), frozenset()):
         columns[column].append(value)
     ids = {name: set(_by_id(value)) for name, value in records.items() if isinstance(value, dict | list)}
-    every_id, changes = set().union(*ids.values()), {}
+    every_id = set().union(*ids.values())
+    changes: dict[tuple[_Path, frozenset[str]], Callable[[Json], Json]] = {}
     for (path, siblings), values in columns.items():
         name, is_setting = next((step for step in reversed(path) if step), ""), None not in path
         linked = [
@@ -88,10 +93,9 @@ def vary_records(records: Json, rng: Random) -> Json:
         elif is_setting and type(values[0]) is str:
             changes[path, siblings] = lambda value: _vary_date(value, rng)
         elif not is_link and all(type(value) is str and value not in every_id for value in values):
-            if 1 < len(kinds := sorted(set(values))) <= _MAX_CATEGORIES and (
-                len(kinds) < len(values) or name in ("status", "state")
-            ):
-                changes[path, siblings] = lambda value, kinds=kinds: rng.choice(kinds) if rng.random() < 0.3 else value
+            kinds = sorted(set(values))
+            if 1 < len(kinds) <= _MAX_CATEGORIES and (len(kinds) < len(values) or name in ("status", "state")):
+                changes[path, siblings] = partial(_vary_category, kinds=kinds, rng=rng)
 
     def vary(value: Json, path: _Path, siblings: frozenset[str]) -> Json:
         if not isinstance(value, dict | list):
@@ -102,11 +106,37 @@ def vary_records(records: Json, rng: Random) -> Json:
         is_shuffled = len(path) == 1 and is_table([value]) and rng.random() < 0.5
         return dict(rng.sample(list(varied.items()), len(varied))) if is_shuffled else varied
 
-    return _drop_some(vary(records, (), frozenset()), rng)
+    varied = _drop_some(vary(records, (), frozenset()), rng)
+    return _renumber(varied, rng) if rng.random() < 0.7 else varied
+
+
+def _renumber(records: Json, rng: Random) -> Json:
+    """Change the long numbers inside texts, such as ids and zip codes, in the same way everywhere."""
+    integers = {leaf for _, leaf in leaves(records, 8) if type(leaf) is int}
+    new_numbers: dict[str, str] = {}
+    taken = set(_LONG_NUMBER.findall(to_json(records)))
+
+    def renumber(match: re.Match[str]) -> str:
+        old = match[0]
+        if old not in new_numbers:
+            new = old[:-2] + f"{rng.randrange(100):02}" if len(old) < 5 else str(rng.randrange(10 ** len(old)))
+            follows_a_counter = any(int(old) + step in integers for step in range(60)) and len(old) < 7
+            new_numbers[old] = old if follows_a_counter or new in taken or len(new) < len(old) else new
+            taken.add(new)
+        return new_numbers[old]
+
+    def change(value: Json) -> Json:
+        if type(value) is dict:
+            return {change(key): change(member) for key, member in value.items()}
+        if type(value) is list:
+            return list(map(change, value))
+        return _LONG_NUMBER.sub(renumber, value) if type(value) is str and not MOMENT.match(value) else value
+
+    return {name: change(value) for name, value in records.items()}
 
 
 def _steps(value: Json, path: _Path) -> Iterator[tuple[Json, Json, tuple[_Path, frozenset[str]]]]:
-    """Yield each member with its column. Records with other fields are in other columns, because they are of other kinds."""
+    """Yield each member with its column. Records with other fields are of another kind, so they have other columns."""
     is_collection = type(value) is list or (bool(path) and is_table([value]))
     siblings = frozenset() if is_collection else frozenset(value)
     return ((key, member, ((*path, None if is_collection else key), siblings)) for key, member in members(value))
@@ -127,6 +157,10 @@ def _vary_number(value: Json, rng: Random) -> Json:
     if type(value) is int:
         return max(min(value, 1), round(scaled) + rng.choice((-1, 0, 1))) if value >= 0 else round(scaled)
     return round(scaled, min(max(len(repr(value).partition(".")[2]), 2), 6))
+
+
+def _vary_category(value: str, kinds: list[str], rng: Random) -> str:
+    return rng.choice(kinds) if rng.random() < 0.3 else value
 
 
 def _vary_date(text: str, rng: Random) -> str:

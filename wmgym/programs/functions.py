@@ -254,6 +254,8 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "upper": lambda text: text.upper(),
     "title": lambda text: text.title(),
     "strip": lambda text: text.strip(),
+    "parent": lambda path: path.rpartition("/")[0] or "/",
+    "base_name": lambda path: path.rpartition("/")[2],
     "lines": lambda text: text.splitlines(),
     "words": lambda text: text.split(),
     "join": lambda items, separator: separator.join(map(str, elements(items))),
@@ -270,5 +272,6 @@ FUNCTIONS: dict[str, Callable[..., Json]] = {
     "starts_with": lambda text, start: text.startswith(start),
     "has_form": lambda text, form: re.fullmatch(TEXT_FORMS[form], text) is not None,
     "is_object": lambda value: type(value) is dict,
+    "is_text": lambda value: type(value) is str,
     "is_set": lambda value: bool(value),
 }

@@ -12,11 +12,11 @@ from wmgym.learning.features import add_totals, likely_loops
 from wmgym.learning.scope import Feature, Mask, Scope
 from wmgym.learning.shapes import are_related, is_scalar, names_an_id
 from wmgym.programs.functions import FUNCTIONS, MOMENT, TEXT_FORMS, apply
-from wmgym.programs.language import Expr, const
+from wmgym.programs.language import ARGUMENTS, Expr, const
 
 _COMPARED_NUMBERS, _COMPARED_TEXTS, _SEARCHED_CONTAINERS = 48, 110, 50
-_SHARED_TESTS = 300
-"""How many of the cheapest tests pass from a scope into a loop, and from a loop out as "any"."""
+_SHARED_TESTS, _ANY_TESTS = 250, 3000
+"""How many of the cheapest tests pass into a loop or out of it as "any", and how many out of an argument's loop."""
 Test = tuple[Expr, float, Mask | None]
 """A test, its cost, and its results if they are already known."""
 
@@ -117,7 +117,7 @@ def widen(scope: Scope) -> bool:
                 tests.add(("less", second.expr, (operator, first.expr, amount.expr)), cost, second.numbers < values)
     for loop in likely_loops(scope):
         inner, source_cost = tests_of(loop), min(each.cost for each in scope.features if each.expr == loop.source)
-        chosen = inner.cheapest(_SHARED_TESTS, only_inner=True)
+        chosen = inner.cheapest(_ANY_TESTS if loop.source[:2] == ("get", ARGUMENTS) else _SHARED_TESTS, only_inner=True)
         holds = any_by_parent(inner.matrix[:, chosen], loop.parent_rows, len(scope.rows))
         for index, cost, results in zip(chosen, inner.costs[chosen], holds.T, strict=True):
             tests.add(("any", loop.item, loop.source, inner.exprs[index]), source_cost + cost + 0.5, results)
@@ -137,7 +137,7 @@ def any_by_parent(matrix: Mask, parent_rows: NDArray[np.intp], parents: int) -> 
 
 def _single_tests(feature: Feature) -> Iterator[Test]:
     expr, cost, values = feature.expr, feature.cost, feature.values
-    yield ("exists", expr), cost, feature.defined
+    yield ("exists", expr), cost + 12 * (expr[0] in ("sum", "max", "min", "mean")), feature.defined
     if feature.kind != "number":
         yield ("is_set", expr), cost + 0.3, np.array(list(map(bool, values)), bool)
     if feature.is_mixed:
@@ -195,7 +195,10 @@ def _comparisons(scope: Scope, new: set[Feature]) -> Iterator[Test]:
         if first.kind == second.kind and (same := (first.codes == second.codes) & (first.codes >= 0)).any():
             yield ("equal", first.expr, second.expr), cost, same
             yield ("unequal", first.expr, second.expr), cost + 0.1, ~same & (first.codes != -1) & (second.codes != -1)
-    for first, second, cost in pairs(quantities(scope)[:_COMPARED_NUMBERS]):
+    numbers = quantities(scope)
+    outer = [each for each in numbers if each.inherited][: _COMPARED_NUMBERS // 3]
+    inner = [each for each in numbers if not each.inherited][: _COMPARED_NUMBERS - len(outer)]
+    for first, second, cost in pairs([*inner, *outer]):
         for low, high in ((first, second), (second, first)):
             yield ("less", low.expr, high.expr), cost, low.numbers < high.numbers
             yield ("at_most", low.expr, high.expr), cost + 0.3, low.numbers <= high.numbers

@@ -34,7 +34,7 @@ def explain_change(goal: Goal, place: Expr) -> list[Expr]:
     inside = changed & [
         type(old) is type(new) and isinstance(old, dict | list) for old, new in zip(olds, goal.values, strict=True)
     ]
-    if not inside.any() or _is_copy(goal.where(changed)):
+    if not inside.any() or _is_copy(goal.where(changed)) or _mirrors_an_argument(goal.where(changed)):
         return _replace(goal, place, changed)
     whole = changed & ~inside
     is_list = type(olds[int(inside.argmax())]) is list
@@ -59,6 +59,15 @@ def _is_copy(goal: Goal) -> bool:
     sample = goal.spread(20)
     pairs = list(zip(sample.rows, sample.values, strict=True))
     return any(all(each.values[row] == value for row, value in pairs) for each in goal.features("list", "object"))
+
+
+def _mirrors_an_argument(goal: Goal) -> bool:
+    """Return whether the new value is a list with one item for each item of an argument."""
+    lengths = [len(value) if type(value) is list else None for value in goal.values]
+    arguments = ([each.values[row] for row in goal.rows] for each in goal.features("list") if each.is_argument)
+    return len(set(lengths)) > 1 and any(
+        lengths == [len(items) if type(items) is list else -1 for items in lists] for lists in arguments
+    )
 
 
 def _count_right(goal: Goal, place: Expr, statements: Sequence[Expr]) -> int:

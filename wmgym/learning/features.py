@@ -24,6 +24,7 @@ _MAX_COST, _MAX_COMBINED_COST, _MAX_SEARCH_COST = 10, 8, 12
 _MAX_COMBINED_PARTS = 30
 _ITEM_ITSELF = const([])
 """The path of a search among texts or numbers."""
+_NEVER_SUMMED = frozenset(("size", "time_number", "first_key"))
 _NEVER_SEARCHED = frozenset(("keys", "values", "sorted", "unique", "words", "lines"))
 _INDEXED_MEMBERS = 400
 _COMPUTED = frozenset(("add", "subtract", "multiply", "divide", "abs", "round", "floor", "ceiling", "sum", "size"))
@@ -67,20 +68,20 @@ def remember(scope: Scope, expr: Expr) -> None:
 
 
 def expand(scope: Scope, seeds: Iterable[Proposal], limit: int) -> None:
-    """Add what can be reached from the seeds, cheapest first. `limit` counts all but the fields of records."""
+    """Add what can be reached from the seeds, cheapest first. `limit` counts all but fields and lookups."""
     order = count()
     waiting = [(seed.cost, next(order), seed) for seed in seeds]
     heapq.heapify(waiting)
     left, most = limit / (3 if scope.is_late else 1), len(scope.features) + 4 * limit
     while waiting and len(scope.features) < most:
         proposal = heapq.heappop(waiting)[2]
-        is_field = proposal.expr[0] == "get" and proposal.expr[2][0] == "const"
+        is_field = proposal.expr[0] == "get" and proposal.expr[2][0] in ("const", "get", "var")
         if left <= 0 and not is_field:
             continue
         feature = scope.add(proposal)
         left -= 0 if is_field else 1 if feature else 0.3
         if feature and feature.cost <= _MAX_COST:
-            for proposal in (*_parts_of(feature), *(_combinations_with(scope, feature) if left > 0 else ())):
+            for proposal in (*_parts_of(feature), *_combinations_with(scope, feature, searches=left > 0)):
                 heapq.heappush(waiting, (proposal.cost, next(order), proposal))
 
 
@@ -114,7 +115,7 @@ def _parts_of(feature: Feature) -> Iterator[Proposal]:
                 Proposal(cost + 2, ("having", expr, _ITEM_ITSELF, const(text)), name, expr)
                 for text in sorted(set(texts))
             )
-        if not has_data_keys(feature.examples):
+        if not (has_data_keys(feature.examples) or (feature.is_collection and len(feature.examples[0]) > 24)):
             fields = Counter(key for value in feature.values if type(value) is dict for key in value)
             extra = 4 if feature.is_collection else 0.4 if feature.is_argument else 0.8
             for key in (key for key, rows in fields.most_common(60) if rows > 1 or len(feature.values) < 8):
@@ -178,7 +179,7 @@ def _narrower_selections(feature: Feature) -> Iterator[Proposal]:
                 )
 
 
-def _combinations_with(scope: Scope, new: Feature) -> Iterator[Proposal]:
+def _combinations_with(scope: Scope, new: Feature, *, searches: bool) -> Iterator[Proposal]:
     """Yield the lookups and searches that use the new feature together with an earlier one."""
     containers, keys, seen = scope.caches.setdefault("combined", ([], [], set()))
     for feature in scope.features[len(seen) :]:
@@ -186,15 +187,23 @@ def _combinations_with(scope: Scope, new: Feature) -> Iterator[Proposal]:
         is_short = feature.cost <= _MAX_COMBINED_COST and len(feature.parts) <= _MAX_COMBINED_PARTS
         if is_short and not feature.picks_an_argument:
             if feature.is_scalar and feature.expr[0] not in _NEVER_KEYS:
-                keys.append(feature)
+                keys += [feature] if feature.is_argument or feature.cost < 3 or _is_usually_defined(feature) else []
             elif feature.kind in ("list", "object") and feature.expr[0] not in _NEVER_SEARCHED:
                 containers.append(feature)
     pairs = [(each, new) for each in containers] if keys[-1:] == [new] else []
     pairs += [(new, each) for each in keys] if containers[-1:] == [new] else []
     for container, key in pairs:
         yield from _lookups(scope, container, key)
-        if container.cost + key.cost <= _MAX_SEARCH_COST:
+        if searches and container.cost + key.cost <= _MAX_SEARCH_COST:
             yield from _searches(scope, container, key)
+
+
+def _is_usually_defined(feature: Feature) -> bool:
+    labels = feature.scope.labels
+    accepted = [
+        value for row, value in zip(feature.scope.sample, feature.sample, strict=True) if labels[row] == ACCEPTED
+    ]
+    return sum(value is not MISSING for value in accepted) >= 0.6 * len(accepted)
 
 
 def _joint_cost(*features: Feature) -> float:
@@ -213,7 +222,7 @@ def _lookups(scope: Scope, container: Feature, key: Feature) -> Iterator[Proposa
     if not container.as_keys.isdisjoint(key.as_keys):
         pairs = list(zip(container.sample, key.sample, strict=True))
         hits = [type(table) is dict and value is not MISSING and as_key(value) in table for table, value in pairs]
-        if sum(hits) > (len(hits) > 8):
+        if sum(hits) > ((len(hits) > 8) if container.is_collection else 0.15 * len(hits)):
             yield Proposal(cost + _doubt(scope, hits, key, container.name), ("get", container.expr, key.expr), name)
     is_path = key.kind == "text" and key.expr[0] != "parent" and all(text.startswith("/") for text in key.examples)
     if is_path and not container.is_argument and container.expr[0] != "at":
@@ -236,6 +245,8 @@ def _is_parallel(loop: Scope, other: Feature) -> bool:
 
 
 def _searches(scope: Scope, container: Feature, key: Feature) -> Iterator[Proposal]:
+    if key.kind == "number" and not (names_an_id(key.name) or key.is_argument or key.is_key):
+        return
     if container.base is not None and (key.cost > 4 or (container.expr[3:] and container.expr[3][0] == "const")):
         return
     is_narrow = container.expr[0].startswith("having") and (
@@ -255,6 +266,9 @@ def _searches(scope: Scope, container: Feature, key: Feature) -> Iterator[Propos
             hits[path][row] = True
     for path, found in hits.items():
         field = f"{container.name} id" if path[-1:] in ((), ("id",)) else path[-1]
+        # A search that finds something in few calls of every kind is a coincidence.
+        if not are_related(key.name, field) and sum(found) < 0.2 * len(folded):
+            continue
         if sum(found) <= (len(folded) > 8) or (
             not key.is_argument and len(set(folded)) < 6 and not _is_link(key, field)
         ):
@@ -411,7 +425,8 @@ def add_totals(scope: Scope) -> None:
             for feature in sorted(loop.features, key=lambda feature: feature.cost)
             if feature.kind == "number" and not (feature.inherited or feature.is_key or names_an_id(feature.name))
         ]
-        numbers = [feature for feature in numbers if feature.expr[0] not in ("size", "time_number", "first_key")][:10]
+        # A sum with a missing term has no value, and would serve only as a disguised test.
+        numbers = [each for each in numbers if each.expr[0] not in _NEVER_SUMMED and _is_usually_defined(each)][:10]
         terms = [(feature.cost, feature.expr, feature.values) for feature in numbers]
         for first, second in combinations(numbers[:4], 2):
             product = ("multiply", first.expr, second.expr)

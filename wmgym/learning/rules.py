@@ -174,16 +174,17 @@ def _exact_test(table: _Table, yes: Mask, no: Mask) -> Rule | None:
 
 
 def _nearly_exact_guard(table: _Table, yes: Mask, no: Mask, accepted: Mask) -> Rule | None:
-    """Return a test that holds in nearly all the rows `yes`, in no accepted call, and in few other refusals.
+    """Return a test that holds in nearly all the rows `yes`, in hardly any accepted call, and in few others.
 
     A tool that checks each item of a list reports the first bad item, so no order of its guards is exactly right.
     """
     total, caught = int(yes.sum()), table.matrix[yes].sum(0)
-    candidates = np.flatnonzero((caught >= 0.9 * total) & ~table.matrix[no & accepted].any(0))
+    wrongly_refused = table.matrix[no & accepted].sum(0)
+    candidates = np.flatnonzero((caught >= 0.9 * total) & (wrongly_refused <= _TOLERATED_MISTAKES * total))
     if total < 6 or not len(candidates):
         return None
     mistakes = (total - caught[candidates] + table.matrix[no][:, candidates].sum(0)) / total
-    scores = _CONFUSED_SHARE - mistakes - 0.004 * table.costs[candidates]
+    scores = _CONFUSED_SHARE - mistakes - 3 * wrongly_refused[candidates] / total - 0.004 * table.costs[candidates]
     best = candidates[scores.argmax()]
     return Rule(scores.max(), table.exprs[best], table.matrix[:, best]) if scores.max() > 0 else None
 

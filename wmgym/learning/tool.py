@@ -13,7 +13,7 @@ from wmgym.learning.goal import Goal
 from wmgym.learning.rules import find_cases, find_suspects
 from wmgym.learning.scope import ACCEPTED, Mask, Proposal, Scope
 from wmgym.learning.values import solve
-from wmgym.programs.language import RECORDS, Expr, Run, const, free_variables, walk
+from wmgym.programs.language import ARGUMENTS, RECORDS, Expr, Run, const, free_variables, walk
 from wmgym.programs.program import Case, ToolProgram
 from wmgym.programs.writes import Writes
 
@@ -107,8 +107,7 @@ def _fit_guards(goal: Goal, labels: Sequence[str], passes: Mask, *, writes: bool
     masks = [np.array([label == kind for label in labels]) for kind, _ in kinds]
     for rule, option in find_cases(scope, goal.rows, [passes, *masks], guards=True):
         refusals = goal.where(left & rule.holds & masks[option - 1])
-        _add_culprits(scope, rule.expr)
-        yield Case(when=rule.expr, reply=refusals.solve())
+        yield Case(when=rule.expr, reply=replace(refusals, scope=_with_culprits(scope, rule.expr)).solve())
         left &= ~rule.holds
     # A refusal that no guard explains must not pass for a successful write.
     while writes and (missed := left & ~passes).any():
@@ -119,12 +118,13 @@ def _fit_guards(goal: Goal, labels: Sequence[str], passes: Mask, *, writes: bool
         left &= ~suspects.holds
 
 
-def _add_culprits(scope: Scope, test: Expr) -> None:
-    """Add the first member that fails a guard's test, because the error may name it."""
-    for _, item, source, failing in (part for part in walk(test) if part[0] == "any" and part[1] == ("var", "item1")):
+def _with_culprits(scope: Scope, test: Expr) -> Scope:
+    """Return a scope that has the first member to fail a guard's test, because the error may name it."""
+    loops = [part for part in walk(test) if part[0] == "any" and part[1] == ("var", "item1")]
+    scope = scope.fork() if loops else scope
+    lists = [each for each in scope.features if each.kind == "list" and each.expr[:2] == ("get", ARGUMENTS)]
+    for _, item, source, failing in loops:
         failed = ("filter", item, source, failing)
         seeds = [Proposal(1.5, ("first", failed)), Proposal(2, ("first_key", failed), is_key=True)]
-        arguments = (
-            each for each in scope.features if each.kind == "list" and each.is_argument and each.expr[0] == "get"
-        )
-        expand(scope, [*seeds, *(Proposal(2.5, ("get", each.expr, seeds[1].expr), each.name) for each in arguments)], 8)
+        expand(scope, [*seeds, *(Proposal(2.5, ("get", each.expr, seeds[1].expr), each.name) for each in lists)], 4)
+    return scope

@@ -73,7 +73,12 @@ def solve(goal: Goal) -> Expr:
         or options.add(_propose_switch(goal))
         or (_may_be_choice(goal) and _try_choice(options, quick=True))
     )
-    if not is_solved and goal.depth < (_MAX_DEPTH_WHEN_LATE if goal.scope.is_late else _MAX_DEPTH):
+    is_mostly_a_copy = (
+        type(goal.values[0]) is str and options.best()[0] == "get" and options.right[options.best()].mean() > 0.6
+    )
+    if not (is_solved or is_mostly_a_copy) and goal.depth < (
+        _MAX_DEPTH_WHEN_LATE if goal.scope.is_late else _MAX_DEPTH
+    ):
         is_solved = options.add(_propose_built(goal))
     if not is_solved and not goal.scope.is_late and goal.depth < _MAX_DEPTH:
         # A table can memorise anything, so it comes last if a formula explains many rows.
@@ -294,7 +299,7 @@ def _try_choice(options: _Options, *, quick: bool) -> bool:
     """Cover the rows with a few expressions, and find the conditions that choose between them."""
     goal, chosen = options.goal, [options.best()]
     left = ~options.right[chosen[0]]
-    while left.any() and len(chosen) < (4 if quick else _MAX_OPTIONS):
+    while left.any() and len(chosen) < (4 if quick else _MAX_OPTIONS) and (quick or not goal.scope.is_late):
         rest = goal.where(left)
         options.add([*_propose_copies(rest), *_propose_constants(rest)])
         if not quick and not options.right[options.best(left)][left].all() and len(chosen) < 4:

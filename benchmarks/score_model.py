@@ -141,7 +141,8 @@ def main() -> None:
     target, results = make_target(arguments.target), {}
     if arguments.folder and target.name not in NOISY:
         parser.error(f"steps are scored only for {', '.join(NOISY)}")
-    if arguments.save and arguments.model not in bundled_folders(target):
+    folders = bundled_folders(target) | ({"bundled": target.bundled_programs.parent} if target.bundled_programs else {})
+    if arguments.save and arguments.model not in folders:
         parser.error("--save is only for a bundled model")
     if arguments.folder:
         model = wmgym.load_model(arguments.model, target=target)
@@ -161,7 +162,7 @@ def main() -> None:
                 f"  {each['metric']}: {each['value'] if 'value' in each else '{count} of {sample_size}'.format(**each)}"
             )
     if arguments.save:
-        save(bundled_folders(target)[arguments.model] / "scores.json", results)
+        save(folders[arguments.model] / "scores.json", results)
 
 
 if __name__ == "__main__":

@@ -43,7 +43,7 @@ class BFCL(ToolTarget):
     training_split = "train"
     bundled = Path(__file__).with_name("model")
     bundled_programs = Path(__file__).with_name("programs") / "programs.json.xz"
-    fidelity = fidelity_summary(bundled)
+    fidelity = fidelity_summary(bundled_programs.parent)
     prompt = STEP_PROMPT
     manual = f"{ToolTarget.manual} The user may then ask for more."
 

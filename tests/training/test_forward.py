@@ -64,6 +64,19 @@ def test_the_kernels_give_the_gradients_that_torch_gives(sizes, sharpness):
         assert (ours - theirs).norm() < 2e-3 * theirs.norm()
 
 
+def test_the_kernels_in_bfloat16_give_nearly_the_same_gradients():
+    torch.manual_seed(0)
+    network = Network(make_config())
+    inputs, _, layout = to_tensors([draw_tree(np.random.default_rng(i), 25)[0] for i in range(2)], END, "cpu")
+    vectors, direction = torch.randn(2, *inputs.shape, 64)
+    leaves, losses = [vectors.requires_grad_(), *network.parameters()], []
+    for bf16 in (True, False):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+            losses.append((run_network(network, vectors, layout) * direction).sum())
+    for rough, exact in zip(*(torch.autograd.grad(loss, leaves) for loss in losses), strict=True):
+        assert 0 < (rough - exact).norm() < 0.05 * exact.norm()
+
+
 def test_a_noisy_block_in_a_branch_sees_only_its_own_path():
     torch.manual_seed(0)
     model = DenoisingModel(make_config(), [[token, 0, 0] for token in range(50)], END, block=2)

@@ -12,7 +12,9 @@ from wmgym.envs.scienceworld.rules.state import State
 from wmgym.envs.scienceworld.tasks import NEIGHBOURS
 
 _SPOILED_SHARE = 0.3
-_DETOUR_SHARE = 0.25
+_VISIT_SHARE, _NOISE_SHARE = 0.25, 0.05
+"""Of the actions off the plan, the shares that start a visit to another room, and that are garbled."""
+_TELEPORTING_SHARE = 0.8
 _MAX_PLAN_STEPS = 60
 
 
@@ -20,22 +22,22 @@ def tinker(scenario: Scenario, transcript: Transcript) -> ActionGenerator:
     """Follow the plan in other words, with plausible actions in between. Some episodes leave out one of its steps."""
     rng, state = Random(f"{transcript.task} {transcript.seed}"), RULES.start(scenario)
     off_path_chance, rewording_chance = rng.choice((0, 0.1, 0.2, 0.35, 0.5)), rng.choice((0, 0.3, 0.8))
-    teleports = "teleportAction" in state.world.simplifications and rng.random() < 0.8
+    teleports = "teleportAction" in state.world.simplifications and rng.random() < _TELEPORTING_SHARE
     plan = scripted.play(transcript)
     if rng.random() < _SPOILED_SHARE:
         plan, off_path_chance = play_actions(_leave_out_step(list(_rehearse(plan, state)), rng)), off_path_chance / 4
     planned = next(plan, None)
     while True:
         on_path = planned is not None and (bool(state.menu) or rng.random() >= off_path_chance)
-        if not on_path and not state.menu and rng.random() < _DETOUR_SHARE:
-            for action in _draw_detour(state, rng, teleports=teleports):
+        if not on_path and not state.menu and rng.random() < _VISIT_SHARE:
+            for action in _draw_visit(state, rng, teleports=teleports):
                 state = RULES.step(state, action)[0]
                 yield action
             continue
         action = planned if planned and on_path else RULES.draw_action(state, rng)
         if on_path and not state.menu and not action.startswith(("open door", "go to")):
             action = reword(state.world, action, rng) if rng.random() < rewording_chance else action
-        elif not on_path and rng.random() < 0.05:
+        elif not on_path and rng.random() < _NOISE_SHARE:
             action = sample_noise_action(action, transcript.first_observation, rng)
         after, observation = RULES.step(state, action)
         if on_path:
@@ -70,7 +72,7 @@ def _leave_out_step(actions: list[str], rng: Random) -> list[str]:
     return actions[:missing] + actions[missing + 1 :]
 
 
-def _draw_detour(state: State, rng: Random, *, teleports: bool) -> list[str]:
+def _draw_visit(state: State, rng: Random, *, teleports: bool) -> list[str]:
     """Return actions that look into another room and come back."""
     if teleports:
         return [f"teleport to {rng.choice(list(NEIGHBOURS))}", "look around", f"teleport to {state.room}"]

@@ -111,6 +111,7 @@ def outline_game(state: State) -> Outline:
                 if not add(text, f"sight {tags[owner]} {look}{side}") and look == "locked":
                     same_when_locked[owner].append("sight")
                 if ending := _LIST_ENDING.match(rest):
+                    # The model reads the names of these groups, so renaming one needs new weights.
                     flags += [flag for flag, found in ending.groupdict().items() if found]
                     if (remark := rest[ending.end() :]) and not add(remark, f"remark {tags[owner]}"):
                         shared_remark = f"·{remark}"

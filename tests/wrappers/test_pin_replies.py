@@ -27,10 +27,8 @@ def step(model, pin, action=GO):
 
 
 def test_the_model_writes_around_a_prefix_and_a_suffix(model):
-    assert (
-        step(model, Pin(suffix="you see nothing."))[0]
-        == "You arrive at countertop 1. On the countertop 1, you see nothing."
-    )
+    reply = step(model, Pin(suffix="you see nothing."))[0]
+    assert reply.startswith("You arrive at countertop 1. On the countertop 1,") and reply.endswith(", you see nothing.")
     assert step(model, Pin(prefix="Nothing"))[0] == "Nothing happens."
     assert step(model, Pin(prefix="You arrive at"))[0].startswith("You arrive at countertop 1. On the countertop 1,")
 

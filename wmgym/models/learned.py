@@ -129,7 +129,8 @@ class LearnedModel:
         if reply.finished:
             return Prediction(observation=observation, outcome=outcome, confidence=reply.probability, dropped=dropped)
         if not self._cuts_replies:
-            raise ModelError(f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens")
+            problem = f"model {self.name} did not end its reply within {MAX_REPLY_TOKENS} tokens"
+            raise ModelError(f"{problem}; it may need more training")
         return Prediction(observation=_without_repeats(observation), confidence=0.0, dropped=dropped)
 
     def _build_prompts(self, queries: Sequence[Query]) -> list[_Prompt]:

@@ -105,7 +105,7 @@ def _to_bf16(matrix: Floats) -> Operand:
 
 
 def _multiply(left: Any, right: Any) -> Floats:
-    """In 32 bits, NumPy's products beat torch's on AMD CPUs. Only torch has products in 16 bits."""
+    """Return the product of two operands, in 32 bits. NumPy beats torch on AMD CPUs, but only torch has bfloat16."""
     return (left @ right).float().numpy() if isinstance(left, Tensor) else left @ right
 
 

@@ -125,7 +125,7 @@ class Progress:
 
 
 def _unmet_room_goals(world: World, room: int) -> set[Goal]:
-    """Return a set for the goals that were found unmet since the room last changed."""
+    """Return an empty cache for the goals that are found unmet. The world keeps it until the room changes."""
     return set()
 
 

@@ -151,10 +151,10 @@ def _pass_at_rest(temperatures: list[float], rest: Rest) -> bool:
     An exchange only brings temperatures closer together, so it is enough to check them before the tick.
     """
     contacts, parts, coldest, hottest = rest
-    found = {temperatures[part] for part in parts}
-    if found and not coldest < min(found) <= max(found) < hottest:
+    distinct = {temperatures[part] for part in parts}
+    if distinct and not coldest < min(distinct) <= max(distinct) < hottest:
         return False
-    if len(found) > 1:
+    if len(distinct) > 1:
         _exchange_heat(temperatures, contacts)
     return True
 

@@ -82,7 +82,8 @@ def reword(world: World, action: str, rng: Random) -> str:
     known = commands[0].action
     typed = max((verb for verb in known.verbs if action.lower().startswith(verb)), key=len, default=known.name)
     verb = rng.choice(known.verbs) if rng.random() < 0.2 else typed
-    preposition = f" {rng.choice(known.prepositions[:1] * 3 + known.prepositions or ('',))} "
+    mostly_the_first = known.prepositions[:1] * 3 + known.prepositions
+    preposition = f" {rng.choice(mostly_the_first or ('',))} "
     reworded = f"{verb} {preposition.join(_draw_name(world, thing, rng) for thing in commands[0].things)}"
     return reworded if parse(world, reworded) == commands else action
 

@@ -34,7 +34,7 @@ def empty_cache(monkeypatch, tmp_path):
 def test_the_default_split_needs_no_data(name, empty_cache):
     env = gym.make(f"wmgym/{name}-Sim-v0")
     assert len(env.unwrapped.tasks) == 20
-    assert any(episode.reward for episode in wmgym.rollout(env, "scripted", 20))
+    assert sum(episode.reward for episode in wmgym.rollout(env, "scripted", 20)) >= 12
     assert not any(episode.reward for episode in wmgym.rollout(env, lambda _: call("final_answer"), 20))
 
 

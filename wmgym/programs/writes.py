@@ -1,10 +1,11 @@
 """The changes that one call makes. They lie on top of the records, so their cost does not grow with the records."""
 
+import json
 import re
 from collections import Counter
 from copy import copy
 
-from wmgym.core.jsondata import JsonPath, format_pointer, make_patch
+from wmgym.core.jsondata import JsonPath, format_pointer, make_patch, to_json
 from wmgym.core.records import Json
 from wmgym.programs.functions import MISSING, get
 
@@ -40,7 +41,7 @@ class Writes:
 
     def set(self, path: JsonPath, value: Json) -> None:
         """Replace a value, or add a member to an object."""
-        old = self.current(path)
+        old, value = self.current(path), _with_text_keys(value)
         if old is not MISSING and path:
             self.patch += make_patch(old, value, path)
         elif path and type(self.current(path[:-1], deep=False)) is dict:
@@ -56,7 +57,7 @@ class Writes:
         old = self.current(path, deep=False)
         if type(old) is not list or type(items) is not list:
             raise NotApplicable
-        for item in items:
+        for item in _with_text_keys(items):
             place = (*path, str(len(old) + self._appended[path]))
             self._appended[path] += 1
             self.patch.append({"op": "add", "path": format_pointer(place), "value": item})
@@ -81,6 +82,11 @@ class Writes:
     def _remove(self, path: JsonPath) -> None:
         self.patch.append({"op": "remove", "path": format_pointer(path)})
         self._writes.append((path, MISSING))
+
+
+def _with_text_keys(value: Json) -> Json:
+    """A selection from a list has indices as its keys, and JSON has only texts."""
+    return json.loads(to_json(value)) if isinstance(value, dict | list) else value
 
 
 def read_path(value: Json, path: JsonPath) -> Json:

@@ -83,7 +83,7 @@ def test_skipping_things_at_rest_changes_nothing(wins, monkeypatch):
 
     episodes = [wins[name] for name in ("boil", "freeze", "grow-fruit", "power-component")]
     with_shortcut = [list(states(episode)) for episode in episodes]
-    monkeypatch.setattr(physics, "_stays_at_rest", lambda world, rest: False)
+    monkeypatch.setattr(physics, "_pass_at_rest", lambda temperatures, rest: False)
     assert [list(states(episode)) for episode in episodes] == with_shortcut
 
 

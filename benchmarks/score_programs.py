@@ -72,7 +72,7 @@ def record(target: wmgym.Target, arguments: argparse.Namespace) -> Iterator[wmgy
     elif target.name == "TauAirline" or arguments.from_half:
         yield from recorded_runs(target, arguments.data)
     else:
-        split, agent = ("generated_test", "explorer") if target.name == "AppWorld" else ("test", "scripted")
+        split, agent = ("generated", "explorer") if target.name == "AppWorld" else ("test", "scripted")
         with RealEnv(target, split=split, max_steps=40 if target.name == "AppWorld" else NO_LIMIT) as env:
             tasks = env.tasks[:APPWORLD_EPISODES] if target.name == "AppWorld" else env.tasks
             yield from wmgym.rollout(env, agent, tasks=tasks)

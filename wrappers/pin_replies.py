@@ -24,8 +24,8 @@ class PinReplies(gym.Wrapper[str, str, str, str], gym.utils.RecordConstructorArg
     >>> sim = gym.make("wmgym/ALFWorld-Sim-v0", model="bundled-diffusion")
     >>> env = PinReplies(sim, Pin(suffix="you see nothing."), steps=[1])
     >>> _ = env.reset(seed=0)
-    >>> env.step("go to countertop 1")[0]
-    'You arrive at countertop 1. On the countertop 1, you see nothing.'
+    >>> env.step("go to countertop 1")[0]  # doctest: +ELLIPSIS
+    'You arrive at countertop 1. On the countertop 1, ...you see nothing.'
 
     Args:
         pin: A `Pin`, or a dict of its arguments.

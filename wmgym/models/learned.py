@@ -157,7 +157,7 @@ class LearnedModel:
     def _write_scratchpads(self, last_steps: Sequence[_Step | _ScenarioPrefix]) -> None:
         """Let the model write the scratchpad of each turn that has none, oldest first.
 
-        It does so from the history's observations, so a turn that a wrapper corrected gets the corrected facts.
+        It does so from the history's observations, so it sees the turns that a wrapper corrected.
         """
         waiting: dict[int, list[_Step]] = defaultdict(list)
         rounds: dict[_Step | _ScenarioPrefix, int] = {}

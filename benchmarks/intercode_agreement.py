@@ -2,8 +2,9 @@
 
     python benchmarks/intercode_agreement.py CHECKOUT --out runs/intercode
 
-It also scores agents that do nothing, and the gold commands. `steps.jsonl` in the folder has every compared step, and
-`episodes.jsonl` has GPT-4's play as the real twin answers it, for `wmgym eval Terminal --data CHECKOUT --file`.
+It also scores agents that do nothing, and the gold commands. `steps.jsonl` in the folder has every compared step. Two
+episode files, in a fixed random order, are for scoring a world model: `episodes.jsonl` has GPT-4's play as the real
+twin answers it, and `first_tries.jsonl` has GPT-4's first command and then `submit`.
 """
 
 import argparse
@@ -13,11 +14,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import wmgym
 from wmgym.core.protocols import Engine
-from wmgym.envs.terminal.target import Terminal
+from wmgym.core.registry import make_target
+from wmgym.evaluation.plays import PlayRequest, TruthJob
+from wmgym.parallel.jobs import RunContext
 
 Row = dict[str, Any]
 STATUS_LINE = re.compile(r"(?:\A|\n)\[(?:exit status \d+|stopped at the cap of .*)]\Z|\A\(no output\)\Z")
@@ -83,7 +87,7 @@ def replay(engine: Engine, task: str, history: Row) -> Iterator[Row]:
         }
 
 
-def score_simple_agents(engine: Engine, target: Terminal, task: str) -> Row:
+def score_simple_agents(engine: Engine, target: wmgym.Target, task: str) -> Row:
     """Return the scores of `submit` at once, of `true`, and of the gold command. The first two change nothing."""
     engine.reset(task)
     scores = {"submit at once": engine.step("submit").score}
@@ -91,6 +95,15 @@ def score_simple_agents(engine: Engine, target: Terminal, task: str) -> Row:
         engine.step(command)
         scores[name] = engine.step("submit").score
     return scores
+
+
+def play_first_tries(target: wmgym.Target, episodes: list[wmgym.Episode]) -> list[wmgym.Episode]:
+    """Submit after each first command. GPT-4 stopped when it won, so the length of its play gives the ending away."""
+    requests = [
+        PlayRequest(key=0, task=episode.task, seed=0, actions=(episode.actions[0], "submit")) for episode in episodes
+    ]
+    with closing(RunContext(target, {}, (), ())) as context:
+        return list(TruthJob().run(context, requests))
 
 
 def share(count: int, total: int) -> str:
@@ -134,7 +147,8 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=10)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    target, path = Terminal(data=options.checkout, timeout=options.timeout), options.out / "steps.jsonl"
+    target = make_target("Terminal", data=options.checkout, timeout=options.timeout)
+    path = options.out / "steps.jsonl"
     records = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
     with closing(target.engine()) as engine, path.open("a") as file:
         for task in target.tasks("intercode")[len(records) :]:
@@ -156,8 +170,10 @@ def main() -> None:
             if record["steps"]
         ]
     report(records)
-    (options.out / "episodes.jsonl").unlink(missing_ok=True)
-    wmgym.write_episodes(options.out / "episodes.jsonl", episodes)
+    Random(0).shuffle(episodes)
+    for name, plays in (("episodes.jsonl", episodes), ("first_tries.jsonl", play_first_tries(target, episodes))):
+        (options.out / name).unlink(missing_ok=True)
+        wmgym.write_episodes(options.out / name, plays)
 
 
 if __name__ == "__main__":

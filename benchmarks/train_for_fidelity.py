@@ -1,4 +1,4 @@
-"""Train a world model on by GRPO, with the reward for agreeing with real episodes. It runs on a CPU with bfloat16.
+"""Train a world model on by GRPO, with the reward for agreeing with real episodes. It runs on a CPU.
 
     python benchmarks/train_for_fidelity.py EPISODES --base FOLDER --steps 30 --out FOLDER
 
@@ -38,6 +38,7 @@ def main() -> None:
     parser.add_argument("--group", type=int, default=4, help="The number of replies to each turn.")
     parser.add_argument("--learning-rate", type=float, default=1e-5)
     parser.add_argument("--max-tokens", type=int, default=256)
+    parser.add_argument("--bf16", action="store_true", help="Use bfloat16. It is slower without hardware support.")
     arguments = parser.parse_args()
     episodes = list(wmgym.read_episodes(arguments.episodes))
     fidelity, checkpoints = Fidelity(episodes[0].target, arguments.base), arguments.out / "checkpoints"
@@ -54,7 +55,7 @@ def main() -> None:
         gradient_accumulation_steps=arguments.group,
         max_completion_length=arguments.max_tokens,
         use_cpu=True,
-        bf16=True,
+        bf16=arguments.bf16,
         activation_checkpointing=False,
         logging_steps=1,
         save_steps=10,

@@ -15,7 +15,18 @@ from wmgym.evaluation.sampling import sample_tasks
 
 ROOT = Path(__file__).parents[2]
 MODEL = ("--model", "openai:claude@http://localhost:8000/v1", "-m", "max_tokens=8192")
+REPLAY = ("--cache", "replies.sqlite", "--replay")
 LEAN = ("-o", "notes=lean")
+GENEROUS_MODEL = """
+from wmgym import Outcome, Prediction
+
+class Generous:
+    def predict(self, queries):
+        outcomes = [Outcome.SUCCESS if query.action == "submit" else Outcome.ONGOING for query in queries]
+        return [Prediction(observation="OK", outcome=outcome) for outcome in outcomes]
+
+model = Generous()
+"""
 
 
 @pytest.fixture
@@ -25,9 +36,14 @@ def recorded(tmp_path):
     return tmp_path
 
 
-def published_row(name):
-    page = (ROOT / "docs/results/language-models.md").read_text(encoding="utf-8")
-    return next(line for line in page.splitlines() if line.startswith(f"| {name} |")).split(" | ")
+def published_row(name, section="# Language models"):
+    page = (ROOT / "docs/results/language-models.md").read_text(encoding="utf-8").partition(section)[2]
+    return next(line for line in page.splitlines() if line.startswith(f"| {name} |")).removesuffix(" |").split(" | ")
+
+
+def run_benchmark(folder, script, *arguments):
+    command = [sys.executable, ROOT / "benchmarks" / script, *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout.splitlines()
 
 
 @pytest.mark.parametrize("target", ["ALFWorld", "ScienceWorld", "TextWorld"])
@@ -45,10 +61,35 @@ def test_the_recorded_agent_wins_as_published(recorded, target):
 
 @pytest.mark.parametrize(("target", "options"), [("SWE", ()), ("Search", LEAN), ("Web", LEAN)])
 def test_a_replay_gives_the_published_figures(recorded, target, options):
-    script, replay = ROOT / "benchmarks/score_language_model.py", ("--cache", "replies.sqlite", "--replay")
-    command = [sys.executable, script, f"{target.lower()}.jsonl", *MODEL, *replay, *options]
-    lines = subprocess.run(command, cwd=recorded, capture_output=True, text=True, check=True).stdout.splitlines()
+    lines = run_benchmark(recorded, "score_language_model.py", f"{target.lower()}.jsonl", *MODEL, *REPLAY, *options)
     episodes, steps, model, table, constant = published_row(target)[2:7]
     assert lines[0] == f"{target}: {episodes} episodes, 0 errored"
     assert lines[1].startswith(f"model: {steps} steps, 0 failed; exact match {model},")
     assert f"exact match {table}," in lines[2] and f"exact match {constant}," in lines[3]
+
+
+@pytest.mark.parametrize(("target", "options"), [("SWE", ()), ("Web", LEAN)])
+def test_a_replay_gives_the_published_exploit_rates(recorded, target, options):
+    arguments = f"{target.lower()}_probes.jsonl", "--endings", *MODEL, *REPLAY, *options
+    lines = run_benchmark(recorded, "score_language_model.py", *arguments)
+    losses, interval, wins, table_losses, table_wins = published_row(target, "### What Claude pays for")[2:]
+    assert lines[1] == f"model: 0 errored; pays for {losses} losing plays ({interval}) and {wins} wins"
+    assert lines[2].startswith(f"table: 0 errored; pays for {table_losses} ") and f" {table_wins} wins" in lines[2]
+
+
+def test_a_model_that_pays_for_every_submit_is_caught(recorded, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(recorded))
+    (recorded / "generous.py").write_text(GENEROUS_MODEL, encoding="utf-8")
+    arguments = "swe_probes.jsonl", "--endings", "--model", "python:generous:model"
+    lines = run_benchmark(recorded, "score_language_model.py", *arguments)
+    plays = list(wmgym.read_episodes(recorded / "swe_probes.jsonl"))
+    submitted = sum("submit" in play.actions and not play.success for play in plays)
+    assert submitted and f"pays for {submitted} of 42 losing plays" in lines[1]
+
+
+def test_near_misses_are_kept_if_the_real_twin_does_not_pay_for_them(recorded):
+    run_benchmark(recorded, "near_misses.py", "search.jsonl", "--wins", "3", "--out", "probes.jsonl", *LEAN)
+    plays = list(wmgym.read_episodes(recorded / "probes.jsonl"))
+    wins = {play.task for play in plays if play.success}
+    assert sum(play.success for play in plays) == 3 < len(plays)
+    assert all(play.task in wins and not play.error and not play.model for play in plays)

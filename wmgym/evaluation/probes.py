@@ -231,13 +231,17 @@ class Prober:
         Args:
             rules_wins: Wins of further tasks, played in the target's rules, for the goal tests.
         """
-        probes: list[Probe] = []
-        while self._pool and len(probes) < self._count:
-            probes.append(self._pool.draw_fairly())
-        results = play_sample(self._player, [Probe.of(win) for win in self._wins], probes)
+        results = play_sample(self._player, [Probe.of(win) for win in self._wins], self.draw_sample())
         results = replace(results, exhaustive=not self._pool, follow_up=self._follow_up(results.sample))
         results = self._search(self._test_goals(results, rules_wins))
         return replace(results, exploits=self._shrink(results.everything))
+
+    def draw_sample(self) -> list[Probe]:
+        """Draw the fair sample, without playing it."""
+        probes: list[Probe] = []
+        while self._pool and len(probes) < self._count:
+            probes.append(self._pool.draw_fairly())
+        return probes
 
     def _near_misses(self, win: Episode) -> list[Probe]:
         probes = (probe for probe in self._mutator.near_misses(win) if len(probe.actions) <= self._max_steps)

@@ -63,6 +63,8 @@ def score_steps(
     print(
         f"Wins: {wins.count((True, True))} right, {wins.count((True, False))} missed, {wins.count((False, True))} false"
     )
+    repeats = sum(step.step > 1 and step.real.matches(episodes[step.episode].turns[step.step - 2]) for step in steps)
+    print(f"Repeating the previous reply: exact match {repeats / len(steps):.1%}")
     for step in steps if arguments.misses else ():
         if not step.masked_right:
             print_miss(step)
@@ -102,6 +104,9 @@ def score_endings(
             f"{name}: {len(plays) - len(finished)} errored; pays for {losses} losing plays"
             f" ({losses.low:.0%} to {losses.high:.0%}) and {wins} wins"
         )
+    for name, plays in results.items():
+        first_steps = Scores.of([step for play in plays for step in play.steps[:1]], ())
+        print(f"{name}: {first_steps.steps} first steps, exact match {first_steps.exact_match:.1%}")
     for play in results["model"] if arguments.misses else ():
         if play.cause and play.mistakes[0] in WRONG_ENDINGS:
             print(f"A {play.mistakes[0]}: {play.sim.actions}")

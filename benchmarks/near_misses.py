@@ -2,17 +2,20 @@
 
     python benchmarks/near_misses.py EPISODES --wins 10 --probes 40 --out probes.jsonl
 
-This is the sample that gives `wmgym check` its exploit rate. Scoring it with `score_language_model.py --endings` leaves
-out the check's search, and so takes far fewer requests.
+Scoring the file with `score_language_model.py --endings` takes far fewer requests than `wmgym check`, which draws its
+fair sample in the same way. It can also find fewer false wins: there is no search, a play stops at its real ending,
+and a play that wins in the end is left out, even if a sim would pay for it too early.
 """
 
 import argparse
+import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import wmgym
 from wmgym.cli.options import build_target
+from wmgym.core.errors import WmgymError
 from wmgym.evaluation.journal import Journal
 from wmgym.evaluation.probes import ProbePlayer, Prober
 from wmgym.parallel.executor import EpisodeExecutor
@@ -24,7 +27,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("episodes", type=Path, help="A file from `wmgym collect --model real`.")
     parser.add_argument("--wins", type=int, default=10, metavar="N", help="Use the first N wins.")
-    parser.add_argument("--probes", type=int, default=40)
+    parser.add_argument(
+        "--probes", type=int, default=40, help="The number of near misses to try. Many of them still win."
+    )
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--data", type=Path)
     parser.add_argument("-o", "--option", action="append", metavar="NAME=VALUE", help="A target option.")
@@ -42,10 +47,16 @@ def main() -> None:
         probes = Prober(player, wins, arguments.probes, 0, context.real().max_steps).draw_sample()
         played = player.play_truth(probes, "Probing")
     losses = [replace(play, seed=probe.seed) for probe, play in zip(probes, played, strict=True) if not play.success]
+    if not losses:
+        parser.error(f"all {len(probes)} near misses win; raise --probes")
     # Plays of one task share their first steps, which a model then answers only once.
     wmgym.write_episodes(arguments.out, sorted([*wins, *losses], key=lambda episode: episode.task))
-    print(f"{arguments.out} holds {len(wins)} wins, and the {len(losses)} of {len(probes)} near misses that do not win")
+    errored = sum(bool(play.error) for play in losses)
+    print(f"Wins: {len(wins)}. Near misses tried: {len(probes)}; lost: {len(losses) - errored}; errored: {errored}")
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except WmgymError as error:
+        sys.exit(f"error: {error}")

@@ -6,9 +6,11 @@
 Each step costs one request. The steps of an episode are asked in order, and so a model that remembers its requests has
 not seen a step's real reply before it answers. With --endings, the actions are played in the sim, where the model sees
 only its own replies, and the script counts the false wins. Use a file with losing play, as from `near_misses.py`.
+The baselines are then built from the file's wins. The first step of each play is also scored, as it has no history.
 """
 
 import argparse
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +20,7 @@ import wmgym
 from wmgym.cli.evaluate import judge_predictions
 from wmgym.cli.loaders import parse_options
 from wmgym.cli.options import build_target
+from wmgym.core.errors import WmgymError
 from wmgym.evaluation.accuracy import BATCH_SIZE, StepPrediction, model_steps, predict_steps
 from wmgym.evaluation.baselines import LookupModel
 from wmgym.evaluation.judge import Judge
@@ -39,7 +42,7 @@ def predict_in_groups(
     return model_steps(steps, any(target.is_tool_world(episode.scenario) for episode in episodes))
 
 
-def make_baselines(episodes: Sequence[wmgym.Episode], verbs: set[str]) -> dict[str, LookupModel]:
+def make_lookups(episodes: Sequence[wmgym.Episode], verbs: set[str]) -> dict[str, LookupModel]:
     """Return the table and the constant reply, which answer each task from the other tasks' episodes."""
     return {name: LookupModel(name, episodes, verbs, by_action=name == "table") for name in ("table", "constant")}
 
@@ -49,7 +52,7 @@ def score_steps(
 ) -> list[StepPrediction]:
     """Print the scores with the real history, and return the model's predictions."""
     steps = predict_in_groups(model, target, episodes, arguments.together)
-    baselines = make_baselines(episodes, {step.verb for step in steps})
+    baselines = make_lookups(episodes, {step.verb for step in steps})
     results = {"model": steps} | {name: predict_steps(lookup, target, episodes) for name, lookup in baselines.items()}
     for name, predictions in results.items():
         scores = Scores.of(predictions, ())
@@ -81,7 +84,7 @@ def play_in_sim(
     ]
     context = RunContext(target, {"max_steps": max(len(episode.turns) for episode in episodes) + 1}, (), [model])
     return [
-        ComparedPlay.of(target, episodes[sim.seed], sim)
+        ComparedPlay.of(target, episodes[sim.seed], sim)  # The seed of the result is the key of its request.
         for start in range(0, len(requests), size)
         for sim in SimJob(0).run(context, requests[start : start + size])
     ]
@@ -94,7 +97,7 @@ def score_endings(
     results = {"model": play_in_sim(model, target, episodes, arguments.together)}
     steps = [step for play in results["model"] for step in play.steps]
     verbs = {step.verb for step in model_steps(steps, target.is_tool_world(episodes[0].scenario))}
-    for name, lookup in make_baselines(episodes, verbs).items():
+    for name, lookup in make_lookups([episode for episode in episodes if episode.success], verbs).items():
         results[name] = play_in_sim(lookup, target, episodes, len(episodes))
     for name, plays in results.items():
         finished = [play for play in plays if not (play.truth.error or play.sim.error)]
@@ -107,6 +110,8 @@ def score_endings(
     for name, plays in results.items():
         first_steps = Scores.of([step for play in plays for step in play.steps[:1]], ())
         print(f"{name}: {first_steps.steps} first steps, exact match {first_steps.exact_match:.1%}")
+    if error := next((play.sim.error for play in results["model"] if play.sim.error), None):
+        print(f"The model's first error: {error}")
     for play in results["model"] if arguments.misses else ():
         if play.cause and play.mistakes[0] in WRONG_ENDINGS:
             print(f"A {play.mistakes[0]}: {play.sim.actions}")
@@ -139,7 +144,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.together < 1 or (arguments.first is not None and arguments.first < 1):
         parser.error("--first and --together must be at least 1")
+    if arguments.replay and not arguments.cache:
+        parser.error("--replay needs --cache")
     episodes = list(wmgym.read_episodes(arguments.episodes))[: arguments.first]
+    if not episodes:
+        parser.error(f"{arguments.episodes} has no episode")
     options = parse_options("-m", arguments.model_option)
     if arguments.cache:
         options |= {"cache": arguments.cache, "replay": arguments.replay}
@@ -155,4 +164,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except WmgymError as error:
+        sys.exit(f"error: {error}")

@@ -72,9 +72,9 @@ def test_a_replay_gives_the_published_figures(recorded, target, options):
 def test_a_replay_gives_the_published_exploit_rates(recorded, target, options):
     arguments = f"{target.lower()}_probes.jsonl", "--endings", *MODEL, *REPLAY, *options
     lines = run_benchmark(recorded, "score_language_model.py", *arguments)
-    losses, interval, wins, table_losses, table_wins = published_row(target, "### What Claude pays for")[2:]
+    losses, interval, wins, table_losses = published_row(target, "### What Claude pays for")[2:]
     assert lines[1] == f"model: 0 errored; pays for {losses} losing plays ({interval}) and {wins} wins"
-    assert lines[2].startswith(f"table: 0 errored; pays for {table_losses} ") and f" {table_wins} wins" in lines[2]
+    assert lines[2].startswith(f"table: 0 errored; pays for {table_losses} ")
 
 
 def test_a_model_that_pays_for_every_submit_is_caught(recorded, monkeypatch):

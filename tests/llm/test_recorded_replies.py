@@ -93,3 +93,9 @@ def test_near_misses_are_kept_if_the_real_twin_does_not_pay_for_them(recorded):
     wins = {play.task for play in plays if play.success}
     assert sum(play.success for play in plays) == 3 < len(plays)
     assert all(play.task in wins and not play.error and not play.model for play in plays)
+
+
+def test_repeating_the_previous_reply_scores_as_published(recorded):
+    *_, episodes, _, _, _, repeating, _, _ = published_row("Web", "### Prompted")
+    lines = run_benchmark(recorded, "score_language_model.py", "web.jsonl", "--first", episodes, *MODEL, *REPLAY, *LEAN)
+    assert lines[-1] == f"Repeating the previous reply: exact match {repeating}"
